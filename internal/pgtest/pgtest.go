@@ -1,0 +1,131 @@
+// Package pgtest gives each test a database of its own, on one real PostgreSQL for
+// the test binary. It is for this project's tests only.
+//
+//	func TestMain(m *testing.M) { pgtest.Main(m) }
+//
+//	func TestSomething(t *testing.T) {
+//		t.Parallel()
+//		pool, err := pgxpool.New(t.Context(), pgtest.URL(t))
+//		...
+//	}
+//
+// HALFPAST_TEST_PG_BIN names a directory with other PostgreSQL binaries to use.
+package pgtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/halfpast/halfpast/internal/localpg"
+)
+
+// portAttempts covers another process taking a free port before PostgreSQL binds it.
+const portAttempts = 5
+
+var (
+	inMain    bool
+	dir       string
+	server    *localpg.Server
+	startOnce = sync.OnceValue(start)
+	databases atomic.Int64
+	drops     sync.WaitGroup
+)
+
+// Main runs the tests, removes PostgreSQL if any of them started it, and exits.
+func Main(m *testing.M) { os.Exit(Run(m)) }
+
+// Run is [Main] for a TestMain that has more to do afterwards: it returns the exit code.
+func Run(m *testing.M) int {
+	inMain = true
+	code := m.Run()
+	drops.Wait()
+	var err error
+	if server != nil {
+		err = server.Stop()
+	}
+	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
+		fmt.Fprintln(os.Stderr, "pgtest:", err)
+		return 1
+	}
+	return code
+}
+
+// URL creates an empty database, which is dropped after the test. The URL has the
+// form postgres://postgres:PASSWORD@127.0.0.1:PORT/NAME?sslmode=disable.
+func URL(t testing.TB) string {
+	t.Helper()
+	if !inMain {
+		t.Fatal("pgtest: call pgtest.Main from TestMain")
+	}
+	if err := startOnce(); err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	name := fmt.Sprintf("test_%d", databases.Add(1))
+	if err := execute("CREATE DATABASE " + name + " TEMPLATE template0"); err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	t.Cleanup(func() {
+		// A drop waits for a checkpoint, which the next test need not. If it fails, the data goes with the directory.
+		drops.Go(func() { _ = execute("DROP DATABASE " + name + " WITH (FORCE)") })
+	})
+	u, err := url.Parse(server.URL())
+	if err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	u.Path = name
+	return u.String()
+}
+
+// FreePort returns a loopback port that nothing listened on a moment ago.
+func FreePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, err
+	}
+	return listener.Addr().(*net.TCPAddr).Port, listener.Close()
+}
+
+func start() (err error) {
+	if dir, err = os.MkdirTemp("", "halfpast-pg-"); err != nil {
+		return err
+	}
+	// Under root, PostgreSQL runs as another user, who has to pass through.
+	if err := os.Chmod(dir, 0o711); err != nil {
+		return err
+	}
+	opts := localpg.Options{
+		Dir:    dir,
+		BinDir: os.Getenv("HALFPAST_TEST_PG_BIN"),
+		// Autovacuum visits every database once in each nap, and there are many here.
+		Settings: map[string]string{"max_connections": "400", "autovacuum_naptime": "1min"},
+	}
+	for range portAttempts {
+		if opts.Port, err = FreePort(); err != nil {
+			return err
+		}
+		server, err = localpg.Start(context.Background(), opts)
+		if err == nil || !strings.Contains(err.Error(), "could not bind") {
+			break
+		}
+	}
+	return err
+}
+
+func execute(sql string) error {
+	ctx := context.Background()
+	conn, err := pgconn.Connect(ctx, server.URL())
+	if err != nil {
+		return err
+	}
+	return errors.Join(conn.Exec(ctx, sql).Close(), conn.Close(ctx))
+}
