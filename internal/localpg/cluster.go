@@ -138,7 +138,7 @@ func (c *cluster) create(ctx context.Context, opts Options) error {
 	defer home.Close()
 
 	password := []byte(rand.Text() + "\n")
-	defer home.Remove(passwordName) //nolint:errcheck // a copy for initdb, in a private directory
+	defer func() { _ = home.Remove(passwordName) }() // a copy for initdb, in a private directory
 	err = errors.Join(
 		home.RemoveAll(stagingName),
 		writeDurably(filepath.Join(c.dir, passwordName), password),

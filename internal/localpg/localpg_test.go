@@ -134,10 +134,10 @@ func awaitExit(t *testing.T, pid int) {
 	t.Fatalf("process %d is still running", pid)
 }
 
-// openDir returns a short path that every user can pass through.
+// openDir returns a short path that every user can pass through, which t.TempDir is not.
 func openDir(t *testing.T) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("/tmp", "localpg ") //nolint:usetesting // t.TempDir is long and private
+	dir, err := os.MkdirTemp("/tmp", "localpg ")
 	must(t, err)
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	must(t, os.Chmod(dir, 0o755))

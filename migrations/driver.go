@@ -1,0 +1,112 @@
+package migrations
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/golang-migrate/migrate/v4/database"
+	"github.com/jackc/pgx/v5"
+)
+
+// lockKey is "halfpast" in ASCII.
+const lockKey = 0x68616c6670617374
+
+// driver is a golang-migrate driver over one transaction. The library's own is left
+// dirty by a crash, does not create the schema, and hangs behind PgBouncer.
+type driver struct {
+	ctx     context.Context
+	tx      pgx.Tx
+	running int // the version being applied
+}
+
+// lock keeps other nodes from migrating until the transaction ends. A migration may
+// take long, but a node that freezes in the middle of one loses its session.
+func (d *driver) lock() error {
+	_, err := d.tx.Exec(d.ctx, fmt.Sprintf(`
+		SET LOCAL statement_timeout = 0;
+		SET LOCAL lock_timeout = 0;
+		SET LOCAL idle_in_transaction_session_timeout = '15s';
+		SET LOCAL search_path = halfpast;
+		SELECT pg_advisory_xact_lock(%d)`, int64(lockKey)))
+	return err
+}
+
+func (d *driver) behind(latest uint) (bool, error) {
+	version, _, err := d.Version()
+	if err != nil {
+		return false, fmt.Errorf("read the schema's version: %w", err)
+	}
+	if version > int(latest) {
+		return false, fmt.Errorf("%w: it is at version %d, and this binary knows up to %d; upgrade Halfpast", ErrNewerSchema, version, latest)
+	}
+	return version < int(latest), nil
+}
+
+// exists reads the catalogs themselves: to_regclass uses a cache that can be from before the lock.
+func (d *driver) exists() (schema, table bool, err error) {
+	err = d.tx.QueryRow(d.ctx, `
+		SELECT count(n.oid) > 0, count(c.oid) > 0
+		FROM pg_catalog.pg_namespace n
+		LEFT JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = 'schema_migrations'
+		WHERE n.nspname = 'halfpast'`).Scan(&schema, &table)
+	return schema, table, err
+}
+
+// createVersionTable avoids IF NOT EXISTS, which needs the right to create even when there is nothing to do.
+func (d *driver) createVersionTable() error {
+	schema, table, err := d.exists()
+	if err == nil && !schema {
+		if _, err := d.tx.Exec(d.ctx, `CREATE SCHEMA halfpast`); err != nil {
+			return fmt.Errorf("create the schema: %w: grant the role CREATE on the database, "+
+				"or have an administrator run CREATE SCHEMA halfpast AUTHORIZATION <role>", err)
+		}
+	}
+	if err == nil && !table {
+		_, err = d.tx.Exec(d.ctx, `CREATE TABLE halfpast.schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`)
+	}
+	if err != nil {
+		return fmt.Errorf("create the version table: %w", err)
+	}
+	return nil
+}
+
+func (d *driver) Version() (version int, dirty bool, err error) {
+	if _, table, err := d.exists(); err != nil || !table {
+		return database.NilVersion, false, err
+	}
+	err = d.tx.QueryRow(d.ctx, `SELECT version, dirty FROM halfpast.schema_migrations`).Scan(&version, &dirty)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return database.NilVersion, false, nil
+	}
+	return version, dirty, err
+}
+
+func (d *driver) SetVersion(version int, dirty bool) error {
+	d.running = version
+	if _, err := d.tx.Exec(d.ctx, `DELETE FROM halfpast.schema_migrations`); err != nil {
+		return err
+	}
+	_, err := d.tx.Exec(d.ctx, `INSERT INTO halfpast.schema_migrations VALUES ($1::bigint, $2::boolean)`, version, dirty)
+	return err
+}
+
+func (d *driver) Run(migration io.Reader) error {
+	sql, err := io.ReadAll(migration)
+	if err == nil {
+		err = d.tx.Conn().PgConn().Exec(d.ctx, string(sql)).Close()
+	}
+	if err != nil {
+		return fmt.Errorf("version %d: %w", d.running, err)
+	}
+	return nil
+}
+
+// The caller owns the transaction, and with it the lock.
+func (d *driver) Lock() error   { return nil }
+func (d *driver) Unlock() error { return nil }
+func (d *driver) Close() error  { return nil }
+
+func (d *driver) Open(string) (database.Driver, error) { return nil, errors.ErrUnsupported }
+func (d *driver) Drop() error                          { return errors.ErrUnsupported }

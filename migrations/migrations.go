@@ -1,0 +1,159 @@
+// Package migrations holds the database schema and brings a database up to it.
+// It is the server's own and is not meant for import by users.
+//
+// Files are named NNNN_name.up.sql. All that are pending run in one transaction, so
+// a crash leaves the schema as it was, and a file cannot use CONCURRENTLY or COMMIT.
+package migrations
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/golang-migrate/migrate/v4"
+	"github.com/golang-migrate/migrate/v4/source"
+	"github.com/golang-migrate/migrate/v4/source/iofs"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+//go:embed *.up.sql
+var files embed.FS
+
+const oldestServer = 14_00_00
+
+// ErrNewerSchema means that a later release has migrated the database.
+var ErrNewerSchema = errors.New("the database schema is newer than this Halfpast")
+
+// Up applies the pending migrations and returns the schema's version. Any number of
+// nodes may call it at once. It writes nothing when the schema is current.
+func Up(ctx context.Context, databaseURL string) (version uint, err error) {
+	return up(ctx, databaseURL, files)
+}
+
+func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
+	src, err := iofs.New(fsys, ".")
+	if err != nil {
+		return 0, err
+	}
+	defer src.Close()
+	latest, err := latestVersion(src)
+	if err != nil {
+		return 0, err
+	}
+	config, err := parseURL(databaseURL)
+	if err != nil {
+		return 0, err
+	}
+	conn, err := pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return 0, fmt.Errorf("connect to the database: %w", err)
+	}
+	defer conn.Close(ctx)
+	if err := checkServer(ctx, conn); err != nil {
+		return 0, err
+	}
+	// Under a stricter level, the version read after the lock would be from before it.
+	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
+		return apply(&driver{ctx: ctx, tx: tx}, src, latest)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return latest, nil
+}
+
+func apply(d *driver, src source.Driver, latest uint) error {
+	// The first look takes no lock, so that an ordinary start waits for nobody.
+	if behind, err := d.behind(latest); !behind {
+		return err
+	}
+	if err := d.lock(); err != nil {
+		return fmt.Errorf("wait for other nodes to migrate: %w", err)
+	}
+	if behind, err := d.behind(latest); !behind {
+		return err
+	}
+	if err := d.createVersionTable(); err != nil {
+		return err
+	}
+	m, err := migrate.NewWithInstance("iofs", src, "postgres", d)
+	if err == nil {
+		err = m.Up()
+	}
+	if err != nil {
+		return fmt.Errorf("migrate the database: %w", err)
+	}
+	return nil
+}
+
+func latestVersion(src source.Driver) (uint, error) {
+	version, err := src.First()
+	for err == nil {
+		var next uint
+		if next, err = src.Next(version); errors.Is(err, fs.ErrNotExist) {
+			return version, nil
+		}
+		version = next
+	}
+	return 0, fmt.Errorf("list the migrations: %w", err)
+}
+
+// parseURL never quotes the URL: in a malformed one, nobody can tell which part is the password.
+func parseURL(databaseURL string) (*pgx.ConnConfig, error) {
+	malformed := errors.New("the database URL is not valid: write it as postgres://user:password@host:5432/database?name=value, " +
+		"with any @ : / ? # % or space in the password percent-encoded, and check its parameters")
+	pool, err := pgxpool.ParseConfig(databaseURL) // which takes out the pool_* parameters
+	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, fmt.Errorf("a file that the database URL names: %w", unreadable)
+	}
+	if err != nil {
+		return nil, malformed
+	}
+	config := pool.ConnConfig
+	if spillsPassword(databaseURL) {
+		return nil, malformed
+	}
+	// A pooler in transaction mode cannot keep prepared statements.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	if config.ValidateConnect == nil {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
+	}
+	return config, nil
+}
+
+// spillsPassword reports whether an unescaped character has ended the password early.
+// The rest would be taken for a host or a database, and connection errors name those.
+func spillsPassword(databaseURL string) bool {
+	_, rest, isURL := strings.Cut(databaseURL, "://")
+	rest, _, _ = strings.Cut(rest, "=") // a parameter's value may have an @
+	at := strings.LastIndex(rest, "@")
+	return isURL && at >= 0 && strings.ContainsAny(rest[:at], "@/")
+}
+
+func checkServer(ctx context.Context, conn *pgx.Conn) error {
+	var version int
+	var encoding string
+	err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, current_setting('server_encoding')`).
+		Scan(&version, &encoding)
+	if err != nil {
+		return fmt.Errorf("read the database's version: %w", err)
+	}
+	return supported(version, encoding)
+}
+
+func supported(version int, encoding string) error {
+	switch {
+	case version < oldestServer:
+		return fmt.Errorf("the database runs PostgreSQL %d, and Halfpast needs %d or later: upgrade it", version/1_00_00, oldestServer/1_00_00)
+	case encoding != "UTF8":
+		return fmt.Errorf("the database's encoding is %s, and Halfpast needs UTF8: "+
+			"use one made with CREATE DATABASE halfpast ENCODING 'UTF8' TEMPLATE template0", encoding)
+	default:
+		return nil
+	}
+}
