@@ -124,7 +124,7 @@ func TestErrorsShowThePlaceAndTheWayOut(t *testing.T) {
 		{"", "a = 1 /* x", "filter at position 7", "*/"},
 		{"", "a = 1 AND", "filter at position 10", "ends too soon; expected a property"},
 		{"", "-- nothing", "filter at position 11", "ends too soon"},
-		{"", "a = 1 ADN b = 1", "filter at position 7", "expected AND"},
+		{"", "a = 1 XOR b = 1", "filter at position 7", "expected AND"},
 		{"", "a = 1 AND (b = 1 OR c =)", "filter at position 24", "expected a property"},
 		{"", "(a = 1", "filter at position 7", "missing )"},
 		{"", "a = 1)", "filter at position 6", "remove it"},

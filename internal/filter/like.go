@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	noEscape rune = -1
-	wordBits      = 64
+	noEscape = rune(-1)
+	wordBits = 64
 )
 
 // pattern matches LIKE in one pass over the text, by the shift-and method: bit i
