@@ -1,0 +1,79 @@
+package group
+
+import (
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+)
+
+// Attend notes that a consumer is active until a time. Other nodes need that only to work out shares, so it is
+// stored only in a cluster group, when urgent (the consumer is new here, or there is work to share), and not for a
+// small step. That keeps an idle group from writing.
+func (m *Machine) Attend(consumer string, until time.Time, urgent bool) {
+	if m.Group.Mode == api.GroupModeBroadcast && m.now >= m.SeenUntil {
+		m.SeenUntil = m.now + min(m.Group.ConsumerExpiry/8, time.Hour).Milliseconds()
+		m.Dirty = true
+	}
+	member := m.Members[consumer]
+	if m.Group.Mode != api.GroupModeCluster || !urgent {
+		return
+	}
+	if gain := until.UnixMilli() - max(member.Until, m.now); gain > 0 && (m.Dirty || member.Until == 0 || gain > m.Group.Lease.Milliseconds()/4) {
+		member.Until = until.UnixMilli()
+		m.setMember(consumer, member)
+	}
+}
+
+func (m *Machine) setMember(consumer string, member Member) {
+	if m.Members == nil {
+		m.Members = map[string]Member{}
+	}
+	m.Members[consumer], m.Dirty = member, true
+}
+
+// OpenStream returns the id of a consumer's new stream in an offset mode. It replaces the consumer's older ones.
+func (m *Machine) OpenStream(consumer string) int64 {
+	until := max(m.Members[consumer].Until, m.now+m.Group.Lease.Milliseconds())
+	m.setMember(consumer, Member{Until: until, Stream: m.next()})
+	return m.Clock
+}
+
+// Replaced reports whether the consumer has opened a stream since the given one.
+func (m *Machine) Replaced(consumer string, stream int64) bool {
+	return m.Group.ByOffset() && m.Members[consumer].Stream > stream
+}
+
+// share returns how many queues a consumer may hold.
+func (m *Machine) share(consumer string) int {
+	if m.Group.Mode == api.GroupModeBroadcast {
+		return len(m.Queues)
+	}
+	active := len(m.Members)
+	if _, counted := m.Members[consumer]; !counted {
+		active++
+	}
+	return (len(m.Queues) + active - 1) / active
+}
+
+// Join gives an absent broadcast consumer its place in the queues.
+func (m *Machine) Join(offsets []int64) {
+	for i, offset := range offsets {
+		m.Queues[i].Next, m.Queues[i].Epoch = offset, m.next()
+	}
+	m.Absent = false
+}
+
+// Forget makes a broadcast consumer absent if it has been idle for too long, and returns how many messages of the
+// log it leaves. Its dead letters stay, redriven or not.
+func (m *Machine) Forget() (left int64, forgotten bool) {
+	if m.Absent || m.now < m.SeenUntil+m.Group.ConsumerExpiry.Milliseconds() {
+		return 0, false
+	}
+	left = m.Lag() - m.Redriving + m.Expired
+	for i := range m.Queues {
+		m.Queues[i] = Queue{Redriven: m.Queues[i].Redriven}
+		m.Queues[i].each((*Span).void)
+	}
+	m.Absent, m.Members, m.Expired, m.Dirty = true, nil, 0, true
+	return left, true
+}

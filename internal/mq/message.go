@@ -1,0 +1,216 @@
+package mq
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/uuid"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/filter"
+)
+
+// Message is a message in the form in which it is stored. Meta and Body are spliced into replies as they are, so
+// the read path decodes nothing unless a filter or an order key asks for it.
+type Message struct {
+	ID   uuid.UUID
+	Meta []byte // Fields, as a JSON object
+	Body []byte // one line of JSON, or any bytes if Fields.Binary
+
+	// Set once the message is in the log.
+	Queue    int
+	Offset   int64
+	StoredAt time.Time
+
+	fields atomic.Pointer[Fields]
+}
+
+// Fields is all that a message carries besides its id and body. Its JSON is a storage format.
+type Fields struct {
+	PublishedAt   time.Time         `json:"published_at"`
+	DeliverAt     *time.Time        `json:"deliver_at"`
+	ContentType   string            `json:"content_type"`
+	Tag           string            `json:"tag"`
+	Keys          []string          `json:"keys"`
+	OrderKey      string            `json:"order_key"`
+	Properties    map[string]string `json:"properties"`
+	Priority      *int              `json:"priority"`
+	Timer         string            `json:"timer"`
+	Schedule      string            `json:"schedule"`
+	Producer      string            `json:"producer"`
+	TransactionID string            `json:"transaction_id"`
+	Binary        bool              `json:"binary"`
+}
+
+// binaryMark ends the Meta of a binary message. No other member is a boolean, so no user's text can imitate it.
+const binaryMark = `,"binary":true}`
+
+// encode writes the fields that are set. It is by hand because it runs for every published message.
+func (f *Fields) encode() []byte {
+	out := appendTime(append(make([]byte, 0, 128), `{"published_at":`...), f.PublishedAt)
+	for _, member := range [...][2]string{
+		{`,"content_type":`, f.ContentType}, {`,"tag":`, f.Tag}, {`,"order_key":`, f.OrderKey}, {`,"timer":`, f.Timer},
+		{`,"schedule":`, f.Schedule}, {`,"producer":`, f.Producer}, {`,"transaction_id":`, f.TransactionID},
+	} {
+		if member[1] != "" {
+			out = appendString(append(out, member[0]...), member[1])
+		}
+	}
+	if len(f.Keys) > 0 {
+		out = append(out, `,"keys":[`...)
+		for _, key := range f.Keys {
+			out = append(appendString(out, key), ',')
+		}
+		out[len(out)-1] = ']'
+	}
+	if len(f.Properties) > 0 {
+		out = append(out, `,"properties":{`...)
+		for name, value := range f.Properties {
+			out = append(appendString(append(appendString(out, name), ':'), value), ',')
+		}
+		out[len(out)-1] = '}'
+	}
+	if f.Priority != nil {
+		out = strconv.AppendInt(append(out, `,"priority":`...), int64(*f.Priority), 10)
+	}
+	if f.Binary {
+		return append(out, binaryMark...)
+	}
+	return append(out, '}')
+}
+
+func appendString(dst []byte, text string) []byte {
+	dst, _ = jsontext.AppendQuote(dst, text) // fails only on invalid UTF-8, which validation has refused
+	return dst
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+}
+
+// Fields decodes Meta, once.
+func (m *Message) Fields() *Fields {
+	f := m.fields.Load()
+	if f == nil {
+		f = new(Fields)
+		_ = json.Unmarshal(m.Meta, f) // Meta is only ever written by encode
+		m.fields.Store(f)
+	}
+	return f
+}
+
+// Fired returns the message of a timer as it enters the log. A pending timer keeps its due time apart, as it may move.
+func (m *Message) Fired(due time.Time) *Message {
+	meta := appendTime(append(make([]byte, 0, len(m.Meta)+48), `{"deliver_at":`...), due)
+	return &Message{ID: m.ID, Body: m.Body, Meta: append(append(meta, ','), m.Meta[1:]...)}
+}
+
+func (m *Message) binary() bool { return bytes.HasSuffix(m.Meta, []byte(binaryMark)) }
+
+// Size is an upper bound on the bytes that the message takes in a reply.
+func (m *Message) Size() int {
+	const envelope = 560 // the longest topic, id, offset, time, receipt and epoch, with their names
+	if m.binary() {
+		return envelope + len(m.Meta) + base64.StdEncoding.EncodedLen(len(m.Body))
+	}
+	return envelope + len(m.Meta) + len(m.Body)
+}
+
+// Matches reports whether a filter accepts the message.
+func (m *Message) Matches(f *filter.Filter) bool {
+	if f == nil {
+		return true
+	}
+	fields := m.Fields()
+	return f.Match(fields.Tag, fields.Properties)
+}
+
+// OrderHash stands for the order key, and is 0 if there is none. Hashes are stored, so the function cannot change.
+func (m *Message) OrderHash() uint64 {
+	if key := m.Fields().OrderKey; key != "" {
+		return max(xxhash.Sum64String(key), 1)
+	}
+	return 0
+}
+
+// KeyHash is what the lookup index holds for a key or an order key.
+func KeyHash(key string) int32 { return int32(xxhash.Sum64String(key) >> 33) }
+
+// IDHash is what the lookup index holds for an id.
+func IDHash(id uuid.UUID) int32 { return int32(xxhash.Sum64(id[:]) >> 33) }
+
+// AppendKeyHashes appends the KeyHash of each key and of the order key.
+func (m *Message) AppendKeyHashes(dst []int32) []int32 {
+	f := m.Fields()
+	for _, key := range f.Keys {
+		dst = append(dst, KeyHash(key))
+	}
+	if f.OrderKey != "" {
+		dst = append(dst, KeyHash(f.OrderKey))
+	}
+	return dst
+}
+
+// AppendMembers appends a stored message as the members of a JSON object, without the braces.
+func (m *Message) AppendMembers(dst []byte, topic string) []byte {
+	dst = append(dst, `"id":"`...)
+	for i, part := range [...][]byte{m.ID[:4], m.ID[4:6], m.ID[6:8], m.ID[8:10], m.ID[10:]} {
+		if i > 0 {
+			dst = append(dst, '-')
+		}
+		dst = hex.AppendEncode(dst, part)
+	}
+	dst = append(append(dst, `","topic":"`...), topic...) // a name needs no escapes
+	dst = strconv.AppendInt(append(dst, `","queue":`...), int64(m.Queue), 10)
+	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)
+	dst = append(appendTime(append(dst, `,"stored_at":`...), m.StoredAt), ',')
+	if m.binary() {
+		dst = append(append(dst, m.Meta[1:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
+		return append(base64.StdEncoding.AppendEncode(dst, m.Body), '"')
+	}
+	dst = append(append(dst, m.Meta[1:len(m.Meta)-1]...), `,"body":`...)
+	return append(dst, m.Body...)
+}
+
+// View returns the message as the API shows it, for replies that add to it.
+func (m *Message) View(topic string) api.Message {
+	f := m.Fields()
+	view := api.Message{
+		ID: m.ID.String(), Topic: topic, PublishedAt: f.PublishedAt, DeliverAt: f.DeliverAt,
+		ContentType: NonZero(f.ContentType), Tag: NonZero(f.Tag), Keys: f.Keys, OrderKey: NonZero(f.OrderKey),
+		Properties: f.Properties, Priority: f.Priority, Timer: NonZero(f.Timer), Schedule: NonZero(f.Schedule),
+		Producer: NonZero(f.Producer), TransactionID: NonZero(f.TransactionID),
+	}
+	if f.Binary {
+		view.BodyBase64 = append([]byte{}, m.Body...) // never nil, or an empty body would be left out
+	} else {
+		view.Body = m.Body
+	}
+	if !m.StoredAt.IsZero() {
+		view.Queue, view.Offset, view.StoredAt = new(m.Queue), new(m.Offset), new(m.StoredAt.UTC())
+	}
+	return view
+}
+
+var encodeOptions = json.JoinOptions(
+	json.Deterministic(true), jsontext.PreserveRawStrings(true), jsontext.AllowDuplicateNames(true),
+	jsontext.AllowInvalidUTF8(true), // a detail may echo bad input; it is replaced, not refused
+	json.WithMarshalers(json.MarshalToFunc(func(enc *jsontext.Encoder, t time.Time) error {
+		return enc.WriteValue(appendTime(enc.AvailableBuffer(), t))
+	})),
+)
+
+// Marshal encodes a reply: bodies stay as they were sent, and times are in UTC.
+func Marshal(v any) ([]byte, error) { return json.Marshal(v, encodeOptions) }
+
+// Unmarshal decodes what Marshal wrote.
+func Unmarshal(data []byte, v any) error {
+	return json.Unmarshal(data, v, jsontext.AllowDuplicateNames(true))
+}

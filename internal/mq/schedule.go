@@ -1,0 +1,82 @@
+package mq
+
+import (
+	"errors"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/cronspec"
+)
+
+// ScheduleWith returns a schedule after a PUT. One with no cron expression is being created.
+func (l *Limits) ScheduleWith(s api.Schedule, in api.ScheduleSettings, topic TopicRef, now time.Time) (api.Schedule, error) {
+	was := s
+	if s.Cron == "" {
+		if in.Cron == nil {
+			return s, Invalid("cron", `is missing; send an expression such as "30 2 * * *"`)
+		}
+		if in.Message == nil {
+			return s, Invalid("message", `is missing; send what to publish, such as {"body": {}}`)
+		}
+		s.Timezone = "UTC"
+	}
+	if in.Cron != nil {
+		s.Cron = *in.Cron
+	}
+	patch(&s.Timezone, in.Timezone, "UTC")
+	if in.Message != nil {
+		s.Message = *in.Message
+		if err := l.checkScheduled(&s.Message, topic, now); err != nil {
+			return s, Within("message", err)
+		}
+	}
+	if s.Cron == was.Cron && s.Timezone == was.Timezone {
+		return s, nil // a deploy must not skip an occurrence that is due, nor restart an @every
+	}
+	var err error
+	s.NextAt, err = NextOccurrence(&s, now)
+	return s, err
+}
+
+func (l *Limits) checkScheduled(m *api.NewMessage, topic TopicRef, now time.Time) error {
+	if m.Delay != nil || m.DeliverAt != nil || m.DelayLevel != nil || m.Timer != nil {
+		return Invalid("delay", "a scheduled message takes no delay or timer; put the time in cron")
+	}
+	if err := CheckOwnTopic(m, topic.Name); err != nil {
+		return err
+	}
+	_, err := l.NewDraft(m, topic, Origin{Now: now})
+	return err
+}
+
+// CheckOwnTopic refuses a message that names a topic other than the one in the path.
+func CheckOwnTopic(m *api.NewMessage, topic string) error {
+	if m.Topic != nil && *m.Topic != topic {
+		return Invalid("topic", "%s is not the topic in the path; leave it out, or use POST /v1/publish", Quote(*m.Topic))
+	}
+	return nil
+}
+
+// NextOccurrence returns a schedule's first occurrence after a time, or nil if there is none.
+func NextOccurrence(s *api.Schedule, after time.Time) (*time.Time, error) {
+	var p parser
+	p.check(CheckText("cron", s.Cron, 1<<10))
+	p.check(CheckText("timezone", s.Timezone, 256))
+	if p.err != nil {
+		return nil, p.err
+	}
+	spec, err := cronspec.Parse(s.Cron, s.Timezone)
+	if e, ok := errors.AsType[*cronspec.Error](err); ok {
+		return nil, Invalid(e.Field, "%s", e.Message)
+	} else if err != nil {
+		return nil, err
+	}
+	return NonZero(spec.Next(after)), nil
+}
+
+// AcceptedDraft makes the draft of a message that was accepted earlier, whatever the limits are now.
+func AcceptedDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Draft, error) {
+	const none = 1 << 30
+	limits := Limits{BodyBytes: none, Keys: none, Properties: none, PropertyBytes: none, LabelBytes: none, Delay: 2 * Forever}
+	return limits.NewDraft(in, topic, origin)
+}
