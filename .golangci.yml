@@ -88,6 +88,7 @@ linters:
           allow:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/repo/
           deny:
             - pkg: github.com/halfpast/halfpast
               desc: they know only the domain
@@ -127,6 +128,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast$
+            - github.com/halfpast/halfpast/handlers
             - github.com/halfpast/halfpast/internal/access
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/broker
