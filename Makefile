@@ -1,0 +1,55 @@
+VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+
+REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes @redocly/cli@2.83.0
+NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
+NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
+
+.PHONY: help run test lint lint-go lint-openapi lint-npm lint-shell lint-compose generate npm-deps bench soak dist
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
+
+run: ## Serve on a private PostgreSQL (flags in ARGS)
+	go run ./cmd/halfpast serve $(ARGS)
+
+test: ## Run every test
+	go test ./...
+
+lint: lint-go lint-openapi lint-npm lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
+
+lint-go:
+	golangci-lint run ./...
+	$(if $(wildcard bench/go.mod),cd bench && golangci-lint run ./...)
+
+lint-openapi:
+	$(REDOCLY) lint
+
+lint-npm: $(NPM_DEPS)
+	for dir in $(NPM_DIRS); do npm --prefix $$dir run --if-present lint || exit; done
+
+lint-shell:
+	shellcheck .ci/run $$(git ls-files '*.sh')
+
+lint-compose:
+	HALFPAST_ADMIN_TOKEN=only-for-lint docker-compose config --quiet
+
+generate: $(NPM_DEPS) ## Regenerate code from openapi.yaml and rebuild the console
+	go generate ./...
+	for dir in $(NPM_DIRS); do npm --prefix $$dir run --if-present generate || exit; done
+	$(if $(wildcard web/package.json),npm --prefix web run build)
+
+npm-deps: $(NPM_DEPS)
+
+%/node_modules: %/package-lock.json
+	npm --prefix $* ci --no-audit --no-fund
+	@touch $@
+
+bench: ## Measure publish and drain rates (flags in ARGS)
+	cd bench && go run . $(ARGS)
+
+soak: ## Run the fault suite for 21 minutes
+	go test ./e2e/faults -run TestSoak -timeout 60m -v -soak 21m
+
+dist: ## Build release archives in dist/ (VERSION, PLATFORMS)
+	scripts/dist.sh '$(VERSION)' $(PLATFORMS)
