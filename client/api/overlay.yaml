@@ -1,0 +1,14 @@
+overlay: 1.0.0
+info:
+  title: Go types
+  version: 1.0.0
+actions:
+  # Optional fields are plain values, except where zero differs from absent.
+  - target: $.components.schemas['Message','Published'].properties['queue','offset']
+    update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas.Message.properties.priority
+    update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas.Consumer.properties.lag
+    update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas.*.properties.ids
+    update: { x-go-name: IDs }

@@ -1,0 +1,136 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/halfpast/halfpast/client/api"
+)
+
+// decideTimeout bounds each step that follows a local transaction. Checks finish what they leave.
+const decideTimeout = 10 * time.Second
+
+// ErrOverruled says that the local transaction committed but its messages will never be
+// delivered: an operator, or on_exhausted "rollback", rolled them back on the server first.
+var ErrOverruled = errors.New("the local transaction committed, but the server has rolled its messages back")
+
+// Transaction is what the server does if, and only if, a local transaction commits.
+type Transaction struct {
+	// ID names the transaction for good. Default: a random one. Choose it to be able to
+	// repeat a call to [Producer.Transact]. An ID that was rolled back stays so.
+	ID string
+	// Messages may be delayed; a Delay counts from the call.
+	Messages []Message
+	// CancelTimers are cancelled at commit, before the messages are published.
+	CancelTimers []api.TimerRef
+	// CheckAfter replaces the producer's check_after.
+	CheckAfter time.Duration
+}
+
+// Producer ties messages to transactions in your own PostgreSQL database. Tx is the
+// driver's transaction: see [NewPgxProducer] and [NewSQLProducer]. It is safe for concurrent use.
+//
+// Create the producer on the server with [api.Client.PutProducer], and its table with
+// [Producer.CreateBarrier]. Then serve [Producer.CheckHandler] or call [Producer.Resolve]
+// regularly: they decide what a crashed process left undecided. All processes that use
+// one producer name must use one database.
+type Producer[Tx any] struct {
+	client *Client
+	name   string
+	begin  func(context.Context) (Tx, localTx, error)
+}
+
+// Transact prepares t on the server, runs work in a local transaction, and gives t that
+// transaction's outcome. work must neither commit nor roll back.
+//
+// A nil error means that the local transaction has committed and the messages will be
+// delivered. If the server could not be told, the decision's State is still "prepared",
+// and a check delivers them. If t.ID has committed before, work does not run.
+//
+// An error, such as that of work, means that nothing was committed, unless it is
+// [ErrOverruled] or [ErrOutcomeUnknown]. The latter comes when the local database went
+// away during its commit; the messages will follow whichever way that went.
+func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx Tx) error) (api.Decision, error) {
+	t.ID = cmp.Or(t.ID, rand.Text())
+	decision := api.Decision{ID: t.ID}
+	prepared, err := p.prepare(ctx, t)
+	if err != nil {
+		return decision, fmt.Errorf("prepare transaction %s: %w", t.ID, err)
+	}
+	decision.State, decision.Messages = prepared.State, prepared.Messages
+
+	committing := false
+	localErr := p.inTx(ctx, func(tx Tx, local localTx) error {
+		if err := p.claim(local, t.ID); err != nil {
+			return err
+		}
+		err := work(tx)
+		committing = err == nil
+		return err
+	})
+
+	// The caller's context may be the very reason for the failure.
+	ctx = context.WithoutCancel(ctx)
+	outcome := verdictCommit
+	if localErr != nil {
+		// A commit that reported an error may have happened, so the barrier decides.
+		judging, cancel := context.WithTimeout(ctx, decideTimeout)
+		defer cancel()
+		if outcome, err = p.judge(judging, t.ID); outcome == verdictUnknown {
+			if committing || errors.Is(localErr, errBarred) {
+				return decision, fmt.Errorf("transaction %s: %w: %w", t.ID, ErrOutcomeUnknown, errors.Join(localErr, err))
+			}
+			return decision, localErr
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, decideTimeout)
+	defer cancel()
+	switch decided, err := p.decide(ctx, t.ID, outcome); {
+	case err == nil:
+		decision = decided
+	case errors.Is(err, ErrOverruled):
+		decision.State = api.TransactionStateRolledBack
+		return decision, err
+	default:
+		p.client.log.WarnContext(ctx, "halfpast: the server did not take a transaction's outcome",
+			"producer", p.name, "transaction", t.ID, "outcome", outcome, "error", err)
+	}
+	if outcome == verdictCommit {
+		return decision, nil
+	}
+	return decision, localErr
+}
+
+func (p *Producer[Tx]) prepare(ctx context.Context, t Transaction) (api.Prepared, error) {
+	messages, err := encodeAll(t.Messages)
+	if err != nil {
+		return api.Prepared{}, err
+	}
+	body := api.NewTransaction{ID: t.ID, Messages: messages, CancelTimers: t.CancelTimers}
+	if t.CheckAfter != 0 {
+		body.CheckAfter = formatDuration(t.CheckAfter)
+	}
+	// A prepare that is stored despite an error is harmless: its check rolls it back.
+	return retry(ctx, p.client, p.client.usual(), func(ctx context.Context) (api.Prepared, error) {
+		return p.client.api.PrepareTransaction(ctx, p.name, api.PrepareTransactionParams{}, body)
+	})
+}
+
+func (p *Producer[Tx]) decide(ctx context.Context, id string, outcome verdict) (api.Decision, error) {
+	send := p.client.api.RollbackTransaction
+	if outcome == verdictCommit {
+		send = p.client.api.CommitTransaction
+	}
+	decision, err := retry(ctx, p.client, p.client.usual(), func(ctx context.Context) (api.Decision, error) {
+		return send(ctx, p.name, id)
+	})
+	if outcome == verdictCommit && hasCode(err, api.ProblemCodeAlreadyDecided) {
+		err = fmt.Errorf("%w: %w", ErrOverruled, err)
+	}
+	return decision, err
+}
