@@ -1,0 +1,54 @@
+package report
+
+import (
+	"encoding/xml"
+	"strings"
+	"testing"
+
+	"github.com/halfpast/halfpast/bench/internal/stats"
+)
+
+func TestFormatKeepsThreeDigits(t *testing.T) {
+	t.Parallel()
+	for value, want := range map[float64]string{
+		0: "0", 0.12345: "0.123", 12.96: "13", 999.9: "1,000", 58_449: "58,400", 1_234_567: "1,230,000", -123_456: "-123,000",
+	} {
+		if got := Format(value, ""); got != want {
+			t.Errorf("%v is %q, want %q", value, got, want)
+		}
+	}
+}
+
+func TestTablesJudgeTheMedian(t *testing.T) {
+	t.Parallel()
+	runs := stats.Summarise([]float64{70, 79, 99})
+	r := Report{Figures: []Figure{
+		{Case: "a", Name: "rate", Unit: Percent, Summary: runs, Target: AtLeast(80)},
+		{Case: "b", Name: "size", Unit: MiB, Summary: runs, Target: AtMost(79)},
+	}}
+	for _, want := range []string{
+		"| a | rate | 79% | 70 to 99 | at least 80% | **missed** |",
+		"| b | size | 79 MiB | 70 to 99 | at most 79 MiB | met |",
+	} {
+		if !strings.Contains(r.Markdown(), want) {
+			t.Errorf("no %q in\n%s", want, r.Markdown())
+		}
+	}
+}
+
+func TestChartIsWellFormedAndMarksACutBar(t *testing.T) {
+	t.Parallel()
+	entry := func(system string, value float64) Entry {
+		return Entry{System: system, Summary: stats.Summarise([]float64{value})}
+	}
+	r := Report{Comparisons: []Comparison{
+		{Title: "a < b", Unit: Millis, Entries: []Entry{entry("Halfpast", 2), entry("Near", 8), entry("Far", 4000)}},
+	}}
+	chart := r.Chart()
+	if err := xml.Unmarshal([]byte(chart), new(struct{})); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(chart, ">» 4,000 ms<") || !strings.Contains(chart, ">8 ms<") {
+		t.Errorf("only the far bar should be cut:\n%s", chart)
+	}
+}

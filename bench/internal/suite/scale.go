@@ -1,0 +1,156 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/halfpast/halfpast/bench/internal/body"
+	"github.com/halfpast/halfpast/bench/internal/load"
+	"github.com/halfpast/halfpast/bench/internal/report"
+	"github.com/halfpast/halfpast/bench/internal/rig"
+	"github.com/halfpast/halfpast/bench/internal/stats"
+	"github.com/halfpast/halfpast/bench/internal/system"
+)
+
+// Bounds for aims that are stated in words.
+const (
+	boundedMemory = 256 // MiB
+	flat          = 1.25
+	stillFast     = 50  // ms at p99, beside a flood
+	stillFlows    = 250 // ms at p99, beside a burst of timers
+)
+
+type scaleCase struct {
+	name string
+	run  func(trial)
+	// once is for cases that take long and whose figures vary little.
+	once bool
+}
+
+var scaleCases = []scaleCase{
+	{"ordered", orderedKeys, false},
+	{"stuck-key", stuckKey, false},
+	{"retrying", retrying, false},
+	{"groups", tenGroups, true},
+	{"backlog", longBacklog, true},
+	{"topics", manyTopics, false},
+	{"quiet", quietTopic, false},
+	{"transactions", transactions, false},
+	{"open-transaction", openTransaction, true},
+	{"link", slowLink, false},
+	{"nodes", twoNodes, false},
+	{"wake", wakeAcrossNodes, false},
+	{"idle", idleNode, true},
+	{"streams", idleStreams, true},
+	{"big-bodies", bigBodies, true},
+	{"retention", shortRetention, true},
+	{"stored", millionsStored, true},
+	{"far-timers", farTimers, true},
+	{"pending-timers", pendingTimers, true},
+	{"burst", timerBurst, true},
+	{"downtime", downtime, true},
+}
+
+// Names returns the workloads and the cases, for [Options.Only].
+func Names() (workloads, cases []string) {
+	for _, round := range rounds {
+		for _, w := range round {
+			workloads = append(workloads, w.name)
+		}
+	}
+	for _, c := range scaleCases {
+		cases = append(cases, c.name)
+	}
+	return workloads, cases
+}
+
+// Scale compares Halfpast under a strain with Halfpast without it.
+func Scale(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
+	for _, c := range scaleCases {
+		if o.Only.MatchString(c.name) {
+			c.measure(ctx, r, o, out)
+		}
+	}
+}
+
+// measure reports the median of each figure, which every run gives in the same order.
+func (c scaleCase) measure(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
+	if c.once {
+		o.Runs = 1
+	}
+	var figures []report.Figure
+	for start, run := time.Now(), 0; run < o.Runs && ctx.Err() == nil; run++ {
+		next := 0
+		record := func(name string, value float64, unit string, target *report.Target) {
+			figure := report.Figure{Case: c.name, Name: name, Unit: unit, Target: target}
+			figure.Summary = stats.Summarise([]float64{value})
+			log.Print(figure)
+			if run == 0 {
+				figures = append(figures, figure)
+			} else {
+				figures[next].Summary = stats.Summarise(append(figures[next].Runs, value))
+			}
+			next++
+		}
+		err := r.Turn(ctx, func(t *rig.Turn) { c.run(trial{t, o, body.New(mainBodies), record}) })
+		if err != nil {
+			log.Printf("FAILED %s: %v", c.name, err)
+			out.Failures = append(out.Failures, fmt.Sprintf("%s: %v", c.name, err))
+			return
+		}
+		log.Printf("%s: %s so far", c.name, time.Since(start).Round(time.Second))
+	}
+	out.Figures = append(out.Figures, figures...)
+}
+
+// trial is one run of a case.
+type trial struct {
+	*rig.Turn
+	Options
+	bodies *body.Pool
+	record func(name string, value float64, unit string, target *report.Target)
+}
+
+// apart runs one side of a comparison, and ends its nodes and databases before the other side starts.
+func (c trial) apart(f func(trial)) { c.together(1, f) }
+
+// together runs f n times at once.
+func (c trial) together(n int, f func(trial)) {
+	c.Each(n, func(t *rig.Turn, _ int) { f(trial{t, c.Options, c.bodies, c.record}) })
+}
+
+// start starts a node on an empty database, with a topic and its group.
+func (c trial) start(mode string) (*system.Topic, *load.Run) {
+	return c.topic("bench", mode, c.Node(c.Database()))
+}
+
+func (c trial) topic(name, mode string, nodes ...*rig.Process) (*system.Topic, *load.Run) {
+	topic := system.NewTopic(c.Turn, name, mode, c.bodies, nodes...)
+	return topic, load.New(c.Turn, topic, c.bodies)
+}
+
+// share records two rates, and the second as a percentage of the first.
+func (c trial) share(usualName string, usual float64, name string, rate, percent float64) {
+	c.record(usualName, usual, report.Rate, nil)
+	c.record(name, rate, report.Rate, nil)
+	c.record(name+", against that", 100*rate/usual, report.Percent, report.AtLeast(percent))
+}
+
+// asFast records two times. The second may be twice the first or 2 ms more, as much as such times vary anyway.
+func (c trial) asFast(usualName string, usual float64, name string, millis float64) {
+	c.record(usualName, usual, report.Millis, nil)
+	c.record(name, millis, report.Millis, report.AtMost(max(2*usual, usual+2)))
+}
+
+func (c trial) peakMemory(name string, node *rig.Process, bound float64) {
+	_, peak := node.Memory(c.Turn)
+	c.record(name, peak, report.MiB, report.AtMost(bound))
+}
+
+func p99(lateness []float64) float64 { return stats.Percentile(lateness, 99) }
+
+func number(n int) string { return report.Format(float64(n), "") }
+
+func millisSince(start time.Time) float64 { return time.Since(start).Seconds() * 1000 }
