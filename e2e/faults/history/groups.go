@@ -9,9 +9,9 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 )
 
-// leaseSlack is by how much a lease may seem short: the server reads its clock once
-// for a step, in whole milliseconds, and may then find a message stored a little later.
-const leaseSlack = 50 * time.Millisecond
+// leaseSlack is by how much a lease may seem short. A node follows the database's clock
+// over its link, so it runs ahead of the others by as much as that link is slow.
+const leaseSlack = 250 * time.Millisecond
 
 // subscription is a group, or one consumer of a broadcast group: each gets every message.
 // Its maps are by label, and its lists in order of Start.
