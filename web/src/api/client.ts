@@ -1,0 +1,71 @@
+import createClient from "openapi-fetch";
+import { createStore } from "../lib/store";
+import { quoteBodies } from "./exact";
+import type { components, paths } from "./schema";
+
+export type Schemas = components["schemas"];
+export type Topic = Schemas["Topic"];
+export type Group = Schemas["Group"];
+export type Producer = Schemas["Producer"];
+export type Transaction = Schemas["Transaction"];
+/** Its `body` is JSON text, not a parsed value: see exact.ts. */
+export type Message = Schemas["Message"];
+
+export class ApiError extends Error {
+  readonly status: number;
+
+  constructor(status: number, detail: string) {
+    super(detail);
+    this.status = status;
+  }
+}
+
+const TOKEN = "halfpast.token";
+
+/** Who is signed in: undefined until the server has said, and null if it wants a token. */
+export const identity = createStore<Schemas["Identity"] | null | undefined>(undefined);
+
+export const api = createClient<paths>({ baseUrl: location.origin });
+
+api.use({
+  onRequest({ request }) {
+    const token = sessionStorage.getItem(TOKEN);
+    if (token) request.headers.set("Authorization", `Bearer ${token}`);
+  },
+  async onResponse({ response }) {
+    if (response.status === 401) signOut();
+    if (!response.ok || response.status === 204) return undefined;
+    return new Response(quoteBodies(await response.text()), { status: response.status });
+  },
+  onError({ request }) {
+    const advice = request.method === "GET" ? "" : " The change may or may not have been made.";
+    return new ApiError(0, `The server cannot be reached.${advice}`);
+  },
+});
+
+/** Waits for a call, and throws the problem if it is refused. */
+export async function call<T>(pending: Promise<{ data?: T; error?: unknown; response: Response }>): Promise<T> {
+  const { data, error, response } = await pending;
+  if (response.ok) return data as T;
+  // A proxy in front of the server answers with something other than a problem.
+  const detail = (error as Partial<Schemas["Problem"]> | undefined)?.detail;
+  throw new ApiError(response.status, detail ?? `The server answered ${response.status}.`);
+}
+
+export async function identify(): Promise<void> {
+  identity.set(await call(api.GET("/v1/whoami")));
+}
+
+export async function signIn(token: string): Promise<void> {
+  if (!/^[ -~]+$/.test(token)) throw new Error("A token has only ASCII letters, digits and punctuation.");
+  sessionStorage.setItem(TOKEN, token);
+  await identify();
+}
+
+export function signOut(): void {
+  sessionStorage.removeItem(TOKEN);
+  identity.set(null);
+}
+
+/** The parameters of a call under a group's path. */
+export const ofGroup = (group: Group) => ({ path: { topic: group.topic, group: group.name } });

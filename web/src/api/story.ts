@@ -1,0 +1,82 @@
+// Gathers all that the server knows about a key, a message id or a transaction.
+
+import { ApiError, api, call, type Message, type Transaction } from "./client";
+import type { Snapshot } from "./monitor";
+
+const PARALLEL_CALLS = 4;
+/** The most messages that a story takes from one topic or transaction. */
+export const STORY_LIMIT = 100;
+const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
+const NAME = /^[A-Za-z0-9][A-Za-z0-9_.:-]{0,126}$/;
+
+export interface Story {
+  messages: Map<string, Message>;
+  transactions: Map<string, Transaction>;
+  /** Why the story may be incomplete. */
+  gaps: Set<string>;
+}
+
+const newStory = (): Story => ({ messages: new Map(), transactions: new Map(), gaps: new Set() });
+
+/** Looks in a few places at a time. Nothing there, or no grant to look, is no fault. */
+async function lookIn<T>(story: Story, places: Iterable<T>, look: (place: T) => Promise<void>): Promise<void> {
+  const queue = [...places].values();
+  const work = async () => {
+    for (const place of queue) {
+      await look(place).catch((error: Error) => {
+        if (!(error instanceof ApiError && [403, 404].includes(error.status))) story.gaps.add(error.message);
+      });
+    }
+  };
+  await Promise.all(Array.from({ length: PARALLEL_CALLS }, work));
+}
+
+async function addMessage(story: Story, topic: string, id: string): Promise<void> {
+  if (story.messages.has(id)) return;
+  const message = await call(api.GET("/v1/topics/{topic}/messages/{id}", { params: { path: { topic, id } } }));
+  story.messages.set(message.id, message);
+}
+
+async function addByKey(story: Story, topic: string, key: string): Promise<void> {
+  const params = { path: { topic }, query: { key, limit: STORY_LIMIT } };
+  const found = await call(api.GET("/v1/topics/{topic}/lookup", { params }));
+  for (const message of found.messages) story.messages.set(message.id, message);
+  if (found.next_page) story.gaps.add(`Only the first ${STORY_LIMIT} messages of ${topic} are shown.`);
+}
+
+/** Adds the transaction that a key such as shop/order-1 names. */
+async function addTransaction(story: Story, key: string): Promise<void> {
+  if (story.transactions.has(key)) return;
+  const [producer = "", transaction = ""] = key.split("/");
+  const params = { path: { producer, transaction } };
+  story.transactions.set(key, await call(api.GET("/v1/producers/{producer}/transactions/{transaction}", { params })));
+}
+
+async function addMessagesOfTransactions(story: Story): Promise<void> {
+  const members = [...story.transactions.values()].flatMap(({ id, messages }) => {
+    if (messages.length > STORY_LIMIT) story.gaps.add(`Only the first ${STORY_LIMIT} messages of ${id} are shown.`);
+    return messages.slice(0, STORY_LIMIT);
+  });
+  await lookIn(story, members, ({ topic, id }) => addMessage(story, topic, id));
+}
+
+export async function search(text: string, { topics, producers }: Snapshot): Promise<Story> {
+  const story = newStory();
+  const id = text.trim();
+  if (NAME.test(id)) await lookIn(story, producers, ({ name }) => addTransaction(story, `${name}/${id}`));
+  await addMessagesOfTransactions(story);
+  if (UUID.test(id)) await lookIn(story, topics, ({ name }) => addMessage(story, name, id.toLowerCase()));
+  // Spaces around the text are mostly from pasting, but a key may have them.
+  for (const key of new Set([id, text])) await lookIn(story, topics, ({ name }) => addByKey(story, name, key));
+
+  const sources = [...story.messages.values()].flatMap((m) => (m.producer ? `${m.producer}/${m.transaction_id}` : []));
+  await lookIn(story, new Set(sources), (key) => addTransaction(story, key));
+  return story;
+}
+
+export async function storyOfTransaction(producer: string, id: string): Promise<Story> {
+  const story = newStory();
+  await addTransaction(story, `${producer}/${id}`);
+  await addMessagesOfTransactions(story);
+  return story;
+}

@@ -1,0 +1,153 @@
+import { api, call, type Group, type Message, ofGroup, type Schemas } from "../api/client";
+import { count, plural } from "../lib/format";
+import { useLoad, usePages } from "../lib/load";
+import { groupHref, href, useRoute } from "../lib/route";
+import { Confirm, Opens } from "../ui/dialog";
+import { Await, Card, Empty, Time } from "../ui/layout";
+import { MessageRow } from "../ui/message";
+import { type Column, Pager, Table } from "../ui/table";
+
+interface Selected {
+  group: Group;
+  selection: Schemas["DeadLetterSelection"];
+}
+
+const ACTIONS = {
+  redrive: { verb: "Redrive", done: "Redrove", effect: "come to this group again, from attempt 1 and out of order" },
+  purge: { verb: "Purge", done: "Purged", effect: "be deleted for good" },
+};
+
+/** The count comes from a dry run: an error selects every dead letter whose own error contains it. */
+function Settle({ group, selection, action }: Selected & { action: keyof typeof ACTIONS }) {
+  const { verb, done, effect } = ACTIONS[action];
+  const send = (dry_run: boolean) => {
+    const request = { params: ofGroup(group), body: { ...selection, dry_run } };
+    return call(api.POST(`/v1/topics/{topic}/groups/{group}/dead-letters/${action}`, request));
+  };
+  const preview = useLoad(action, () => send(true), { poll: false });
+  const run = async () => `${done} ${plural((await send(false)).count, "dead letter")}.`;
+  return (
+    <Confirm
+      title={`${verb} dead letters?`}
+      verb={verb}
+      danger={action === "purge"}
+      disabled={!preview.data?.count}
+      run={run}
+    >
+      <Await loaded={preview}>
+        {(result) => (
+          <p>
+            <b>{plural(result.count, "dead letter")}</b> of {group.name}
+            {selection.error && (
+              <>
+                {" "}
+                with <code>{selection.error}</code> in the error
+              </>
+            )}{" "}
+            will {effect}.
+          </p>
+        )}
+      </Await>
+    </Confirm>
+  );
+}
+
+function Remedies({ suffix = "", ...selected }: Selected & { suffix?: string }) {
+  return (
+    <span class="row">
+      <Opens dialog={<Settle {...selected} action="redrive" />}>{`Redrive${suffix}`}</Opens>
+      <Opens kind="risky" dialog={<Settle {...selected} action="purge" />}>{`Purge${suffix}`}</Opens>
+    </span>
+  );
+}
+
+const errorColumns = (group: Group): Column<Schemas["ErrorCount"]>[] => [
+  {
+    title: "Last error",
+    kind: "fill",
+    cell: ({ error }) =>
+      error ? (
+        <a class="mono" href={href(["groups", group.topic, group.name, "dead-letters"], { error })}>
+          {error}
+        </a>
+      ) : (
+        <span class="muted">None given</span>
+      ),
+  },
+  { title: "Messages", kind: "number", cell: (row) => count(row.count) },
+  { title: "Actions", kind: "actions", cell: ({ error }) => error && <Remedies group={group} selection={{ error }} /> },
+];
+
+export function Failure({ message }: { message: Message }) {
+  return <code class="preview failure">{message.error}</code>;
+}
+
+function Letters({ group }: { group: Group }) {
+  const { error } = useRoute().query;
+  const loaded = usePages(error ?? "", (query) => {
+    const params = { ...ofGroup(group), query: { ...query, error } };
+    return call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters", { params }));
+  });
+  return (
+    <Card
+      title={
+        error ? (
+          <>
+            With <code>{error}</code> in the error
+          </>
+        ) : (
+          "Oldest first"
+        )
+      }
+      actions={error && <a href={groupHref(group, "dead-letters")}>Show all</a>}
+    >
+      <Await loaded={loaded}>
+        {({ messages }) =>
+          messages.length === 0 ? (
+            <Empty title="None left here" />
+          ) : (
+            messages.map((message) => (
+              <MessageRow
+                key={`${message.id} ${message.consumer} ${message.dead_at}`}
+                message={message}
+                lead={<Time at={message.dead_at ?? message.published_at} />}
+                summary={<Failure message={message} />}
+                actions={<Remedies group={group} selection={{ ids: [message.id] }} />}
+              />
+            ))
+          )
+        }
+      </Await>
+      <Pager paging={loaded.paging} />
+    </Card>
+  );
+}
+
+function Errors({ group }: { group: Group }) {
+  const loaded = useLoad("errors", () =>
+    call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters/errors", { params: ofGroup(group) })),
+  );
+  return (
+    <Card title="By error" actions={<Remedies group={group} selection={{ all: true }} suffix=" all" />}>
+      <Await loaded={loaded}>
+        {({ errors }) => <Table columns={errorColumns(group)} rows={errors} rowKey={({ error }) => error} />}
+      </Await>
+    </Card>
+  );
+}
+
+export function DeadLetters({ group }: { group: Group }) {
+  if (group.dead === 0) {
+    return (
+      <Card>
+        <Empty title="No dead letters">A message that the group gives up on is kept here, with its last error.</Empty>
+      </Card>
+    );
+  }
+  return (
+    <>
+      <Errors group={group} />
+      <Letters group={group} />
+    </>
+  );
+}

@@ -1,0 +1,39 @@
+import type { Group } from "../api/client";
+import { lagIsGrowing, type Snapshot } from "../api/monitor";
+import { count, plural, seconds, span } from "../lib/format";
+import type { Tone } from "../ui/layout";
+
+/** A group whose oldest unfinished message is this old is behind, even if its lag is steady. */
+const BEHIND_SECONDS = 300;
+
+export interface Concern {
+  tone: Tone;
+  label: string;
+  text: string;
+  /** The view of the group that has the remedy. */
+  tab?: string;
+}
+
+/** What someone on call should know about a group, the worst first. */
+export function concernsOf(group: Group, history: Snapshot["history"]): Concern[] {
+  const concerns: Concern[] = [];
+  const age = seconds(group.oldest_age);
+  const idle = group.consumers.length === 0 && group.in_flight === 0 ? ", and no consumer is active" : "";
+  const backlog = `${count(group.lag)} unfinished, the oldest for ${span(age)}`;
+
+  if (group.blocked > 0) {
+    const text = `${plural(group.blocked, "message")} out of attempts, holding up a ${heldUp(group)}`;
+    concerns.push({ tone: "bad", label: "Blocked", text, tab: "blocked" });
+  }
+  if (group.dead > 0) {
+    const text = `${plural(group.dead, "message")} to redrive or purge`;
+    concerns.push({ tone: "bad", label: "Dead letters", text, tab: "dead-letters" });
+  }
+  if (group.paused)
+    concerns.push({ tone: "warn", label: "Paused", text: group.lag ? backlog : "Nothing is delivered" });
+  else if (lagIsGrowing(history, group)) concerns.push({ tone: "warn", label: "Lag growing", text: backlog + idle });
+  else if (age >= BEHIND_SECONDS) concerns.push({ tone: "warn", label: "Behind", text: backlog + idle });
+  return concerns;
+}
+
+export const heldUp = (group: Group) => (group.mode === "ordered" ? "key" : "queue");

@@ -1,0 +1,135 @@
+import { api, call, type Schemas } from "../api/client";
+import { useSnapshot } from "../api/monitor";
+import { usePages } from "../lib/load";
+import { href, setQuery, useRoute } from "../lib/route";
+import { Confirm, Opens } from "../ui/dialog";
+import { Field, Select, type Values } from "../ui/form";
+import { Await, Card, curl, Empty, Page, Time } from "../ui/layout";
+import { Preview } from "../ui/message";
+import { type Column, Table } from "../ui/table";
+
+type Schedule = Schemas["Schedule"];
+
+/** The API lists schedules by topic, so a page of all of them covers at most this many topics. */
+const TOPICS_PER_PAGE = 50;
+
+const ofSchedule = ({ topic, name }: Schedule) => ({ path: { topic, schedule: name } });
+
+function Edit({ schedule }: { schedule: Schedule }) {
+  const save = async ({ cron, timezone }: Values) => {
+    const body = { cron: cron?.trim(), timezone: timezone?.trim() };
+    await call(api.PUT("/v1/topics/{topic}/schedules/{schedule}", { params: ofSchedule(schedule), body }));
+    return `Moved ${schedule.name}.`;
+  };
+  return (
+    <Confirm title={`Move ${schedule.name}`} verb="Move" run={save}>
+      <Field
+        label="Cron"
+        name="cron"
+        defaultValue={schedule.cron}
+        hint="Five fields, six with seconds, or such as @daily."
+        required
+      />
+      <Field label="Time zone" name="timezone" defaultValue={schedule.timezone} required />
+    </Confirm>
+  );
+}
+
+function Delete({ schedule }: { schedule: Schedule }) {
+  const remove = async () => {
+    await call(api.DELETE("/v1/topics/{topic}/schedules/{schedule}", { params: ofSchedule(schedule) }));
+    return `Deleted ${schedule.name}.`;
+  };
+  return (
+    <Confirm title={`Delete ${schedule.name}?`} verb="Delete schedule" danger run={remove}>
+      <p>It publishes no more. What it has published stays.</p>
+    </Confirm>
+  );
+}
+
+const columns: Column<Schedule>[] = [
+  { title: "Schedule", cell: ({ name }) => <span class="name">{name}</span> },
+  {
+    title: "Topic",
+    kind: "extra",
+    cell: ({ topic }) => (
+      <a class="subtle" href={href(["topics", topic])}>
+        {topic}
+      </a>
+    ),
+  },
+  {
+    title: "Cron",
+    kind: "extra",
+    cell: ({ cron, timezone }) => (
+      <>
+        <code>{cron}</code> <span class="muted">{timezone}</span>
+      </>
+    ),
+  },
+  { title: "Message", kind: "fill clip extra", cell: ({ message }) => <Preview message={message} /> },
+  { title: "Last", kind: "extra", cell: ({ last_at }) => (last_at ? <Time at={last_at} show="relative" /> : "–") },
+  { title: "Next", cell: ({ next_at }) => (next_at ? <Time at={next_at} show="relative" /> : "Never") },
+  {
+    title: "Actions",
+    kind: "actions",
+    cell: (schedule) => (
+      <span class="row">
+        <Opens dialog={<Edit schedule={schedule} />}>Move</Opens>
+        <Opens kind="risky" dialog={<Delete schedule={schedule} />}>
+          Delete
+        </Opens>
+      </span>
+    ),
+  },
+];
+
+/** Fills a page from one topic after another. A place in the list is a topic and a page of its own. */
+async function readPage(topics: string[], limit: number, place?: string) {
+  const schedules: Schedule[] = [];
+  let [first, page] = place?.split(" ") ?? [];
+  const rest = topics.slice(Math.max(0, topics.indexOf(first ?? "")));
+  for (const [i, topic] of rest.entries()) {
+    if (i === TOPICS_PER_PAGE || schedules.length === limit) return { schedules, next_page: topic };
+    const params = { path: { topic }, query: { limit: limit - schedules.length, page } };
+    const reply = await call(api.GET("/v1/topics/{topic}/schedules", { params }));
+    schedules.push(...reply.schedules);
+    if (reply.next_page) return { schedules, next_page: `${topic} ${reply.next_page}` };
+    page = undefined;
+  }
+  return { schedules };
+}
+
+export function SchedulesPage() {
+  const names = useSnapshot().topics.map(({ name }) => name);
+  const { topic = "" } = useRoute().query;
+  const loaded = usePages(topic, ({ limit, page }) => readPage(topic ? [topic] : names, limit, page));
+  const example = { cron: "30 2 * * *", timezone: "UTC", message: { body: { job: "settle" } } };
+  const command = curl("PUT", `/v1/topics/${topic || names[0] || "orders"}/schedules/nightly`, example);
+  const options = names.map((name): [string, string] => [name, name]);
+  return (
+    <Page title="Schedules" about="Each publishes once for every occurrence, however many nodes run.">
+      <Card>
+        <div class="toolbar">
+          <Select
+            label="Topic"
+            options={[["", "All topics"], ...options]}
+            value={topic}
+            onChange={(topic) => setQuery({ topic })}
+          />
+        </div>
+        <Await loaded={loaded}>
+          {({ schedules }) => (
+            <Table
+              columns={columns}
+              rows={schedules}
+              rowKey={({ topic, name }) => `${topic}/${name}`}
+              paging={loaded.paging}
+              empty={<Empty title="No schedules" command={command} />}
+            />
+          )}
+        </Await>
+      </Card>
+    </Page>
+  );
+}

@@ -1,0 +1,128 @@
+import { api, call, type Schemas, type Topic } from "../api/client";
+import { rate, useSnapshot } from "../api/monitor";
+import { capped, count, perSecond, plural } from "../lib/format";
+import { useLoad } from "../lib/load";
+import { go, href } from "../lib/route";
+import { Confirm, Opens } from "../ui/dialog";
+import type { Values } from "../ui/form";
+import { Await, Badge, Card, Facts, NotFound, Page, Stat, Tabs, Time } from "../ui/layout";
+import { type Column, Table } from "../ui/table";
+import { GroupTable } from "./groups";
+import { Browse, LiveTail } from "./messages";
+import { Publish } from "./publish";
+
+function DeleteTopic({ topic }: { topic: Topic }) {
+  const remove = async ({ force }: Values) => {
+    const params = { path: { topic: topic.name }, query: { force: !!force } };
+    await call(api.DELETE("/v1/topics/{topic}", { params }));
+    go(["topics"]);
+    return `Deleted ${topic.name}.`;
+  };
+  return (
+    <Confirm title={`Delete ${topic.name}?`} verb="Delete topic" danger run={remove}>
+      <p>This deletes its {plural(topic.stored, "message")}, and its groups, timers and schedules, for good.</p>
+      <label class="check">
+        <input type="checkbox" name="force" /> Even with unconsumed messages, pending timers or dead letters
+      </label>
+    </Confirm>
+  );
+}
+
+const queueColumns: Column<Schemas["QueueRange"]>[] = [
+  { title: "Queue", cell: ({ queue }) => queue },
+  { title: "Oldest offset", kind: "number", cell: ({ floor }) => count(floor) },
+  { title: "Head", kind: "number", cell: ({ head }) => count(head) },
+  { title: "Stored", kind: "number", cell: ({ floor, head }) => count(head - floor) },
+];
+
+function Settings({ topic }: { topic: Topic }) {
+  return (
+    <div class="pair">
+      <Card
+        title="Settings"
+        actions={
+          <Opens kind="risky" dialog={<DeleteTopic topic={topic} />}>
+            Delete topic
+          </Opens>
+        }
+      >
+        <Facts
+          facts={[
+            ["Queues", topic.queues],
+            ["Priority levels", topic.priority_levels],
+            ["Retention", topic.retention],
+            ["Unconsumed messages", topic.keep_unconsumed ? "Kept past retention" : "Expire with the rest"],
+            ["Kept for", topic.retained_by.join(", ") || undefined],
+            ["Created", <Time key="created" at={topic.created_at} />],
+          ]}
+        />
+      </Card>
+      <Card title="Queues">
+        <Table columns={queueColumns} rows={topic.offsets} rowKey={({ queue }) => queue} />
+      </Card>
+    </div>
+  );
+}
+
+function TopicView({ topic, tab = "" }: { topic: Topic; tab?: string }) {
+  const groups = useSnapshot().groups.filter((group) => group.topic === topic.name);
+  const views = new Map([
+    ["", <Browse key="browse" topic={topic} />],
+    ["tail", <LiveTail key="tail" topic={topic.name} />],
+    ["publish", <Publish key="publish" topic={topic} />],
+    [
+      "groups",
+      <Card key="groups">
+        <GroupTable groups={groups} topic={topic.name} />
+      </Card>,
+    ],
+    ["settings", <Settings key="settings" topic={topic} />],
+  ]);
+  return (
+    <>
+      <Tabs
+        base={["topics", topic.name]}
+        tabs={[
+          ["", "Messages"],
+          ["tail", "Live tail"],
+          ["publish", "Publish"],
+          ["groups", "Groups", <Badge key="count">{groups.length}</Badge>],
+          ["settings", "Settings"],
+        ]}
+      />
+      {views.get(tab) ?? <NotFound />}
+    </>
+  );
+}
+
+export function TopicPage({ name, tab }: { name: string; tab?: string }) {
+  const { history } = useSnapshot();
+  const loaded = useLoad(name, () => call(api.GET("/v1/topics/{topic}", { params: { path: { topic: name } } })));
+  const links = (
+    <>
+      <a class="button" href={href(["timers"], { topic: name })}>
+        Timers
+      </a>
+      <a class="button" href={href(["schedules"], { topic: name })}>
+        Schedules
+      </a>
+    </>
+  );
+  return (
+    <Page title={name} parents={[["Topics", "#/topics"]]} actions={loaded.data && links}>
+      <Await loaded={loaded}>
+        {(topic) => (
+          <>
+            <dl class="stats">
+              <Stat label="Messages in" value={perSecond(rate(history, "appended", name))} unit="/s" />
+              <Stat label="Stored" value={count(topic.stored)} />
+              <Stat label="Pending timers" value={capped(topic.timers)} />
+              <Stat label="Retention" value={topic.retention} />
+            </dl>
+            <TopicView topic={topic} tab={tab} />
+          </>
+        )}
+      </Await>
+    </Page>
+  );
+}

@@ -1,0 +1,156 @@
+import { useEffect, useRef } from "preact/hooks";
+import { type Schemas, signOut } from "./api/client";
+import { SnapshotContext, useMonitor } from "./api/monitor";
+import { reloadAll } from "./lib/load";
+import { go, href, type Route, useRoute } from "./lib/route";
+import { GroupPage } from "./pages/group";
+import { GroupsPage } from "./pages/groups";
+import { OverviewPage } from "./pages/overview";
+import { SchedulesPage } from "./pages/schedules";
+import { SearchPage } from "./pages/search";
+import { TimersPage } from "./pages/timers";
+import { TopicPage } from "./pages/topic";
+import { TopicsPage } from "./pages/topics";
+import { TransactionPage } from "./pages/transaction";
+import { TransactionsPage } from "./pages/transactions";
+import { Overlays } from "./ui/dialog";
+import { Form } from "./ui/form";
+import { Brand, Icon, type IconName } from "./ui/icon";
+import { Await, NotFound } from "./ui/layout";
+import { ThemeButton } from "./ui/theme";
+
+const SECTIONS: [IconName, string][] = [
+  ["overview", "Overview"],
+  ["topics", "Topics"],
+  ["groups", "Groups"],
+  ["timers", "Timers"],
+  ["schedules", "Schedules"],
+  ["transactions", "Transactions"],
+];
+
+function View({ route }: { route: Route }) {
+  const [section = "overview", first, second, third] = route.path;
+  switch (section) {
+    case "overview":
+      return <OverviewPage />;
+    case "topics":
+      return first ? <TopicPage key={first} name={first} tab={second} /> : <TopicsPage />;
+    case "groups":
+      return first && second ? (
+        <GroupPage key={`${first}/${second}`} topic={first} name={second} tab={third} />
+      ) : (
+        <GroupsPage />
+      );
+    case "timers":
+      return <TimersPage />;
+    case "schedules":
+      return <SchedulesPage />;
+    case "transactions":
+      return first && second ? <TransactionPage producer={first} id={second} /> : <TransactionsPage />;
+    case "search":
+      return <SearchPage />;
+    default:
+      return <NotFound />;
+  }
+}
+
+function SearchBox({ text = "" }: { text?: string }) {
+  const input = useRef<HTMLInputElement>(null);
+  useEffect(() => {
+    const focusOnSlash = (event: KeyboardEvent) => {
+      if (event.key !== "/" || (event.target as Element).closest("input, textarea, select, dialog")) return;
+      event.preventDefault();
+      input.current?.select();
+      input.current?.focus();
+    };
+    addEventListener("keydown", focusOnSlash);
+    return () => removeEventListener("keydown", focusOnSlash);
+  }, []);
+  useEffect(() => {
+    if (input.current) input.current.value = text;
+  }, [text]);
+  return (
+    <Form class="search" onSubmit={({ q }) => (q === text ? reloadAll() : go(["search"], { q }))}>
+      <Icon name="search" />
+      <input
+        ref={input}
+        type="search"
+        name="q"
+        aria-label="Search"
+        placeholder="Find a key, message id or transaction"
+        spellcheck={false}
+        required
+      />
+      <kbd class="extra">/</kbd>
+    </Form>
+  );
+}
+
+function Sidebar({ section, version }: { section: string; version: string }) {
+  return (
+    <aside class="sidebar">
+      <Brand to="#/" />
+      <nav aria-label="Sections">
+        {SECTIONS.map(([name, text]) => (
+          <a
+            key={name}
+            href={href(name === "overview" ? [] : [name])}
+            aria-current={name === section ? "page" : undefined}
+          >
+            <Icon name={name} />
+            {text}
+          </a>
+        ))}
+        <a class="last" href="/docs">
+          <Icon name="book" />
+          API reference
+        </a>
+      </nav>
+      <small class="version">Version {version}</small>
+    </aside>
+  );
+}
+
+export function Shell({ who }: { who: Schemas["Identity"] }) {
+  const route = useRoute();
+  const monitor = useMonitor();
+  const main = useRef<HTMLElement>(null);
+  const [section = "overview"] = route.path;
+  const subject = route.path.slice(0, section === "topics" ? 2 : 3).join("/");
+  useEffect(() => {
+    if (subject !== "search") scrollTo(0, 0);
+  }, [subject]);
+
+  return (
+    <div class="shell">
+      <button type="button" class="skip" onClick={() => main.current?.focus()}>
+        Skip to content
+      </button>
+      <Sidebar section={section} version={who.version} />
+      <div class="content">
+        <header class="topbar">
+          <SearchBox text={route.query.q} />
+          <ThemeButton />
+          {who.access_control && (
+            <>
+              <span class="muted extra">{who.name}</span>
+              <button type="button" onClick={signOut}>
+                Sign out
+              </button>
+            </>
+          )}
+        </header>
+        <main ref={main} tabIndex={-1}>
+          <Await loaded={monitor}>
+            {(snapshot) => (
+              <SnapshotContext.Provider value={snapshot}>
+                <View route={route} />
+              </SnapshotContext.Provider>
+            )}
+          </Await>
+        </main>
+      </div>
+      <Overlays />
+    </div>
+  );
+}

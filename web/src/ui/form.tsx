@@ -1,0 +1,83 @@
+import type { ComponentChildren, InputHTMLAttributes } from "preact";
+import { useId, useState } from "preact/hooks";
+import { Notice } from "./layout";
+
+/** A form's fields by name. Those left empty are absent. */
+export type Values = Record<string, string | undefined>;
+
+export function valuesOf(form: HTMLFormElement): Values {
+  return Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value) || undefined]));
+}
+
+interface FormProps {
+  class?: string;
+  onSubmit: (values: Values) => unknown;
+  children: ComponentChildren;
+}
+
+/** Runs one submission at a time, and shows why it failed. */
+export function Form({ class: className = "stack", onSubmit, children }: FormProps) {
+  const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: Error }>({});
+  const submit = async (event: Event) => {
+    event.preventDefault();
+    if (busy) return;
+    setState({ busy: true });
+    try {
+      await onSubmit(valuesOf(event.currentTarget as HTMLFormElement));
+      setState({});
+    } catch (error) {
+      setState({ error: error as Error });
+    }
+  };
+  return (
+    <form class={className} onSubmit={submit} aria-busy={busy} autocomplete="off">
+      {children}
+      {error && <Notice>{error.message}</Notice>}
+    </form>
+  );
+}
+
+type FieldProps = { label: string; hint?: string } & InputHTMLAttributes<HTMLInputElement>;
+
+export function Field({ label, hint, ...input }: FieldProps) {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <input id={id} spellcheck={false} aria-describedby={hint && `${id}-hint`} {...input} />
+      {hint && <small id={`${id}-hint`}>{hint}</small>}
+    </div>
+  );
+}
+
+interface SelectProps {
+  label: string;
+  name?: string;
+  /** As [value, text]. */
+  options: [string, string][];
+  value?: string;
+  onChange?: (value: string) => void;
+}
+
+export function Select({ label, name, options, value, onChange }: SelectProps) {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <select id={id} name={name} value={value} onChange={(event) => onChange?.(event.currentTarget.value)}>
+        {options.map(([option, text]) => (
+          <option key={option} value={option}>
+            {text}
+          </option>
+        ))}
+      </select>
+    </div>
+  );
+}
+
+/** A time in the browser's zone. Read it with {@link instant}. */
+export function TimeField(props: Pick<FieldProps, "label" | "name" | "defaultValue" | "required" | "onInput">) {
+  return <Field type="datetime-local" step={1} max="9999-12-31T23:59:59" {...props} />;
+}
+
+export const instant = (localTime?: string) => localTime && new Date(localTime).toISOString();

@@ -1,0 +1,92 @@
+import assert from "node:assert/strict";
+import type { Group, Schemas } from "../src/api/client";
+import { backOut, confirm, dialog, eventually, fill, follow, markup, open, pageTest, press, see } from "./harness";
+
+/** Makes a group whose messages have each failed once, with these errors. */
+async function failing(topic: string, settings: object, errors: string[]) {
+  const path = `/v1/topics/${topic}/groups/workers`;
+  await open.put(`/v1/topics/${topic}`, { queues: 1 });
+  await open.put(path, { max_attempts: 1, ...settings });
+  for (const error of errors) {
+    await open.post(`/v1/topics/${topic}/messages`, { body: 1, order_key: topic });
+    const { messages } = await open.post<Schemas["Received"]>(`${path}/receive`, { wait: "30s" });
+    await open.post(`${path}/nack`, { receipts: messages.map(({ receipt }) => receipt), error });
+  }
+  return () => open.get<Group>(path);
+}
+
+export function groupTests(): void {
+  pageTest("the overview leads to dead letters, which are redriven by error and purged", open.url, async (page) => {
+    const group = await failing("letters", { mode: "shared" }, [markup("error"), markup("error"), "timeout"]);
+    await page.goto("/");
+    await follow(page, "letters / workers");
+    await press(page.getByRole("row").filter({ hasText: markup("error") }), "Redrive");
+    await see(dialog(page), `2 dead letters of workers with ${markup("error")} in the error`);
+    assert.equal((await group()).dead, 3);
+    await confirm(page, "Redrive");
+    assert.equal((await group()).dead, 1);
+
+    await backOut(page, "Purge all", "Enter");
+    assert.equal((await group()).dead, 1);
+    await press(page, "Purge all");
+    await confirm(page, "Purge");
+    await see(page, "No dead letters");
+    const { messages } = await open.post<Schemas["Received"]>("/v1/topics/letters/groups/workers/receive");
+    assert.deepEqual(
+      messages.map(({ redriven }) => redriven),
+      [true, true],
+    );
+  });
+
+  pageTest("a blocked key is shown and skipped", open.url, async (page) => {
+    const group = await failing("stuck", { mode: "ordered", on_exhausted: "block" }, [markup("blocked")]);
+    await page.goto("/#/groups/stuck/workers/blocked");
+    await see(page, markup("blocked"));
+    await press(page, "Skip");
+    await confirm(page, "Skip");
+    await see(page, "Nothing is blocked");
+    assert.equal((await group()).dead, 1);
+  });
+
+  pageTest("a group shows its holder, and is paused, sought with a preview and deleted", open.url, async (page) => {
+    const group = await failing("moves", {}, []);
+    await open.post("/v1/publish", { messages: [1, 2, 3].map((body) => ({ topic: "moves", body })) });
+    await open.post("/v1/topics/moves/groups/workers/receive", { consumer: "holder-1", lease: "10m" });
+    await page.goto("/#/groups/moves/workers");
+    await page.getByRole("row", { name: "0 holder-1 0 3 3" }).waitFor();
+    await press(page, "Pause");
+    await confirm(page, "Pause");
+    assert.equal((await group()).paused, true);
+    await press(page, "Resume");
+    await see(page, "Resumed workers");
+    assert.equal((await group()).paused, false);
+
+    await press(page, "Seek");
+    await page.getByLabel("Move to").selectOption("latest");
+    await see(dialog(page), "Skips 3 messages");
+    await page.getByLabel("Move to").selectOption("offset");
+    await fill(page, "Next offset", "2");
+    await see(dialog(page), "Skips 2 messages");
+    assert.equal((await group()).lag, 3);
+    await confirm(page, "Seek");
+    assert.equal((await group()).lag, 1);
+
+    await follow(page, "Settings");
+    await press(page, "Delete group");
+    await confirm(page, "Delete group");
+    assert.equal(await open.status("/v1/topics/moves/groups/workers"), 404);
+  });
+
+  pageTest("readings give a rate, and a growing lag needs attention", open.url, async (page) => {
+    await open.put("/v1/topics/rising/groups/absent");
+    await page.clock.install();
+    await page.goto("/#/groups/rising/absent");
+    await see(page, /^OK$/);
+    await eventually("the lag to be called growing", async () => {
+      await open.post("/v1/topics/rising/messages", { body: 1 });
+      await page.clock.fastForward(2000);
+      return page.getByText("Lag growing").isVisible();
+    });
+    await see(page.locator(".u-legend").first(), /^0\.[1-9]|^[1-9]/);
+  });
+}

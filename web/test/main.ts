@@ -1,0 +1,29 @@
+// Run by browser_test.go, which starts the nodes and passes their addresses.
+
+import { after, describe } from "node:test";
+import { accessTests } from "./access";
+import { exactTests } from "./exact";
+import { groupTests } from "./groups";
+import { browser } from "./harness";
+import { outageTests } from "./outage";
+import { referenceTests } from "./reference";
+import { timerTests } from "./timers";
+import { topicTests } from "./topics";
+import { transactionTests } from "./transactions";
+
+describe("the console", { concurrency: true }, () => {
+  after(() => browser.close());
+  describe("JSON text", exactTests);
+  // One at a time, as the first needs an empty node and the last stops it.
+  describe("with access control", { concurrency: 1 }, () => {
+    accessTests();
+    outageTests();
+  });
+  describe("without access control", { concurrency: 2 }, () => {
+    topicTests();
+    groupTests();
+    timerTests();
+    transactionTests();
+    referenceTests();
+  });
+});

@@ -1,0 +1,40 @@
+import assert from "node:assert/strict";
+import type { Message, Schemas } from "../src/api/client";
+import { backOut, confirm, fill, markup, open, pageTest, press, see } from "./harness";
+
+export function timerTests(): void {
+  pageTest("a timer is moved in the browser's zone, and cancelled", open.url, async (page) => {
+    const path = "/v1/topics/later/timers/unpaid";
+    await open.post("/v1/topics/later/messages", { body: markup("timer"), delay: "1h", timer: "unpaid" });
+    await page.goto("/#/timers?topic=later");
+    await see(page, markup("timer"));
+    await press(page, "Move");
+    await page.getByLabel("Deliver").selectOption("time");
+    const year = new Date().getFullYear() + 2;
+    await fill(page, "Time", `${year}-06-01T12:30`);
+    await confirm(page, "Move");
+    assert.equal(Date.parse((await open.get<Message>(path)).deliver_at ?? ""), Date.parse(`${year}-06-01T04:30Z`));
+
+    await backOut(page, "Cancel", "Enter");
+    assert.equal(await open.status(path), 200);
+    await press(page, "Cancel");
+    await confirm(page, "Cancel timer");
+    await see(page, "No pending timers");
+    assert.equal(await open.status(path), 404);
+  });
+
+  pageTest("a schedule is moved and deleted", open.url, async (page) => {
+    const path = "/v1/topics/cron/schedules/yearly";
+    await open.put("/v1/topics/cron");
+    await open.put(path, '{"cron": "0 0 1 1 *", "message": {"body": 1.10}}');
+    await page.goto("/#/schedules");
+    await page.getByRole("cell", { name: "1.10", exact: true }).waitFor();
+    await press(page, "Move");
+    await fill(page, "Cron", "0 0 2 1 *");
+    await confirm(page, "Move");
+    assert.equal((await open.get<Schemas["Schedule"]>(path)).cron, "0 0 2 1 *");
+    await press(page, "Delete");
+    await confirm(page, "Delete schedule");
+    assert.equal(await open.status(path), 404);
+  });
+}
