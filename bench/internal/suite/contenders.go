@@ -50,7 +50,7 @@ var contenders = []contender{
 		open: func(s setup) system.System { return system.PGMQ(s.Turn, s.PGMQ) },
 	},
 	{
-		name: "nats", title: "NATS JetStream",
+		name: "nats", title: "NATS JetStream", shortBacklog: true,
 		open:  func(s setup) system.System { return system.NATS(s.Turn, s.timers) },
 		notes: map[string]string{"drain": looseAcks, "live": looseAcks},
 	},

@@ -127,15 +127,14 @@ func (c contender) measure(s setup, run *load.Run, w workload) sample {
 
 func (c contender) drain(s setup, run *load.Run) sample {
 	n := s.count(backlog)
-	fill := func() { run.Fill(load.Batches, n-run.Ledger.Issued(), time.Time{}) }
-	switch loader, quick := run.System.(system.Loader); {
-	case run.Ledger.Issued() >= n:
-	case quick:
-		loader.Load(s.Turn, fill)
+	switch {
 	case !c.shortBacklog:
-		fill()
+		run.Fill(load.Batches, n-run.Ledger.Issued(), time.Time{})
 	case run.Ledger.Issued() == 0:
 		run.PublishRate(load.Batches, s.Duration)
+	}
+	if peer, ok := run.System.(system.Analyser); ok {
+		peer.Analyse(s.Turn)
 	}
 	n = min(n, run.Ledger.Issued())
 	return sample{run.DrainRate(n), "over " + report.Format(float64(n), " messages")}

@@ -1,9 +1,11 @@
 package system
 
 import (
+	"crypto/rand"
 	"strconv"
 	"time"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -19,21 +21,20 @@ const (
 )
 
 type natsQueue struct {
-	dir    string
 	server *rig.Process
 }
 
 // NATS is a JetStream stream in files, synced at every write, with one durable pull consumer.
 func NATS(t *rig.Turn, timers bool) System {
-	q := &natsQueue{dir: t.TempDir()}
-	q.server = t.Helper(serveNATS, q.dir)
+	q := &natsQueue{server: t.Helper(serveNATS, t.TempDir())}
 	t.Do(func(t *rig.Turn) {
 		stream, err := q.connect(t).CreateStream(t.Ctx, jetstream.StreamConfig{
-			Name:              natsStream,
-			Subjects:          []string{natsSubject, natsTimers + "*"},
-			Storage:           jetstream.FileStorage,
-			AllowMsgSchedules: timers,
-			AllowRollup:       timers,
+			Name:               natsStream,
+			Subjects:           []string{natsSubject, natsTimers + "*"},
+			Storage:            jetstream.FileStorage,
+			AllowAtomicPublish: true,
+			AllowMsgSchedules:  timers,
+			AllowRollup:        timers,
 		})
 		t.Must(err)
 		_, err = stream.CreateConsumer(t.Ctx, jetstream.ConsumerConfig{
@@ -56,43 +57,34 @@ func (q *natsQueue) connect(t *rig.Turn) jetstream.JetStream {
 	return js
 }
 
-// Load turns syncing off meanwhile: at a sync for each message, a backlog takes minutes to build.
-func (q *natsQueue) Load(t *rig.Turn, fill func()) {
-	q.server.Stop()
-	q.server = t.Helper(serveNATSUnsynced, q.dir)
-	fill()
-	q.server.Stop()
-	t.Must(syncFiles(q.dir))
-	q.server = t.Helper(serveNATS, q.dir)
-}
-
-// Publisher sends a whole batch before it waits for the replies.
+// Publisher sends a batch as an atomic one, which NATS syncs once and not for each message.
 func (q *natsQueue) Publisher(t *rig.Turn) Publish {
 	js := q.connect(t)
-	var replies []jetstream.PubAckFuture
 	return func(bodies [][]byte, due time.Time) {
-		replies = replies[:0]
-		for _, data := range bodies {
-			message := &nats.Msg{Subject: natsSubject, Data: data}
+		var batch string
+		if len(bodies) > 1 {
+			batch = rand.Text()
+		}
+		for i, data := range bodies {
+			message := &nats.Msg{Subject: natsSubject, Data: data, Header: nats.Header{}}
 			if !due.IsZero() {
 				message.Subject = natsTimers + strconv.Itoa(body.ID(data))
-				message.Header = nats.Header{
-					jetstream.ScheduleHeader:       {"@at " + due.UTC().Format(time.RFC3339Nano)},
-					jetstream.ScheduleTargetHeader: {natsSubject},
-				}
+				message.Header.Set(jetstream.ScheduleHeader, "@at "+due.UTC().Format(time.RFC3339Nano))
+				message.Header.Set(jetstream.ScheduleTargetHeader, natsSubject)
 			}
-			reply, err := js.PublishMsgAsync(message)
+			if batch != "" {
+				message.Header.Set(natsserver.JSBatchId, batch)
+				message.Header.Set(natsserver.JSBatchSeq, strconv.Itoa(i+1))
+			}
+			if i < len(bodies)-1 {
+				t.Must(js.Conn().PublishMsg(message))
+				continue
+			}
+			if batch != "" {
+				message.Header.Set(natsserver.JSBatchCommit, "1")
+			}
+			_, err := js.PublishMsg(t.Ctx, message)
 			t.Must(err)
-			replies = append(replies, reply)
-		}
-		for _, reply := range replies {
-			select {
-			case <-reply.Ok():
-			case err := <-reply.Err():
-				t.Must(err)
-			case <-t.Ctx.Done():
-				t.Must(t.Ctx.Err())
-			}
 		}
 	}
 }

@@ -3,6 +3,7 @@ package system
 import (
 	"context"
 	"log/slog"
+	"runtime"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -15,7 +16,7 @@ import (
 )
 
 // riverCooldown replaces River's 100 ms between fetches, and between notifications.
-const riverCooldown = 2 * time.Millisecond
+const riverCooldown = 10 * time.Millisecond
 
 type riverQueue struct {
 	pool     *pgxpool.Pool
@@ -31,7 +32,7 @@ func (*riverArgs) UnmarshalJSON([]byte) error    { return nil }
 
 // River is a job queue, which runs inside its clients.
 func River(t *rig.Turn, db rig.Database) System {
-	pool := t.Pool(db.URL, tableSettings)
+	pool := t.Pool(db.URL, nil)
 	quiet := slog.New(slog.DiscardHandler)
 	migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: quiet})
 	t.Must(err)
@@ -59,8 +60,14 @@ func (q *riverQueue) Publisher(t *rig.Turn) Publish {
 	}
 }
 
-// Consume runs one client, as River advises, with a worker for each message that the consumers could hold.
+// Consume runs a client for each core, as a client fetches over one connection. Between them they have a worker for
+// each message that the consumers could hold.
 func (q *riverQueue) Consume(t *rig.Turn, consumers int, sink Sink) {
+	clients := min(runtime.NumCPU(), consumers)
+	t.Each(clients, func(t *rig.Turn, _ int) { q.work(t, consumers*prefetch/clients, sink) })
+}
+
+func (q *riverQueue) work(t *rig.Turn, maxWorkers int, sink Sink) {
 	workers := river.NewWorkers()
 	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[riverArgs]) error {
 		sink(job.EncodedArgs)
@@ -70,12 +77,17 @@ func (q *riverQueue) Consume(t *rig.Turn, consumers int, sink Sink) {
 		FetchCooldown:     riverCooldown,
 		FetchPollInterval: pollInterval,
 		Logger:            slog.New(slog.DiscardHandler),
-		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: consumers * prefetch}},
+		Queues:            map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: maxWorkers}},
 		Workers:           workers,
 	})
 	t.Must(err)
 	t.Must(client.Start(t.Ctx))
 	<-client.Stopped()
+}
+
+func (q *riverQueue) Analyse(t *rig.Turn) {
+	_, err := q.pool.Exec(t.Ctx, "ANALYZE river_job")
+	t.Must(err)
 }
 
 func (q *riverQueue) Unsettled(t *rig.Turn) (n int) {

@@ -5,11 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"net"
 	"net/http"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/go-chi/chi/v5"
@@ -20,9 +17,8 @@ import (
 
 // The servers that this program runs in a process of their own.
 const (
-	serveCeiling      = "ceiling"
-	serveNATS         = "nats"
-	serveNATSUnsynced = "nats-unsynced"
+	serveCeiling = "ceiling"
+	serveNATS    = "nats"
 )
 
 // Serve is the other side of [rig.Turn.Helper]. It runs until ctx ends.
@@ -30,8 +26,8 @@ func Serve(ctx context.Context, args []string) error {
 	switch {
 	case len(args) == 1 && args[0] == serveCeiling:
 		return runCeiling(ctx)
-	case len(args) == 2 && (args[0] == serveNATS || args[0] == serveNATSUnsynced):
-		return runNATS(ctx, args[1], args[0] == serveNATS)
+	case len(args) == 2 && args[0] == serveNATS:
+		return runNATS(ctx, args[1])
 	}
 	return fmt.Errorf("cannot serve %q", args)
 }
@@ -61,10 +57,10 @@ func runCeiling(ctx context.Context) error {
 	return nil
 }
 
-func runNATS(ctx context.Context, dir string, syncAlways bool) error {
+func runNATS(ctx context.Context, dir string) error {
 	server, err := natsserver.NewServer(&natsserver.Options{
 		Host: "127.0.0.1", Port: natsserver.RANDOM_PORT, NoSigs: true,
-		JetStream: true, StoreDir: dir, SyncAlways: syncAlways,
+		JetStream: true, StoreDir: dir, SyncAlways: true,
 	})
 	if err != nil {
 		return err
@@ -77,18 +73,4 @@ func runNATS(ctx context.Context, dir string, syncAlways bool) error {
 	fmt.Printf("NATS%s%s\n", rig.ReadyPrefix, server.ClientURL())
 	<-ctx.Done()
 	return nil
-}
-
-// syncFiles puts a directory's files on disk, so that their writing does not fall into a measurement.
-func syncFiles(dir string) error {
-	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		return errors.Join(file.Sync(), file.Close())
-	})
 }

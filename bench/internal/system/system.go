@@ -32,8 +32,8 @@ type Publish func(bodies [][]byte, due time.Time)
 // Sink takes a body, which is valid only during the call.
 type Sink func(body []byte)
 
-// Loader is a system that has a quicker way to build a backlog than its durable publish.
-type Loader interface {
-	// Load calls fill, which publishes. Afterwards all of that is on disk and the system is durable again.
-	Load(t *rig.Turn, fill func())
+// Analyser is a peer whose query plans depend on PostgreSQL's statistics.
+type Analyser interface {
+	// Analyse refreshes them, as autovacuum would soon do.
+	Analyse(t *rig.Turn)
 }

@@ -21,7 +21,7 @@ type table struct {
 	insertOne, insertMany string // of a body or bodies, and a due time or NULL
 	claim                 string // of a limit; returns ids and bodies
 	remove                string // of ids
-	count                 string
+	name                  string
 }
 
 // The tables start empty and grow faster than autovacuum analyses them. A sequential scan planned at the start would
@@ -49,7 +49,7 @@ func Baseline(t *rig.Turn, db rig.Database) System {
 				SELECT id FROM queue WHERE visible_at <= now() ORDER BY visible_at LIMIT $1 FOR UPDATE SKIP LOCKED))
 			RETURNING id, body`,
 		remove: `DELETE FROM queue WHERE id = ANY ($1)`,
-		count:  `SELECT count(*) FROM queue`,
+		name:   "queue",
 	}
 }
 
@@ -72,7 +72,7 @@ func PGMQ(t *rig.Turn, url string) System {
 		insertMany: `SELECT pgmq.send_batch('` + name + `', $1::jsonb[], NULL::jsonb[], coalesce($2, now()))`,
 		claim:      `SELECT msg_id, message::text FROM pgmq.read('` + name + `', 30, $1)`,
 		remove:     `SELECT pgmq.delete('` + name + `', $1::bigint[])`,
-		count:      `SELECT count(*) FROM pgmq.q_` + name,
+		name:       "pgmq.q_" + name,
 	}
 }
 
@@ -124,7 +124,12 @@ func (q *table) receive(t *rig.Turn, ids []int64, sink Sink) []int64 {
 	return ids
 }
 
+func (q *table) Analyse(t *rig.Turn) {
+	_, err := q.pool.Exec(t.Ctx, "ANALYZE "+q.name)
+	t.Must(err)
+}
+
 func (q *table) Unsettled(t *rig.Turn) (n int) {
-	t.Must(q.pool.QueryRow(t.Ctx, q.count).Scan(&n))
+	t.Must(q.pool.QueryRow(t.Ctx, "SELECT count(*) FROM "+q.name).Scan(&n))
 	return n
 }
