@@ -1,0 +1,91 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+
+	"github.com/halfpast/halfpast/client"
+	"github.com/halfpast/halfpast/client/api"
+)
+
+// The exit codes, which docs/cli.md promises.
+const (
+	exitFailure     = 1
+	exitBadInput    = 2
+	exitNotFound    = 3
+	exitConflict    = 4
+	exitDenied      = 5
+	exitUnavailable = 6
+	exitUnknown     = 7
+	exitInterrupted = 130
+)
+
+type exitError struct {
+	error
+	code int
+}
+
+func (e *exitError) Unwrap() error { return e.error }
+
+// Usage marks an error as a fault in the command line.
+func Usage(err error) error { return &exitError{code: exitBadInput, error: err} }
+
+func badInput(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
+
+// Report prints an error, if there is one, and returns the exit code.
+func Report(err error) int {
+	if err == nil {
+		return 0
+	}
+	code := exitCode(err)
+	fmt.Fprintln(os.Stderr, "halfpast:", escape(err.Error()))
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusUnauthorized {
+		fmt.Fprintln(os.Stderr, "Pass a token with --token or HALFPAST_TOKEN.")
+	} else if !ok && code == exitUnavailable {
+		fmt.Fprintln(os.Stderr, "Is the server running? Its address comes from --url or HALFPAST_URL.")
+	}
+	return code
+}
+
+func exitCode(err error) int {
+	if marked, ok := errors.AsType[*exitError](err); ok {
+		return marked.code
+	}
+	refusal, refused := errors.AsType[*api.Error](err)
+	_, unreachable := errors.AsType[*url.Error](err)
+	switch {
+	case errors.Is(err, client.ErrOutcomeUnknown), refused && refusal.Code == api.ProblemCodeOutcomeUnknown:
+		return exitUnknown
+	case errors.Is(err, context.Canceled):
+		return exitInterrupted
+	case refused:
+		return exitCodeOf(refusal)
+	case unreachable:
+		return exitUnavailable
+	default:
+		return exitFailure
+	}
+}
+
+func exitCodeOf(refusal *api.Error) int {
+	switch refusal.Status {
+	case http.StatusBadRequest, http.StatusRequestEntityTooLarge:
+		return exitBadInput
+	case http.StatusNotFound:
+		if refusal.Code == api.ProblemCodeNotFound { // not some other server's 404
+			return exitNotFound
+		}
+	case http.StatusConflict, http.StatusUnprocessableEntity:
+		return exitConflict
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return exitDenied
+	case http.StatusRequestTimeout, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return exitUnavailable
+	}
+	return exitFailure
+}

@@ -1,0 +1,156 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/halfpast/halfpast/client/api"
+)
+
+type timerRef struct {
+	Topic string `arg:"" help:"The topic."`
+	Timer string `arg:"" help:"The timer's name, or the message's id if it was given none."`
+}
+
+type timersCmd struct {
+	List   timerListCmd   `cmd:"" help:"List pending timers by due time."`
+	Get    timerGetCmd    `cmd:"" help:"Show a pending timer."`
+	Move   timerMoveCmd   `cmd:"" help:"Change when a timer is due."`
+	Cancel timerCancelCmd `cmd:"" help:"Cancel a timer. Exit code 0 means that it will never be delivered."`
+}
+
+type timerListCmd struct {
+	topicRef
+	paging
+}
+
+func (c timerListCmd) Run(ctx context.Context, s *session) error {
+	return listing[api.Message]{
+		none:   "No timer is pending.",
+		header: "TIMER DUE TAG KEYS BODY",
+		cells:  func(m api.Message) row { return row{m.Timer, m.DeliverAt, m.Tag, m.Keys, excerpt(bodyOf(m))} },
+		fetch: func(limit int, page string) ([]api.Message, string, error) {
+			reply, err := s.api.ListTimers(ctx, c.Topic, api.ListTimersParams{Limit: limit, Page: page})
+			return reply.Timers, reply.NextPage, err
+		},
+	}.print(s.printer, c.paging)
+}
+
+func pairs(properties map[string]string) (out []string) {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		out = append(out, name+"="+properties[name])
+	}
+	return out
+}
+
+type timerGetCmd struct{ timerRef }
+
+func (c timerGetCmd) Run(ctx context.Context, s *session) error {
+	m, err := s.api.GetTimer(ctx, c.Topic, c.Timer)
+	if err != nil {
+		return err
+	}
+	return s.detail(m, []row{
+		{"Timer", m.Timer}, {"Due", m.DeliverAt}, {"Id", m.ID}, {"Published", m.PublishedAt}, {"Tag", m.Tag},
+		{"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)}, {"Body", bodyOf(m)},
+	})
+}
+
+type timerMoveCmd struct {
+	timerRef
+	Delay     string `xor:"when" required:"" placeholder:"DURATION" help:"This long from now."`
+	DeliverAt string `xor:"when" required:"" placeholder:"TIME" help:"At this RFC 3339 time."`
+}
+
+func (c timerMoveCmd) Run(ctx context.Context, s *session) error {
+	at, err := parseTime("--deliver-at", c.DeliverAt)
+	if err != nil {
+		return err
+	}
+	m, err := s.api.MoveTimer(ctx, c.Topic, c.Timer, api.TimerMove{Delay: c.Delay, DeliverAt: at})
+	if err != nil {
+		return err
+	}
+	return s.result(m, "Timer %s is due at %s.", m.Timer, cell(m.DeliverAt))
+}
+
+type timerCancelCmd struct{ timerRef }
+
+func (c timerCancelCmd) Run(ctx context.Context, s *session) error {
+	return s.done(s.api.CancelTimer(ctx, c.Topic, c.Timer), "Cancelled timer %s.", c.Timer)
+}
+
+type scheduleRef struct {
+	Topic    string `arg:"" help:"The topic."`
+	Schedule string `arg:"" help:"The schedule."`
+}
+
+type schedulesCmd struct {
+	List   scheduleListCmd   `cmd:"" help:"List schedules."`
+	Get    scheduleGetCmd    `cmd:"" help:"Show a schedule."`
+	Put    schedulePutCmd    `cmd:"" help:"Create a schedule, or change what is given."`
+	Delete scheduleDeleteCmd `cmd:"" help:"Delete a schedule."`
+}
+
+type scheduleListCmd struct {
+	topicRef
+	paging
+}
+
+func (c scheduleListCmd) Run(ctx context.Context, s *session) error {
+	return listing[api.Schedule]{
+		none:   "No schedules.",
+		header: "SCHEDULE CRON TIMEZONE NEXT LAST",
+		cells:  func(x api.Schedule) row { return row{x.Name, x.Cron, x.Timezone, x.NextAt, x.LastAt} },
+		fetch: func(limit int, page string) ([]api.Schedule, string, error) {
+			reply, err := s.api.ListSchedules(ctx, c.Topic, api.ListSchedulesParams{Limit: limit, Page: page})
+			return reply.Schedules, reply.NextPage, err
+		},
+	}.print(s.printer, c.paging)
+}
+
+func (s *session) showSchedule(x api.Schedule, err error) error {
+	if err != nil {
+		return err
+	}
+	m := x.Message
+	return s.detail(x, []row{
+		{"Schedule", x.Name}, {"Topic", x.Topic}, {"Cron", x.Cron}, {"Time zone", x.Timezone}, {"Next", x.NextAt}, {"Last", x.LastAt},
+		{"Tag", m.Tag}, {"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)},
+		{"Body", bodyText(m.Body, m.BodyBase64)},
+	})
+}
+
+type scheduleGetCmd struct{ scheduleRef }
+
+func (c scheduleGetCmd) Run(ctx context.Context, s *session) error {
+	return s.showSchedule(s.api.GetSchedule(ctx, c.Topic, c.Schedule))
+}
+
+type schedulePutCmd struct {
+	scheduleRef
+	Body     *string `arg:"" optional:"" help:"JSON, or else text. With the flags that describe it, it replaces the whole message."`
+	Cron     string  `help:"Such as '30 2 * * *' or @daily."`
+	Timezone *string `placeholder:"ZONE" help:"Such as Asia/Shanghai. Default UTC."`
+	Labels   labels  `embed:""`
+}
+
+func (c schedulePutCmd) Run(ctx context.Context, s *session) error {
+	settings := api.ScheduleSettings{Cron: c.Cron, Timezone: setting(c.Timezone)}
+	if c.Body != nil {
+		settings.Message = c.Labels.message()
+		if err := c.Labels.fill(&settings.Message, []byte(*c.Body), ""); err != nil {
+			return err
+		}
+	} else if l := c.Labels; len(l.Key)+len(l.Property) > 0 || l.Tag+l.OrderKey+l.ContentType != "" || l.Priority != 0 {
+		return badInput("a schedule's message is replaced whole, so give its body too")
+	}
+	return s.showSchedule(s.api.PutSchedule(ctx, c.Topic, c.Schedule, settings))
+}
+
+type scheduleDeleteCmd struct{ scheduleRef }
+
+func (c scheduleDeleteCmd) Run(ctx context.Context, s *session) error {
+	return s.done(s.api.DeleteSchedule(ctx, c.Topic, c.Schedule), "Deleted schedule %s.", c.Schedule)
+}
