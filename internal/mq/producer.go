@@ -114,12 +114,38 @@ func (d *Draft) HalfView() api.Message {
 
 // CheckRequest returns what the producer is asked in the transaction's next check.
 func (t *Transaction) CheckRequest() api.CheckRequest {
-	req := api.CheckRequest{Producer: t.Producer, TransactionID: t.ID, Attempt: 1, PreparedAt: t.PreparedAt}
-	if n := len(t.Checks); n > 0 {
-		req.Attempt = t.Checks[n-1].Attempt + 1
-	}
+	req := api.CheckRequest{Producer: t.Producer, TransactionID: t.ID, Attempt: t.NextAttempt(), PreparedAt: t.PreparedAt}
 	for i := range t.Drafts {
 		req.Messages = append(req.Messages, t.Drafts[i].HalfView())
 	}
 	return req
+}
+
+// NextAttempt returns the number of the transaction's next check.
+func (t *Transaction) NextAttempt() int {
+	if n := len(t.Checks); n > 0 {
+		return t.Checks[n-1].Attempt + 1
+	}
+	return 1
+}
+
+// Checked moves an undecided transaction on after a check, of which it has now spent the given number.
+func (t *Transaction) Checked(p *Producer, outcome api.CheckOutcome, spent int, now time.Time) {
+	t.NextCheckAt = nil
+	decide := func(state api.TransactionState, by api.TransactionDecidedBy) {
+		t.State, t.DecidedBy, t.DecidedAt = state, &by, &now
+	}
+	switch {
+	case outcome == api.CheckOutcomeCommit:
+		decide(api.TransactionStateCommitted, api.TransactionDecidedByCheck)
+	case outcome == api.CheckOutcomeRollback:
+		decide(api.TransactionStateRolledBack, api.TransactionDecidedByCheck)
+	case t.State == api.TransactionStateUnresolved: // only recheck starts its checks again
+	case spent < p.Settings.MaxChecks:
+		t.NextCheckAt = new(CeilMilli(now.Add(p.CheckInterval)))
+	case p.Settings.OnExhausted == string(api.ProducerOnExhaustedRollback):
+		decide(api.TransactionStateRolledBack, api.TransactionDecidedByExhaustion)
+	default:
+		t.State = api.TransactionStateUnresolved
+	}
 }

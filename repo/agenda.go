@@ -1,0 +1,38 @@
+package repo
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Agenda is the earliest work of each kind within a stretch of time.
+type Agenda struct {
+	Timer    *time.Time
+	Schedule *time.Time
+	Checks   map[int64]time.Time // by producer
+}
+
+// Agenda looks for work that is due between two times. The lower bound spares it the dead rows of work that is done.
+func (r *Repo) Agenda(ctx context.Context, from, to time.Time) (Agenda, error) {
+	a := Agenda{Checks: map[int64]time.Time{}}
+	err := r.read(ctx, func(t *tx) error {
+		t.queue(`SELECT (SELECT min(due_at) FROM halfpast.timers WHERE due_at BETWEEN $1 AND $2),
+			            (SELECT min(next_at) FROM halfpast.schedules WHERE next_at BETWEEN $1 AND $2)`, from, to).
+			scan(&a.Timer, &a.Schedule)
+		t.queue(`
+			SELECT p.id, t.next_check_at FROM halfpast.producers p, LATERAL (
+			    SELECT next_check_at FROM halfpast.transactions WHERE producer_id = p.id AND next_check_at BETWEEN $1 AND $2
+			    ORDER BY next_check_at LIMIT 1) t
+			WHERE p.settings ->> 'check_url' <> ''`, from, to).each(func(row pgx.Row) error {
+			var producer int64
+			var due time.Time
+			err := row.Scan(&producer, &due)
+			a.Checks[producer] = due
+			return err
+		})
+		return nil
+	})
+	return a, err
+}

@@ -1,0 +1,108 @@
+package repo
+
+import (
+	"context"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+const (
+	// claimGrace is how long after its timeout a check is given up for lost, as when its node died.
+	claimGrace    = 3 * time.Second
+	keptChecks    = 100
+	recheckStep   = 5000
+	nextCheckFrom = `SELECT min(next_check_at) FROM halfpast.transactions WHERE producer_id = $1 AND next_check_at >= $2`
+)
+
+// Claim is transactions that this node is to check.
+type Claim struct {
+	Producer     mq.Producer
+	Transactions []*mq.Transaction
+	Next         *time.Time // when the producer's next check is due, if that is soon
+}
+
+// ClaimChecks takes up to limit of a producer's checks that fell due since from. It moves each past its timeout, so
+// that no other node takes it and no lock is held across the call.
+func (r *Repo) ClaimChecks(ctx context.Context, producerID int64, from time.Time, limit int, horizon time.Duration) (c Claim, err error) {
+	err = r.write(ctx, func(t *tx) error {
+		producers, err := t.producers(`id = $1 AND settings ->> 'check_url' <> ''`, producerID)
+		if err != nil || len(producers) == 0 {
+			return err
+		}
+		c.Producer = producers[0]
+		t.queue(`
+			WITH t AS (
+			    UPDATE halfpast.transactions SET next_check_at = statement_timestamp() + $4::interval
+			    WHERE producer_id = $1 AND id = ANY(ARRAY(
+			        SELECT id FROM halfpast.transactions WHERE producer_id = $1 AND next_check_at BETWEEN $2 AND statement_timestamp()
+			        ORDER BY next_check_at LIMIT $3 FOR UPDATE SKIP LOCKED))
+			    RETURNING *)
+			SELECT `+transactionColumns+`, t.messages FROM t, halfpast.producers p WHERE p.id = $1`,
+			producerID, from, limit, c.Producer.CheckTimeout+claimGrace).transactions(&c.Transactions)
+		t.queue(nextCheckFrom+` AND next_check_at <= $3`, producerID, from, r.Now().Add(horizon)).scan(&c.Next)
+		return nil
+	})
+	return c, err
+}
+
+// RecordCheck adds a check to a transaction's history and acts on it, and returns the transaction.
+func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check api.Check) (txn *mq.Transaction, err error) {
+	err = r.write(ctx, func(t *tx) error {
+		t.enter()
+		if txn, err = t.transaction(p.Name, id, `FOR UPDATE`); err != nil {
+			return err
+		}
+		check.Attempt = txn.NextAttempt()
+		txn.Checks = append(txn.Checks[max(len(txn.Checks)-keptChecks+1, 0):], check)
+		var spent int
+		t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + 1
+			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent`, p.ID, id, txn.Checks).scan(&spent)
+		if err := t.flush(); err != nil || !txn.Undecided() {
+			return err
+		}
+		if txn.Checked(&p, check.Outcome, spent, r.Now()); !txn.Undecided() {
+			return r.storeDecisions(t, []lockedTransaction{{txn, p.ID}})
+		}
+		t.queue(`UPDATE halfpast.transactions SET state = $3, next_check_at = $4 WHERE producer_id = $1 AND id = $2`,
+			p.ID, id, string(txn.State), txn.NextCheckAt)
+		if due := txn.NextCheckAt; due != nil {
+			t.after = append(t.after, func() { r.Events.CheckSet(p.ID, *due) })
+		}
+		return nil
+	})
+	return txn, err
+}
+
+// Recheck starts the checks again for a producer's unresolved transactions, and returns how many.
+func (r *Repo) Recheck(ctx context.Context, producerID int64) (total int64, err error) {
+	var after time.Time // moves on, so that one which runs out of checks again meanwhile is not taken twice
+	for n := int64(recheckStep); n == recheckStep && err == nil; total += n {
+		n = 0
+		err = r.write(ctx, func(t *tx) error {
+			t.queue(`
+				WITH t AS (
+				    UPDATE halfpast.transactions SET state = 'prepared', checks_spent = 0, next_check_at = statement_timestamp()
+				    WHERE producer_id = $1 AND id = ANY(ARRAY(
+				        SELECT id FROM halfpast.transactions WHERE producer_id = $1 AND state = 'unresolved' AND prepared_at >= $2
+				        ORDER BY prepared_at LIMIT $3 FOR UPDATE SKIP LOCKED))
+				    RETURNING prepared_at)
+				SELECT count(*), coalesce(max(prepared_at), $2) FROM t`, producerID, after, recheckStep).scan(&n, &after)
+			r.announceCheck(t, producerID)
+			return nil
+		})
+	}
+	return total, err
+}
+
+// announceCheck tells the scheduler of a producer's earliest check, once the transaction commits.
+func (r *Repo) announceCheck(t *tx, producerID int64) {
+	var due *time.Time
+	t.queue(nextCheckFrom, producerID, time.Time{}).scan(&due)
+	t.after = append(t.after, func() {
+		if due != nil {
+			r.Events.CheckSet(producerID, *due)
+		}
+	})
+}

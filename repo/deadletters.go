@@ -1,0 +1,187 @@
+package repo
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/group"
+)
+
+const (
+	letterColumns = `number, consumer, attempts, error, dead_at, queue, "offset", stored_at, id, meta, body`
+	letterStep    = 2000 // dead letters redriven or purged under one lock
+)
+
+func letterFields(d *mq.DeadLetter) []any {
+	m := new(mq.Message)
+	d.Message = m
+	return []any{
+		&d.Number, &d.Consumer, &d.Attempts, &d.Error, &d.DeadAt,
+		&m.Queue, &m.Offset, &m.StoredAt, (*[16]byte)(&m.ID), &m.Meta, &m.Body,
+	}
+}
+
+// bury queues a step's changes to dead letters. A new one takes a copy of its message, so that it outlives retention.
+func (t *tx) bury(s *Snapshot, effects *group.Effects) error {
+	var places []Place
+	for _, b := range effects.Bury {
+		if !b.Again {
+			places = append(places, Place{b.Queue, b.Offset})
+		}
+	}
+	var messages map[Place]*mq.Message
+	if len(places) > 0 {
+		var err error
+		if messages, err = (Reader{tx: t}).Messages(s.Group.Topic.ID, places); err != nil {
+			return err
+		}
+	}
+	for _, b := range effects.Bury {
+		m := messages[Place{b.Queue, b.Offset}]
+		switch {
+		case b.Again:
+			t.queue(`UPDATE halfpast.dead_letters SET redriven = false, dead_at = now(), attempts = $4, error = $5
+				WHERE group_id = $1 AND number = $2 AND consumer = $3`, s.Group.ID, b.Letter, s.Consumer, b.Attempts, b.Error)
+		case m == nil: // retention has just taken it; the next try counts it as expired
+			return ErrConflict
+		default:
+			t.queue(`INSERT INTO halfpast.dead_letters (group_id, number, consumer, attempts, error, queue, "offset", stored_at, id, meta, body)
+				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`, s.Group.ID, b.Letter, s.Consumer, b.Attempts, b.Error,
+				m.Queue, m.Offset, m.StoredAt, pgtype.UUID{Bytes: m.ID, Valid: true}, m.Meta, notNull(m.Body))
+		}
+	}
+	if len(effects.Redeemed) > 0 {
+		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
+			s.Group.ID, s.Consumer, effects.Redeemed)
+	}
+	return nil
+}
+
+// DeadLetters returns a group's dead letters whose error contains a text, oldest first, from after the given one and
+// up to about maxBytes.
+func (r *Repo) DeadLetters(ctx context.Context, groupID int64, contains string, afterNumber int64, afterConsumer string, limit, maxBytes int) (letters []mq.DeadLetter, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		collect(t.queue(`
+			SELECT `+letterColumns+` FROM (
+			    SELECT *, sum(length(body)) OVER (ORDER BY number, consumer ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
+			    FROM halfpast.dead_letters
+			    WHERE group_id = $1 AND (number, consumer) > ($2, $3) AND NOT redriven AND strpos(error, $4) > 0
+			    ORDER BY number, consumer LIMIT $5) d
+			WHERE coalesce(before, 0) < $6`, groupID, afterNumber, afterConsumer, contains, limit, maxBytes), &letters, letterFields)
+		return nil
+	})
+	return letters, err
+}
+
+// DeadLetterErrors counts the commonest errors among a group's newest dead letters.
+func (r *Repo) DeadLetterErrors(ctx context.Context, groupID int64) (counts []api.ErrorCount, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		collect(t.queue(`
+			SELECT error, count(*) FROM (
+			    SELECT error FROM halfpast.dead_letters WHERE group_id = $1 AND NOT redriven ORDER BY number DESC LIMIT 100000) d
+			GROUP BY error ORDER BY count(*) DESC, error LIMIT 100`, groupID),
+			&counts, func(c *api.ErrorCount) []any { return []any{&c.Error, &c.Count} })
+		return nil
+	})
+	return counts, err
+}
+
+// Selection picks dead letters: those with one of the ids or, if there are none, those whose error contains a text.
+type Selection struct {
+	IDs      [][16]byte
+	Contains string
+	DryRun   bool
+}
+
+// Redrive sends dead letters back to their group, and returns how many.
+func (r *Repo) Redrive(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
+	return r.eachLetterStep(ctx, g, which, func(t *tx, m *group.Machine, consumer string, numbers []int64) (n int64, err error) {
+		t.queue(`
+			WITH letters AS (
+			    UPDATE halfpast.dead_letters SET redriven = true
+			    WHERE group_id = $1 AND consumer = $2 AND number = ANY($3) AND NOT redriven RETURNING number, queue, "offset")
+			INSERT INTO halfpast.retries (group_id, consumer, letter, queue, "offset", due_ms, failures, error)
+			SELECT $1, $2, number, queue, "offset", $4, 0, '' FROM letters`, g.ID, consumer, numbers, m.Now()).count(&n)
+		err = t.flush()
+		m.Redrive(n)
+		return n, err
+	})
+}
+
+// Purge deletes dead letters, and returns how many.
+func (r *Repo) Purge(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
+	return r.eachLetterStep(ctx, g, which, func(t *tx, m *group.Machine, consumer string, numbers []int64) (n int64, err error) {
+		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3) AND NOT redriven`,
+			g.ID, consumer, numbers).count(&n)
+		err = t.flush()
+		m.Purge(n)
+		return n, err
+	})
+}
+
+// eachLetterStep applies fn to the selected dead letters, a bounded number at a time, so that consumers get their
+// turn. It leaves those that die after it started, so it ends however fast they come.
+func (r *Repo) eachLetterStep(ctx context.Context, g *mq.Group, which Selection,
+	fn func(t *tx, m *group.Machine, consumer string, numbers []int64) (int64, error),
+) (total int64, err error) {
+	started := r.Now().Add(time.Millisecond)
+	var after mq.DeadLetter
+	for {
+		letters, err := r.selectLetters(ctx, g.ID, which, after, started)
+		if err != nil || len(letters) == 0 {
+			return total, partial(err, total, which)
+		}
+		after = letters[len(letters)-1]
+		if which.DryRun {
+			total += int64(len(letters))
+			continue
+		}
+		numbers := map[string][]int64{}
+		for _, letter := range letters {
+			numbers[letter.Consumer] = append(numbers[letter.Consumer], letter.Number)
+		}
+		for consumer, own := range numbers {
+			var n int64
+			err := r.change(ctx, g, consumer, func(t *tx, m *group.Machine) (err error) {
+				n, err = fn(t, m, consumer, own)
+				return err
+			})
+			if err != nil {
+				return total, partial(err, total, which)
+			}
+			total += n
+		}
+	}
+}
+
+// partial keeps an error from claiming that nothing was written when earlier steps were.
+func partial(err error, done int64, which Selection) error {
+	if !mq.Transient(err) || done == 0 || which.DryRun {
+		return err
+	}
+	e := mq.Errorf(api.ProblemCodeOutcomeUnknown, "the database went away after %d dead letters; repeat the call for the rest", done)
+	e.Cause = err
+	return e
+}
+
+func (r *Repo) selectLetters(ctx context.Context, groupID int64, which Selection, after mq.DeadLetter, deadBy time.Time) (letters []mq.DeadLetter, err error) {
+	const rest = ` AND NOT redriven AND dead_at <= $2 AND (number, consumer) > ($3, $4) ORDER BY number, consumer LIMIT $5`
+	err = r.read(ctx, func(t *tx) error {
+		var s statement
+		if which.IDs != nil {
+			s = t.queue(`SELECT number, consumer FROM (SELECT * FROM halfpast.dead_letters WHERE group_id = $1 AND id = ANY($6) OFFSET 0) d
+				WHERE true`+rest, groupID, deadBy, after.Number, after.Consumer, math.MaxInt32, which.IDs)
+		} else {
+			s = t.queue(`SELECT number, consumer FROM halfpast.dead_letters WHERE group_id = $1 AND strpos(error, $6) > 0`+rest,
+				groupID, deadBy, after.Number, after.Consumer, letterStep, which.Contains)
+		}
+		collect(s, &letters, func(d *mq.DeadLetter) []any { return []any{&d.Number, &d.Consumer} })
+		return nil
+	})
+	return letters, err
+}

@@ -1,0 +1,222 @@
+package repo
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/group"
+)
+
+// nextVersion is a group's version after a change. It comes from the clock for the reason that a state's does.
+const nextVersion = `greatest(version + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)`
+
+// groups returns the groups that meet a condition on g and on t, their topic. The condition may go on to ORDER BY.
+func (t *tx) groups(condition string, args ...any) (groups []*mq.Group, err error) {
+	t.queue(`SELECT g.id, g.version, g.name, g.settings, g.paused, g.expired, g.created_at, t.id, t.name, t.queues, t.priority
+		FROM halfpast.topics t JOIN halfpast.groups g ON g.topic_id = t.id WHERE `+condition, args...).
+		each(func(row pgx.Row) (err error) {
+			g := new(mq.Group)
+			groups = append(groups, g)
+			if err = row.Scan(&g.ID, &g.Version, &g.Name, &g.Settings, &g.Paused, &g.Expired, &g.CreatedAt,
+				&g.Topic.ID, &g.Topic.Name, &g.Topic.Queues, &g.Topic.Priority); err == nil {
+				g.Policy, err = g.Settings.StoredPolicy()
+			}
+			return err
+		})
+	err = t.flush()
+	return groups, err
+}
+
+func (t *tx) group(topic, name, condition string, args ...any) (*mq.Group, error) {
+	groups, err := t.groups(condition, args...)
+	if err != nil {
+		return nil, err
+	}
+	if len(groups) == 0 {
+		return nil, mq.NoGroup(topic, name)
+	}
+	return groups[0], nil
+}
+
+const groupByName = `t.name = $1 AND g.name = $2`
+
+// Group returns a group, or a not-found error.
+func (r *Repo) Group(ctx context.Context, topic, name string) (g *mq.Group, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		g, err = t.group(topic, name, groupByName, topic, name)
+		return err
+	})
+	return g, err
+}
+
+// GroupsByID returns those of the groups that still exist.
+func (r *Repo) GroupsByID(ctx context.Context, ids []int64) (groups []*mq.Group, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		groups, err = t.groups(`g.id = ANY($1)`, ids)
+		return err
+	})
+	return groups, err
+}
+
+// GroupVersions returns the version of each of the groups that still exists.
+func (r *Repo) GroupVersions(ctx context.Context, ids []int64) (map[int64]int64, error) {
+	versions := map[int64]int64{}
+	err := r.read(ctx, func(t *tx) error {
+		t.queue(`SELECT id, version FROM halfpast.groups WHERE id = ANY($1)`, ids).into(versions)
+		return nil
+	})
+	return versions, err
+}
+
+// into reads rows of two numbers into a map.
+func (s statement) into(numbers map[int64]int64) {
+	s.each(func(row pgx.Row) error {
+		var key, value int64
+		err := row.Scan(&key, &value)
+		numbers[key] = value
+		return err
+	})
+}
+
+// PutGroup stores what change makes of a group, or of an empty one if there is none. It creates a missing topic if
+// told to, and only together with the group.
+func (r *Repo) PutGroup(ctx context.Context, topic, name string, createTopic bool, change func(mq.Group) (mq.Group, error)) (g mq.Group, created bool, err error) {
+	err = retry(errRace, func() error {
+		return r.write(ctx, func(t *tx) error {
+			t.enter()
+			find := t.topic
+			if createTopic {
+				find = t.ensureTopic
+			}
+			parent, err := find(topic)
+			if err != nil {
+				return err
+			}
+			found, err := t.groups(groupByName+` FOR UPDATE OF g`, topic, name)
+			if err != nil {
+				return err
+			}
+			was := mq.Group{Name: name, Topic: parent.TopicRef}
+			if created = len(found) == 0; !created {
+				was = *found[0]
+			}
+			if g, err = change(was); err != nil {
+				return err
+			}
+			if created {
+				return r.createGroup(t, &g)
+			}
+			if !reflect.DeepEqual(g.Settings, was.Settings) {
+				t.queue(`UPDATE halfpast.groups SET settings = $2, consumer_expiry_ms = $3, version = `+nextVersion+` WHERE id = $1`,
+					g.ID, g.Settings, consumerExpiry(&g))
+			}
+			return nil
+		})
+	})
+	return g, created, err
+}
+
+func consumerExpiry(g *mq.Group) *int64 {
+	if g.Mode != api.GroupModeBroadcast {
+		return nil
+	}
+	return new(g.ConsumerExpiry.Milliseconds())
+}
+
+func (r *Repo) createGroup(t *tx, g *mq.Group) error {
+	g.ID, g.Version = newID(), r.Now().UnixMicro()
+	t.queue(`INSERT INTO halfpast.groups (id, topic_id, name, version, settings, consumer_expiry_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
+		g.ID, g.Topic.ID, g.Name, g.Version, g.Settings, consumerExpiry(g))
+	if g.Mode == api.GroupModeBroadcast {
+		return nil // each consumer gets its state when it first comes
+	}
+	offsets, err := Reader{tx: t}.Offsets(g.Topic.ID, g.Start)
+	t.queue(`INSERT INTO halfpast.group_states (group_id, consumer, version, state) VALUES ($1, '', $2, $3)`,
+		g.ID, g.Version, group.NewState(offsets).Encode())
+	return err
+}
+
+// SetPaused pauses or resumes a group.
+func (r *Repo) SetPaused(ctx context.Context, groupID int64, paused bool) error {
+	return r.write(ctx, func(t *tx) error {
+		t.queue(`UPDATE halfpast.groups SET paused = $2, version = `+nextVersion+` WHERE id = $1`, groupID, paused)
+		return nil
+	})
+}
+
+// Touch changes a group's version, so that idle consumers on every node look at their state again.
+func (r *Repo) Touch(ctx context.Context, groupID int64) error {
+	return r.write(ctx, func(t *tx) error {
+		t.queue(`UPDATE halfpast.groups SET version = `+nextVersion+` WHERE id = $1`, groupID)
+		return nil
+	})
+}
+
+// DeleteGroup deletes a group. Its rows are freed later, in bounded steps.
+func (r *Repo) DeleteGroup(ctx context.Context, g *mq.Group, force bool) error {
+	return r.write(ctx, func(t *tx) error {
+		var letters bool
+		t.enter()
+		t.lock(stateLockClass, stateKey{group: g.ID}.lock()) // so that no step buries a message after the check
+		t.queue(`SELECT EXISTS (SELECT FROM halfpast.dead_letters WHERE group_id = $1)`, g.ID).scan(&letters)
+		if err := t.flush(); err != nil {
+			return err
+		}
+		if letters && !force {
+			return mq.Errorf(api.ProblemCodeInUse,
+				"group %q has dead letters; redrive or purge them, or add ?force=true to delete it anyway", g.Name)
+		}
+		t.queue(`WITH g AS (DELETE FROM halfpast.groups WHERE id = $1 RETURNING id)
+			INSERT INTO halfpast.garbage (id, kind) SELECT id, 'group' FROM g`, g.ID)
+		return nil
+	})
+}
+
+// Seek moves some queues of one state to the given offsets.
+func (r *Repo) Seek(ctx context.Context, g *mq.Group, consumer string, offsets map[int]int64) error {
+	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {
+		if m.Absent {
+			return nil
+		}
+		for queue, offset := range offsets {
+			if m.Queues[queue].Parked > 0 {
+				t.queue(`DELETE FROM halfpast.retries WHERE group_id = $1 AND consumer = $2 AND letter = 0 AND queue = $3`,
+					g.ID, consumer, queue)
+			}
+			m.Seek(queue, min(max(offset, m.Bounds.Floors[queue]), m.Bounds.Heads[queue]))
+		}
+		return nil
+	})
+}
+
+// RetryNow ends every backoff of one state.
+func (r *Repo) RetryNow(ctx context.Context, g *mq.Group, consumer string) error {
+	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {
+		t.queue(`UPDATE halfpast.retries SET due_ms = $3 WHERE group_id = $1 AND consumer = $2 AND due_ms > $3`, g.ID, consumer, m.Now())
+		m.RetryNow()
+		return nil
+	})
+}
+
+// Skip dead-letters those of the places that hold something up in one state, and returns how many.
+func (r *Repo) Skip(ctx context.Context, g *mq.Group, consumer string, places []Place) (n int64, err error) {
+	err = r.change(ctx, g, consumer, func(_ *tx, m *group.Machine) error {
+		n = 0
+		for _, p := range places {
+			if m.Skip(p.Queue, p.Offset) {
+				n++
+			}
+		}
+		return nil
+	})
+	return n, err
+}
+
+// Expire stores what time has done to one state, such as the dead letters of expired leases.
+func (r *Repo) Expire(ctx context.Context, g *mq.Group, consumer string) error {
+	return r.change(ctx, g, consumer, func(*tx, *group.Machine) error { return nil })
+}

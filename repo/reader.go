@@ -1,0 +1,163 @@
+package repo
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/group"
+)
+
+// maxReadBytes ends a read of the log, past its first row.
+const maxReadBytes = 1 << 20
+
+// Reader reads what a group's step needs: on the pool or, for a step that holds a lock, on that step's connection,
+// so that it cannot wait for a connection while others wait for it.
+type Reader struct {
+	repo *Repo
+	ctx  context.Context
+	tx   *tx
+}
+
+// Reader returns a reader on the pool.
+func (r *Repo) Reader(ctx context.Context) Reader { return Reader{repo: r, ctx: ctx} }
+
+// Locked reports whether the reader belongs to a step that holds a lock.
+func (r Reader) Locked() bool { return r.tx != nil }
+
+func (r Reader) do(queue func(*tx)) error {
+	if r.tx != nil {
+		queue(r.tx)
+		return r.tx.flush()
+	}
+	return r.repo.read(r.ctx, func(t *tx) error {
+		queue(t)
+		return nil
+	})
+}
+
+const logColumns = `topic_id, queue, first_offset, stored_at, ids, metas, bodies, pg_postmaster_start_time()`
+
+func scanBatch(row pgx.Row) (mq.Batch, error) {
+	var (
+		b             mq.Batch
+		queue         int
+		first         int64
+		storedAt, era time.Time
+		ids           pgtype.FlatArray[pgtype.UUID]
+		metas, bodies pgtype.FlatArray[[]byte]
+	)
+	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, &ids, &metas, &bodies, &era); err != nil {
+		return b, err
+	}
+	messages := make([]mq.Message, len(ids))
+	b.Era, b.Messages = era.UnixMicro(), make([]*mq.Message, len(ids))
+	for i := range messages {
+		m := &messages[i]
+		m.ID, m.Meta, m.Body = ids[i].Bytes, metas[i], bodies[i]
+		m.Queue, m.Offset, m.StoredAt = queue, first+int64(i), storedAt
+		b.Messages[i] = m
+	}
+	return b, nil
+}
+
+// Log returns the rows that hold about count messages from an offset on. It returns none if that offset is gone.
+func (r Reader) Log(topicID int64, queue int, from int64, count int) (batches []mq.Batch, err error) {
+	err = r.do(func(t *tx) {
+		t.queue(`
+			SELECT `+logColumns+` FROM (
+			    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) - bytes AS before
+			    FROM halfpast.log
+			    WHERE topic_id = $1 AND queue = $2 AND first_offset < $3::bigint + $4::int AND first_offset >= (
+			        SELECT first_offset FROM halfpast.log
+			        WHERE topic_id = $1 AND queue = $2 AND first_offset <= $3 AND first_offset > $3 - $5::int
+			        ORDER BY first_offset DESC LIMIT 1)) l
+			WHERE before < $6 AND first_offset + count > $3 ORDER BY first_offset`,
+			topicID, queue, from, count, maxRowMessages, maxReadBytes).each(func(row pgx.Row) error {
+			b, err := scanBatch(row)
+			batches = append(batches, b)
+			return err
+		})
+	})
+	return batches, err
+}
+
+// Place is where a message is in a topic.
+type Place struct {
+	Queue  int
+	Offset int64
+}
+
+// Messages returns the messages that are still at the given places.
+func (r Reader) Messages(topicID int64, places []Place) (map[Place]*mq.Message, error) {
+	found, wanted := map[Place]*mq.Message{}, map[Place]bool{}
+	queues, offsets := make([]int32, len(places)), make([]int64, len(places))
+	for i, p := range places {
+		queues[i], offsets[i], wanted[p] = int32(p.Queue), p.Offset, true
+	}
+	err := r.do(func(t *tx) {
+		t.queue(`
+			SELECT `+logColumns+` FROM halfpast.log WHERE ctid = ANY(ARRAY(
+			    SELECT (SELECT ctid FROM halfpast.log
+			            WHERE topic_id = $1 AND queue = p.queue AND first_offset <= p.n AND first_offset > p.n - $4::int
+			            ORDER BY first_offset DESC LIMIT 1)
+			    FROM unnest($2::int[], $3::bigint[]) p (queue, n)))`, topicID, queues, offsets, maxRowMessages).
+			each(func(row pgx.Row) error {
+				b, err := scanBatch(row)
+				for _, m := range b.Messages {
+					if p := (Place{m.Queue, m.Offset}); wanted[p] {
+						found[p] = m
+					}
+				}
+				return err
+			})
+	})
+	return found, err
+}
+
+// Offsets returns where a start falls in each queue of a topic.
+func (r Reader) Offsets(topicID int64, start mq.Start) (offsets []int64, err error) {
+	at, _ := start.Time()
+	err = r.do(func(t *tx) {
+		collect(t.queue(`
+			SELECT CASE $2::text WHEN 'earliest' THEN floor WHEN 'latest' THEN head ELSE halfpast.offset_at(topic_id, queue, $3) END
+			FROM halfpast.bounds WHERE topic_id = $1 ORDER BY queue`, topicID, string(start), mq.CeilMilli(at)),
+			&offsets, func(offset *int64) []any { return []any{offset} })
+	})
+	if err == nil && len(offsets) == 0 {
+		err = ErrTopicGone
+	}
+	return offsets, err
+}
+
+// Retries returns a state's earliest parked messages.
+func (r Reader) Retries(s *Snapshot, limit int) (retries []group.Retry, err error) {
+	err = r.do(func(t *tx) {
+		collect(t.queue(`SELECT queue, "offset", letter, failures, due_ms FROM halfpast.retries
+			WHERE group_id = $1 AND consumer = $2 AND due_ms >= $3 ORDER BY due_ms, "offset" LIMIT $4`,
+			s.Group.ID, s.Consumer, s.State.RetryDue, limit),
+			&retries, func(r *group.Retry) []any { return []any{&r.Queue, &r.Offset, &r.Letter, &r.Failures, &r.Due} })
+	})
+	return retries, err
+}
+
+// Letters returns the messages of a state's dead letters, by number, in the order asked and up to about maxBytes.
+func (r Reader) Letters(s *Snapshot, numbers []int64, maxBytes int) (map[int64]*mq.Message, error) {
+	var letters []mq.DeadLetter
+	err := r.do(func(t *tx) {
+		collect(t.queue(`
+			SELECT `+letterColumns+` FROM (
+			    SELECT d.*, sum(length(body)) OVER (ORDER BY u.n ROWS UNBOUNDED PRECEDING) - length(body) AS before
+			    FROM unnest($3::bigint[]) WITH ORDINALITY u (number, n), LATERAL (
+			        SELECT * FROM halfpast.dead_letters WHERE group_id = $1 AND number = u.number AND consumer = $2 OFFSET 0) d) d
+			WHERE before < $4`, s.Group.ID, s.Consumer, numbers, maxBytes), &letters, letterFields)
+	})
+	messages := make(map[int64]*mq.Message, len(letters))
+	for _, letter := range letters {
+		messages[letter.Number] = letter.Message
+	}
+	return messages, err
+}

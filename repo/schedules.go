@@ -1,0 +1,123 @@
+package repo
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+const maxFireSchedules = 16
+
+type schedule struct {
+	api.Schedule
+	topic mq.TopicRef
+}
+
+// schedules returns the schedules that meet a condition on s and on t, their topic.
+func (t *tx) schedules(condition string, args ...any) (found []schedule, err error) {
+	t.queue(`SELECT s.name, s.cron, s.timezone, s.message, s.next_at, s.last_at, t.id, t.name, t.queues, t.priority
+		FROM halfpast.schedules s JOIN halfpast.topics t ON t.id = s.topic_id WHERE `+condition, args...).
+		each(func(row pgx.Row) error {
+			var s schedule
+			var message []byte
+			err := row.Scan(&s.Name, &s.Cron, &s.Timezone, &message, &s.NextAt, &s.LastAt,
+				&s.topic.ID, &s.topic.Name, &s.topic.Queues, &s.topic.Priority)
+			if s.Topic = s.topic.Name; err == nil {
+				err = mq.Unmarshal(message, &s.Message)
+			}
+			found = append(found, s)
+			return err
+		})
+	err = t.flush()
+	return found, err
+}
+
+// Schedules returns up to limit of a topic's schedules, by name, starting at the given one.
+func (r *Repo) Schedules(ctx context.Context, topicID int64, from string, limit int) (list []api.Schedule, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		found, err := t.schedules(`s.topic_id = $1 AND s.name >= $2 ORDER BY s.name LIMIT $3`, topicID, from, limit)
+		for _, s := range found {
+			list = append(list, s.Schedule)
+		}
+		return err
+	})
+	return list, err
+}
+
+// PutSchedule stores what change makes of a schedule, or of an empty one if there is none.
+func (r *Repo) PutSchedule(ctx context.Context, topic, name string, change func(api.Schedule, mq.TopicRef) (api.Schedule, error)) (s api.Schedule, created bool, err error) {
+	err = retry(errRace, func() error {
+		return r.write(ctx, func(t *tx) error {
+			t.enter()
+			parent, err := t.topic(topic)
+			if err != nil {
+				return err
+			}
+			found, err := t.schedules(`s.topic_id = $1 AND s.name = $2 FOR UPDATE OF s`, parent.ID, name)
+			if err != nil {
+				return err
+			}
+			store := `INSERT INTO halfpast.schedules (topic_id, name, cron, timezone, message, next_at) VALUES ($1, $2, $3, $4, $5, $6)`
+			s = api.Schedule{Name: name, Topic: topic}
+			if created = len(found) == 0; !created {
+				s = found[0].Schedule
+				store = `UPDATE halfpast.schedules SET cron = $3, timezone = $4, message = $5, next_at = $6 WHERE topic_id = $1 AND name = $2`
+			}
+			if s, err = change(s, parent.TopicRef); err != nil {
+				return err
+			}
+			message, err := mq.Marshal(s.Message)
+			t.queue(store, parent.ID, name, s.Cron, s.Timezone, message, s.NextAt)
+			return err
+		})
+	})
+	return s, created, err
+}
+
+// DeleteSchedule deletes a schedule, and reports whether there was one.
+func (r *Repo) DeleteSchedule(ctx context.Context, topicID int64, name string) (bool, error) {
+	var n int64
+	err := r.write(ctx, func(t *tx) error {
+		t.queue(`DELETE FROM halfpast.schedules WHERE topic_id = $1 AND name = $2`, topicID, name).count(&n)
+		return nil
+	})
+	return n > 0, err
+}
+
+// FireSchedules publishes for the schedules that are due, and reports whether there may be more. The row lock makes
+// that once for each occurrence, and counting the next from now makes it once after downtime.
+func (r *Repo) FireSchedules(ctx context.Context) (more bool, err error) {
+	err = r.write(ctx, func(t *tx) error {
+		var now time.Time
+		t.enter()
+		t.queue(`SELECT statement_timestamp()`).scan(&now)
+		if err := t.flush(); err != nil {
+			return err
+		}
+		due, err := t.schedules(`s.next_at <= $1 ORDER BY s.next_at LIMIT $2 FOR UPDATE OF s SKIP LOCKED`, now, maxFireSchedules)
+		if err != nil {
+			return err
+		}
+		var w mq.Write
+		for _, s := range due {
+			draft, err := mq.AcceptedDraft(&s.Message, s.topic, mq.Origin{Now: now, Schedule: s.Name})
+			if err != nil {
+				return err
+			}
+			next, err := mq.NextOccurrence(&s.Schedule, now)
+			if err != nil {
+				return err
+			}
+			w.Drafts = append(w.Drafts, draft)
+			t.queue(`UPDATE halfpast.schedules SET next_at = $3, last_at = $4 WHERE topic_id = $1 AND name = $2`,
+				s.topic.ID, s.Name, next, now)
+		}
+		more = len(due) == maxFireSchedules
+		return r.apply(t, []*mq.Write{&w})
+	})
+	return more, err
+}

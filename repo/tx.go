@@ -1,0 +1,210 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// callTimeout bounds a call whose context has no deadline, so that a dead link costs no more than this.
+const callTimeout = 10 * time.Second
+
+// Advisory locks, as keys within lockClass. The class keeps them apart from those of an application.
+const (
+	lockClass      = 0x48616c66 // "Half"
+	lockCatalog    = 0          // shared by whatever writes under a topic or producer; exclusive to delete one
+	lockTimers     = -1         // to change or remove any pending timer; adding an unnamed one needs no lock
+	lockOutbox     = -2
+	queueStripes   = 1021          // keys 1 to this; striping bounds what one flush takes of the lock table
+	stateLockClass = lockClass + 1 // keys are hashes of group and consumer
+	topicLockClass = lockClass + 2 // keys are hashes of topics; held for upkeep
+)
+
+var (
+	// ErrTopicGone means that a cached topic has been deleted. Nothing was written.
+	ErrTopicGone = errors.New("a topic was deleted")
+	// ErrConflict means that a group's state or settings changed since they were loaded. Nothing was written.
+	ErrConflict = errors.New("the group changed")
+	// errRace means that the transaction lost to another and may simply be run again.
+	errRace = errors.New("lost a race with another transaction")
+)
+
+// tx queues statements and sends them in as few round trips as their results allow.
+type tx struct {
+	ctx     context.Context
+	conn    *pgxpool.Conn
+	batch   *pgx.Batch
+	entered bool
+	after   []func() // run once committed
+}
+
+// statement is a queued statement. Its results arrive at the next flush.
+type statement struct{ *pgx.QueuedQuery }
+
+func (t *tx) queue(sql string, args ...any) statement { return statement{t.batch.Queue(sql, args...)} }
+
+// each calls scan on every row.
+func (s statement) each(scan func(pgx.Row) error) {
+	s.Query(func(rows pgx.Rows) error {
+		for rows.Next() {
+			if err := scan(rows); err != nil {
+				return err
+			}
+		}
+		return rows.Err()
+	})
+}
+
+// scan reads the row, if there is one, and leaves dest alone if not.
+func (s statement) scan(dest ...any) { s.each(func(row pgx.Row) error { return row.Scan(dest...) }) }
+
+// count stores how many rows the statement changed.
+func (s statement) count(n *int64) {
+	s.Exec(func(tag pgconn.CommandTag) error {
+		*n = tag.RowsAffected()
+		return nil
+	})
+}
+
+// collect appends every row to a slice, scanning into the places that fields gives.
+func collect[T any](s statement, into *[]T, fields func(*T) []any) {
+	s.each(func(row pgx.Row) error {
+		var item T
+		err := row.Scan(fields(&item)...)
+		*into = append(*into, item)
+		return err
+	})
+}
+
+func (t *tx) flush() error {
+	batch := t.batch
+	if batch.Len() == 0 {
+		return nil
+	}
+	t.batch = &pgx.Batch{}
+	return t.conn.SendBatch(t.ctx, batch).Close()
+}
+
+// enter takes the catalog lock, shared, so that no topic or producer is deleted until the commit.
+func (t *tx) enter() {
+	if !t.entered {
+		t.queue(`SELECT pg_advisory_xact_lock_shared($1::int, $2::int)`, lockClass, lockCatalog)
+		t.entered = true
+	}
+}
+
+func (t *tx) lock(class, key int32) {
+	t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, class, key)
+}
+
+// tryLock takes a lock unless another node has it, in which case that node is doing the work.
+func (t *tx) tryLock(class, key int32) (locked bool, err error) {
+	t.queue(`SELECT pg_try_advisory_xact_lock($1::int, $2::int)`, class, key).scan(&locked)
+	err = t.flush()
+	return locked, err
+}
+
+// read runs statements that each see the latest commits.
+func (r *Repo) read(ctx context.Context, fn func(*tx) error) error { return r.run(ctx, r.pool, "", fn) }
+
+// snapshot runs statements that all see the same commits.
+func (r *Repo) snapshot(ctx context.Context, fn func(*tx) error) error {
+	return r.run(ctx, r.pool, `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`, fn)
+}
+
+const beginWrite = `BEGIN ISOLATION LEVEL READ COMMITTED`
+
+// write runs a durable transaction. What fn leaves queued goes in one round trip with the COMMIT.
+func (r *Repo) write(ctx context.Context, fn func(*tx) error) error {
+	return r.run(ctx, r.pool, beginWrite, fn)
+}
+
+func (r *Repo) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
+	caller := ctx
+	if err := caller.Err(); err != nil {
+		return unavailable(err)
+	}
+	// A client that leaves must not cut a statement short: that would cost the connection, and the outcome.
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		deadline = time.Now().Add(callTimeout)
+	}
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
+	defer cancel()
+	conn, err := pool.Acquire(ctx)
+	if err != nil {
+		return unavailable(err)
+	}
+	defer conn.Release()
+
+	t := &tx{ctx: ctx, conn: conn, batch: &pgx.Batch{}}
+	if begin != "" {
+		t.queue(begin)
+	}
+	if begin == beginWrite && r.pooled {
+		t.queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`)
+	}
+	committing := false
+	if err = fn(t); err == nil {
+		if begin != "" {
+			t.queue(`COMMIT`)
+		}
+		committing, err = begin == beginWrite, t.flush()
+	}
+	if err != nil {
+		return r.fail(t, pool, err, committing)
+	}
+	for _, fn := range t.after {
+		fn()
+	}
+	return nil
+}
+
+// fail rolls back, and says what the error means to a user.
+func (r *Repo) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) error {
+	conn := t.conn.Conn().PgConn()
+	lost := conn.IsClosed()
+	if !lost && conn.TxStatus() != 'I' {
+		_ = conn.Exec(t.ctx, `ROLLBACK`).Close() // if it fails, the pool drops the connection
+	}
+	var code string
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		code = e.Code
+	}
+	lost = lost || strings.HasPrefix(code, "08") || strings.HasPrefix(code, "57P")
+	if lost || code == "25006" { // the other connections are as dead, or as read-only
+		pool.Reset()
+	}
+	switch {
+	case code == "HP404":
+		return ErrTopicGone
+	case code == "HP409":
+		return ErrConflict
+	case code == "40P01" || code == "40001" || code == "23505":
+		return unavailable(errors.Join(errRace, err))
+	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
+		return &mq.Error{
+			Code: api.ProblemCodeOutcomeUnknown, Cause: err,
+			Detail: "the database did not answer the commit, which may have happened; repeat it with the same idempotency key or id",
+		}
+	case lost || code == "25006" || code == "55P03" || strings.HasPrefix(code, "53") || strings.HasPrefix(code, "57") ||
+		errors.Is(err, context.DeadlineExceeded):
+		return unavailable(err)
+	}
+	return err
+}
+
+func unavailable(cause error) error {
+	return &mq.Error{
+		Code: api.ProblemCodeUnavailable, Cause: cause,
+		Detail: "the database is not available, and nothing was written; try again",
+	}
+}
