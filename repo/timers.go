@@ -170,16 +170,21 @@ func (r *Repo) insertTimers(t *tx, drafts []*mq.Draft) {
 	t.after = append(t.after, func() { r.Events.TimerSet(earliest) })
 }
 
+// TimerMark is a place in the order in which timers fire.
+type TimerMark struct {
+	Due time.Time
+	Seq int64
+}
+
 // Firing is the outcome of one call to Fire.
 type Firing struct {
 	Lateness []time.Duration // of each timer that entered the log
-	Next     *time.Time      // when the next timer is due; in the past if there were too many for one call
-	At       time.Time       // the database's clock when it looked
+	Next     TimerMark       // the next timer, or zero; in the past if there were too many for one call
 }
 
-// Fire moves due timers to their logs. Timers due before from are not looked for, which spares it the dead rows of
+// Fire moves due timers to their logs. Timers before from are not looked for, which spares it the dead rows of
 // earlier firings. The timers lock makes nodes take turns, so each queue's timers go in by due time.
-func (r *Repo) Fire(ctx context.Context, from time.Time) (f Firing, err error) {
+func (r *Repo) Fire(ctx context.Context, from TimerMark) (f Firing, err error) {
 	var drafts []mq.Draft
 	err = r.write(ctx, func(t *tx) error {
 		t.enter()
@@ -188,10 +193,11 @@ func (r *Repo) Fire(ctx context.Context, from time.Time) (f Firing, err error) {
 			DELETE FROM halfpast.timers t WHERE ctid = ANY(ARRAY(
 			    SELECT ctid FROM (
 			        SELECT ctid, sum(bytes) OVER (ORDER BY due_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS before
-			        FROM halfpast.timers WHERE due_at BETWEEN $1 AND statement_timestamp() ORDER BY due_at, seq LIMIT $2) due
-			    WHERE before < $3))
+			        FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) AND due_at <= statement_timestamp()
+			        ORDER BY due_at, seq LIMIT $3) due
+			    WHERE before < $4))
 			RETURNING topic_id, coalesce((SELECT queues FROM halfpast.topics WHERE id = t.topic_id), 0),
-			          queue, due_at, seq, id, meta, body`, from, maxFireTimers, maxFireBytes).
+			          queue, due_at, seq, id, meta, body`, from.Due, from.Seq, maxFireTimers, maxFireBytes).
 			each(func(row pgx.Row) error {
 				var m mq.Message
 				var d mq.Draft
@@ -202,7 +208,8 @@ func (r *Repo) Fire(ctx context.Context, from time.Time) (f Firing, err error) {
 				}
 				return err
 			})
-		t.queue(`SELECT min(due_at), statement_timestamp() FROM halfpast.timers WHERE due_at >= $1`, from).scan(&f.Next, &f.At)
+		t.queue(`SELECT due_at, seq FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) ORDER BY due_at, seq LIMIT 1`, from.Due, from.Seq).
+			scan(&f.Next.Due, &f.Next.Seq)
 		if err := t.flush(); err != nil {
 			return err
 		}

@@ -1,0 +1,94 @@
+package wake
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+const (
+	peerMemory = 5 * time.Second
+	sendGap    = time.Millisecond // hints coalesce meanwhile
+	relistenIn = 250 * time.Millisecond
+	maxUnsent  = 20_000
+)
+
+// Transport carries hints between nodes.
+type Transport interface {
+	Notify(ctx context.Context, sender string, hints []string) error
+	Listen(ctx context.Context, up func(), hear func(sender string, hints []string)) error
+}
+
+func (h *Hub) enqueue(key Key) {
+	h.mu.Lock()
+	if len(h.unsent) < maxUnsent {
+		h.unsent[key] = struct{}{}
+	}
+	h.mu.Unlock()
+	select {
+	case h.pending <- struct{}{}:
+	default:
+	}
+}
+
+// Relay sends hints to other nodes and, if listen is set, takes theirs, until ctx ends.
+func (h *Hub) Relay(ctx context.Context, transport Transport, listen bool, log *slog.Logger) {
+	self := rand.Text()[:10]
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	if listen {
+		listener.Go(func() { h.listen(ctx, transport, self, log) })
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.pending:
+		}
+		h.mu.Lock()
+		hints := make([]string, 0, len(h.unsent))
+		for key := range h.unsent {
+			hints = append(hints, key.String())
+		}
+		clear(h.unsent)
+		h.mu.Unlock()
+		if len(hints) == 0 {
+			continue
+		}
+		if err := transport.Notify(ctx, self, hints); err != nil {
+			log.Debug("hints were not sent", "error", err)
+		}
+		time.Sleep(sendGap)
+	}
+}
+
+func (h *Hub) listen(ctx context.Context, transport Transport, self string, log *slog.Logger) {
+	up := func() {
+		h.listening.Store(true)
+		h.enqueue(Key{Kind: hello})
+		h.Wake(Key{Kind: Resync})
+	}
+	hear := func(sender string, hints []string) {
+		if sender == self {
+			return
+		}
+		h.SawPeers()
+		for _, hint := range hints {
+			if key, ok := parseKey(hint); ok {
+				h.Wake(key)
+			}
+		}
+	}
+	for ctx.Err() == nil {
+		err := transport.Listen(ctx, up, hear)
+		if h.listening.Swap(false) && ctx.Err() == nil {
+			log.Warn("lost the listener; polling until it is back", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(relistenIn):
+		}
+	}
+}
