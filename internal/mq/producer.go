@@ -149,3 +149,15 @@ func (t *Transaction) Checked(p *Producer, outcome api.CheckOutcome, spent int, 
 		t.State = api.TransactionStateUnresolved
 	}
 }
+
+// CheckRepeat refuses a second prepare under the transaction's id, unless it is a harmless repeat.
+func (t *Transaction) CheckRepeat(again *Transaction) error {
+	switch {
+	case t.State == api.TransactionStateRolledBack:
+		return t.Decided()
+	case t.Fingerprint != again.Fingerprint:
+		return FieldErrorf(api.ProblemCodeTransactionMismatch, "id",
+			"transaction %q was prepared with other content; send the same content, or use a new id", t.ID)
+	}
+	return nil
+}

@@ -178,3 +178,6 @@ func NonZero[T comparable](v T) *T {
 	}
 	return &v
 }
+
+// LikePattern returns the SQL LIKE pattern for a name, which may end in "*".
+func LikePattern(name string) string { return strings.NewReplacer("_", `\_`, "*", "%").Replace(name) }

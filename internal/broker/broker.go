@@ -1,0 +1,126 @@
+// Package broker is the server's own request-driven work: publish, wait and settle.
+//
+// All that it keeps in memory is a cache. A write proves its cache fresh in the transaction that commits it, and an
+// answer that writes nothing is checked against the database first.
+package broker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+)
+
+// Options are a broker's settings.
+type Options struct {
+	Limits     mq.Limits
+	AutoCreate bool
+	MaxWaiting int // polls and streams
+	Log        *slog.Logger
+	Checked    func(api.Check)
+}
+
+// Broker serves requests.
+type Broker struct {
+	Options
+	repo   *repo.Repo
+	hub    *wake.Hub
+	checks *checkback.Client
+	cache  cache
+
+	waiting  atomic.Int64
+	stopping chan struct{}
+	stop     sync.Once
+	pollNow  chan struct{}
+
+	topics sync.Map // mq.TopicRef by name, for publishing
+
+	mu         sync.Mutex
+	tails      map[int64]*tail
+	groups     map[groupName]*liveGroup
+	groupsByID map[int64]*liveGroup
+}
+
+// Allow refuses a topic that the caller may not take an action on.
+type Allow func(action api.Action, topic string) error
+
+// New returns a broker. Its Appended must be told of every append, and its Run must be running.
+func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *Broker {
+	b := &Broker{
+		Options: opts, repo: r, hub: hub, checks: checks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
+		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
+	}
+	hub.On(wake.Topic, b.onTopicHint)
+	hub.On(wake.Group, b.onGroupHint)
+	hub.On(wake.State, b.onStateHint)
+	hub.On(wake.Lease, b.onStateHint)
+	hub.On(wake.Resync, b.onResync)
+	return b
+}
+
+// Drain ends every wait and stream, now and from now on. Other requests are still served.
+func (b *Broker) Drain() { b.stop.Do(func() { close(b.stopping) }) }
+
+var errStopping = mq.Errorf(api.ProblemCodeUnavailable, "this node is stopping; try again")
+
+func (b *Broker) stopped() bool {
+	select {
+	case <-b.stopping:
+		return true
+	default:
+		return false
+	}
+}
+
+// Ready fails unless the node can serve.
+func (b *Broker) Ready(ctx context.Context) error {
+	if b.stopped() {
+		return errStopping
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	return b.repo.Ping(ctx)
+}
+
+// Waiting counts the polls and streams that are open.
+func (b *Broker) Waiting() int64 { return b.waiting.Load() }
+
+// admitWaiter counts a poll or stream in. The caller counts it out.
+func (b *Broker) admitWaiter() error {
+	if b.waiting.Add(1) > int64(b.MaxWaiting) {
+		b.waiting.Add(-1)
+		return mq.Errorf(api.ProblemCodeOverloaded,
+			"this node has %d waiting polls and streams, which is its --max-waiting; try again, or use another node", b.MaxWaiting)
+	}
+	return nil
+}
+
+// patient gives an operator's call longer than the usual bound, as its work may grow with the backlog.
+func patient(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(ctx, 5*time.Minute)
+}
+
+// cut drops what was fetched beyond a page, and returns the token of the next page if there is one.
+func cut[T any](items []T, limit int, key func(T) mq.PageKey) ([]T, *string) {
+	if len(items) <= limit {
+		return items, nil
+	}
+	return items[:limit], key(items[limit-1]).Token()
+}
+
+// fitting returns how many of the items fit a page of messages, and always at least one.
+func fitting[T any](items []T, limit, maxBytes int, message func(T) *mq.Message) int {
+	for i, item := range items {
+		if maxBytes -= message(item).Size(); i == limit || i > 0 && maxBytes < 0 {
+			return i
+		}
+	}
+	return max(len(items), 1)
+}

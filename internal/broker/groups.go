@@ -1,0 +1,172 @@
+package broker
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+)
+
+// PutGroup creates or updates a group.
+func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
+	g, created, err := b.repo.PutGroup(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) { return g.With(in, &b.Limits) })
+	if err != nil {
+		return view, false, err
+	}
+	view, err = b.changed(ctx, &g)
+	return view, created, err
+}
+
+// changed tells every node of a change to a group, and returns the group.
+func (b *Broker) changed(ctx context.Context, g *mq.Group) (api.Group, error) {
+	b.hub.Announce(wake.Key{Kind: wake.Group, ID: g.ID})
+	view, err := b.Group(ctx, g.Topic.Name, g.Name)
+	return view, written(err)
+}
+
+// Group returns a group's settings and status.
+func (b *Broker) Group(ctx context.Context, topic, name string) (api.Group, error) {
+	s, err := b.standing(ctx, topic, name)
+	if err != nil {
+		return api.Group{}, err
+	}
+	return b.groupView(s), nil
+}
+
+// standing returns a group's standing, after storing the dead letters that its expired leases have made: with no
+// consumer left, nothing else would.
+func (b *Broker) standing(ctx context.Context, topic, name string) (*repo.Standing, error) {
+	s, err := b.repo.Standing(ctx, topic, name)
+	if err != nil {
+		return nil, err
+	}
+	for _, state := range s.States {
+		if len(state.Bury) > 0 {
+			if err := b.repo.Expire(ctx, s.Group, state.Consumer); err != nil {
+				return nil, err
+			}
+			b.hub.Announce(wake.Key{Kind: wake.State, ID: s.Group.ID, Name: state.Consumer})
+		}
+	}
+	return s, nil
+}
+
+// Groups lists the groups of the topics that match one of the LIKE patterns.
+func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (out api.GroupPage, err error) {
+	afterTopic, afterGroup, _ := strings.Cut(page.After.Text, "/")
+	standings, err := b.repo.Standings(ctx, patterns, afterTopic, afterGroup, page.Limit+1)
+	standings, out.NextPage = cut(standings, page.Limit, func(s *repo.Standing) mq.PageKey {
+		return mq.PageKey{Text: s.Group.Topic.Name + "/" + s.Group.Name}
+	})
+	for _, s := range standings {
+		out.Groups = append(out.Groups, b.groupView(s))
+	}
+	return out, err
+}
+
+// GroupsOf lists a topic's groups.
+func (b *Broker) GroupsOf(ctx context.Context, topic string, page mq.Page) (api.GroupPage, error) {
+	if _, err := b.repo.Topic(ctx, topic); err != nil {
+		return api.GroupPage{}, err
+	}
+	if page.After.Text == "" {
+		page.After.Text = topic + "/"
+	}
+	return b.Groups(ctx, []string{mq.LikePattern(topic)}, page)
+}
+
+func (b *Broker) groupView(s *repo.Standing) api.Group {
+	g, now := s.Group, b.repo.Now()
+	view := api.Group{
+		Name: g.Name, Topic: g.Topic.Name, Mode: g.Mode, Start: g.Settings.Start, Tags: g.Settings.Tags, Filter: g.Settings.Filter,
+		Lease: g.Settings.Lease, MaxAttempts: g.MaxAttempts, Backoff: g.Settings.Backoff,
+		OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted), ConsumerExpiry: g.Settings.ConsumerExpiry,
+		Paused: g.Paused, CreatedAt: g.CreatedAt, Lag: s.Lag(), Dead: s.Dead(), Expired: g.Expired, OldestAge: "0s",
+	}
+	if !s.Oldest.IsZero() {
+		view.OldestAge = mq.FormatDuration(now.Sub(s.Oldest))
+	}
+	for queue, head := range s.Bounds.Heads {
+		view.Queues = append(view.Queues, api.GroupQueue{Queue: queue, NextOffset: head, Head: head})
+	}
+	consumers := map[string]api.Consumer{}
+	for _, state := range s.States {
+		counts, queues := state.Counts(), queueViews(state)
+		view.InFlight, view.Retrying, view.Blocked = view.InFlight+counts.InFlight, view.Retrying+counts.Retrying, view.Blocked+counts.Blocked
+		view.Expired, view.Finished = view.Expired+state.Expired, view.Finished+state.Finished
+		for i, q := range queues {
+			if g.Mode != api.GroupModeBroadcast || q.NextOffset < view.Queues[i].NextOffset {
+				view.Queues[i] = q
+			}
+		}
+		for name := range state.Members {
+			consumers[name] = api.Consumer{Name: name}
+		}
+		for name, n := range counts.Consumers {
+			consumers[name] = api.Consumer{Name: name, InFlight: n}
+		}
+		if g.Mode == api.GroupModeBroadcast && !state.Absent {
+			consumers[state.Consumer] = api.Consumer{Name: state.Consumer, InFlight: counts.InFlight, Lag: new(state.Lag()), Queues: queues}
+		}
+	}
+	b.addLocalConsumers(g, now, consumers)
+	delete(consumers, "")
+	for _, name := range slices.Sorted(maps.Keys(consumers))[:min(len(consumers), mq.MaxPage)] {
+		view.Consumers = append(view.Consumers, consumers[name])
+	}
+	return view
+}
+
+func queueViews(state *repo.StateStanding) (views []api.GroupQueue) {
+	for queue, next := range state.Committed {
+		q, head := &state.Queues[queue], state.Bounds.Heads[queue]
+		view := api.GroupQueue{Queue: queue, NextOffset: next, Head: head, Lag: q.Lag(head)}
+		if state.Group.ByOffset() && q.Held() {
+			view.Holder = &q.Holder
+		}
+		views = append(views, view)
+	}
+	return views
+}
+
+// addLocalConsumers adds the consumers that only this node knows of, because an idle group does not write.
+func (b *Broker) addLocalConsumers(g *mq.Group, now time.Time, consumers map[string]api.Consumer) {
+	if g.Mode == api.GroupModeBroadcast {
+		return
+	}
+	for _, a := range b.actors(g.ID) {
+		a.eachActive(now, g.Lease, func(name string, _ *presence, _ time.Time) {
+			if _, known := consumers[name]; !known {
+				consumers[name] = api.Consumer{Name: name}
+			}
+		})
+	}
+}
+
+// DeleteGroup deletes a group.
+func (b *Broker) DeleteGroup(ctx context.Context, topic, name string, force bool) error {
+	s, err := b.standing(ctx, topic, name)
+	if err != nil {
+		return err
+	}
+	defer b.hub.Announce(wake.Key{Kind: wake.Group, ID: s.Group.ID})
+	return b.repo.DeleteGroup(ctx, s.Group, force)
+}
+
+// SetPaused pauses or resumes a group.
+func (b *Broker) SetPaused(ctx context.Context, topic, name string, paused bool) (api.Group, error) {
+	g, err := b.repo.Group(ctx, topic, name)
+	if err == nil {
+		err = b.repo.SetPaused(ctx, g.ID, paused)
+	}
+	if err != nil {
+		return api.Group{}, err
+	}
+	return b.changed(ctx, g)
+}

@@ -1,0 +1,134 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// PutProducer creates or updates a producer. Like every producer that the broker returns, it has its secret.
+func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings) (api.Producer, bool, error) {
+	p, created, err := b.repo.PutProducer(ctx, name, func(p mq.Producer) (mq.Producer, error) {
+		if url, err := in.CheckURL.Get(); err == nil {
+			if err := checkback.ValidateURL(url); err != nil {
+				return p, mq.Invalid("check_url", "%v", err)
+			}
+		}
+		if p.Secret == "" {
+			p.Secret = checkback.NewSecret()
+		}
+		return p.With(in)
+	})
+	if err != nil {
+		return api.Producer{}, false, err
+	}
+	views, err := b.producerViews(ctx, []mq.Producer{p})
+	return views[0], created, written(err)
+}
+
+// Producer returns a producer.
+func (b *Broker) Producer(ctx context.Context, name string) (api.Producer, error) {
+	p, err := b.repo.Producer(ctx, name)
+	if err != nil {
+		return api.Producer{}, err
+	}
+	views, err := b.producerViews(ctx, []mq.Producer{p})
+	return views[0], err
+}
+
+// Producers lists the producers that match one of the LIKE patterns.
+func (b *Broker) Producers(ctx context.Context, patterns []string, page mq.Page) (out api.ProducerPage, err error) {
+	producers, err := b.repo.Producers(ctx, patterns, page.After.Text, page.Limit+1)
+	if err != nil {
+		return out, err
+	}
+	producers, out.NextPage = cut(producers, page.Limit, func(p mq.Producer) mq.PageKey { return mq.PageKey{Text: p.Name} })
+	out.Producers, err = b.producerViews(ctx, producers)
+	return out, err
+}
+
+func (b *Broker) producerViews(ctx context.Context, producers []mq.Producer) (views []api.Producer, err error) {
+	prepared, unresolved, err := b.repo.Undecided(ctx, producers)
+	for _, p := range producers {
+		s := p.Settings
+		views = append(views, api.Producer{
+			Name: p.Name, CheckURL: mq.NonZero(s.CheckURL), CheckAfter: s.CheckAfter, CheckInterval: s.CheckInterval,
+			CheckTimeout: s.CheckTimeout, MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
+			Secret: &p.Secret, CreatedAt: p.CreatedAt, Prepared: prepared[p.ID], Unresolved: unresolved[p.ID],
+		})
+	}
+	return views, err
+}
+
+// DeleteProducer deletes a producer.
+func (b *Broker) DeleteProducer(ctx context.Context, name string) error {
+	return b.repo.DeleteProducer(ctx, name)
+}
+
+// checkable returns a producer that takes checks.
+func (b *Broker) checkable(ctx context.Context, name string) (mq.Producer, error) {
+	p, err := b.repo.Producer(ctx, name)
+	if err == nil && p.Settings.CheckURL == "" {
+		err = mq.Errorf(api.ProblemCodeWrongMode, "producer %q has no check_url; set one with PUT /v1/producers/%[1]s", name)
+	}
+	return p, err
+}
+
+// ask makes a check that a request waits for, and so counts as a waiter.
+func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (api.Check, error) {
+	if err := b.admitWaiter(); err != nil {
+		return api.Check{}, err
+	}
+	defer b.waiting.Add(-1)
+	return b.checks.Ask(ctx, p, req, b.repo.Now())
+}
+
+// TestProducer sends a check about no real transaction.
+func (b *Broker) TestProducer(ctx context.Context, name string) (api.Check, error) {
+	p, err := b.checkable(ctx, name)
+	if err != nil {
+		return api.Check{}, err
+	}
+	return b.ask(ctx, p, api.CheckRequest{
+		Producer: name, TransactionID: "test-" + rand.Text(), Attempt: 1, PreparedAt: b.repo.Now(), Test: new(true),
+	})
+}
+
+// CheckNow checks an undecided transaction and acts on the answer.
+func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transaction, error) {
+	txn, err := b.repo.Transaction(ctx, producer, id)
+	if err != nil {
+		return api.Transaction{}, err
+	}
+	if !txn.Undecided() {
+		return api.Transaction{}, txn.Decided()
+	}
+	p, err := b.checkable(ctx, producer)
+	if err != nil {
+		return api.Transaction{}, err
+	}
+	check, err := b.ask(ctx, p, txn.CheckRequest())
+	if err != nil {
+		return api.Transaction{}, err
+	}
+	b.Checked(check)
+	if txn, err = b.repo.RecordCheck(ctx, p, id, check); err != nil {
+		return api.Transaction{}, err
+	}
+	return txn.View(), nil
+}
+
+// Recheck starts the checks again for a producer's unresolved transactions.
+func (b *Broker) Recheck(ctx context.Context, producer string) (out api.Count, err error) {
+	p, err := b.repo.Producer(ctx, producer)
+	if err != nil {
+		return out, err
+	}
+	if out.Count, err = b.repo.Recheck(ctx, p.ID); out.Count > 0 {
+		err = written(err)
+	}
+	return out, err
+}

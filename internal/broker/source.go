@@ -1,0 +1,65 @@
+package broker
+
+import (
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/repo"
+)
+
+const (
+	readAhead = 512      // messages loaded at a time, when reading in order
+	stepBytes = 24 << 20 // a step that has loaded this much ends, so that what it did is stored and settles get a turn
+)
+
+// source is the log as one step, or one read without a group, sees it.
+type source struct {
+	broker *Broker
+	tail   *tail
+	reader repo.Reader
+	era    int64
+	ahead  func(queue int, from int64) int // how many messages to load on a miss
+
+	snapshot *repo.Snapshot // for Letters
+	letters  map[int64]*mq.Message
+
+	runs   [][]*mq.Message // the last one used, by queue
+	loaded int
+	cut    bool // it refused a read, so there may be more to find
+	err    error
+}
+
+func (b *Broker) newSource(t *tail, reader repo.Reader, era int64) *source {
+	return &source{broker: b, tail: t, reader: reader, era: era, runs: make([][]*mq.Message, t.topic.Queues)}
+}
+
+func (s *source) spent() bool {
+	s.cut = s.cut || s.loaded >= stepBytes
+	return s.cut || s.err != nil
+}
+
+// Read implements group.Log.
+func (s *source) Read(queue int, from int64) []*mq.Message {
+	run := s.runs[queue]
+	if len(run) == 0 || from < run[0].Offset || from >= run[0].Offset+int64(len(run)) {
+		if s.spent() {
+			return nil
+		}
+		var loaded int
+		if run, loaded, s.err = s.broker.read(s.tail, s.reader, s.era, queue, from, s.ahead(queue, from)); s.err != nil {
+			return nil
+		}
+		s.runs[queue], s.loaded = run, s.loaded+loaded
+	}
+	return run[from-run[0].Offset:]
+}
+
+// Letters implements group.Log.
+func (s *source) Letters(numbers []int64) map[int64]*mq.Message {
+	if s.letters[numbers[0]] != nil || s.spent() {
+		return s.letters
+	}
+	s.letters, s.err = s.reader.Letters(s.snapshot, numbers, s.broker.Limits.ReplyBytes)
+	for _, m := range s.letters {
+		s.loaded += m.Size()
+	}
+	return s.letters
+}

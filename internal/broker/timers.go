@@ -1,0 +1,125 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/repo"
+)
+
+func notPending(topic, timer string) error {
+	return mq.NotFound("topic %q has no pending timer %q: it has fired, was cancelled, or is a half message not yet committed", topic, timer)
+}
+
+// Timers lists a topic's pending timers.
+func (b *Broker) Timers(ctx context.Context, name string, page mq.Page) (out api.TimerPage, err error) {
+	topic, err := b.repo.Topic(ctx, name)
+	if err != nil {
+		return out, err
+	}
+	after := page.After
+	timers, err := b.repo.Timers(ctx, topic.ID, time.UnixMicro(after.N[0]), after.N[1], after.Text, page.Limit+1, b.Limits.ReplyBytes)
+	n := fitting(timers, page.Limit, b.Limits.ReplyBytes, func(t mq.Timer) *mq.Message { return t.Message })
+	timers, out.NextPage = cut(timers, n, func(t mq.Timer) mq.PageKey { return mq.PageKey{N: [3]int64{t.Due.UnixMicro(), t.Seq}, Text: t.Name} })
+	for _, timer := range timers {
+		out.Timers = append(out.Timers, timer.View(name))
+	}
+	return out, err
+}
+
+// Timer returns a pending timer.
+func (b *Broker) Timer(ctx context.Context, topic, name string) (api.Message, error) {
+	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.Timer(ctx, topicID, name) })
+}
+
+// MoveTimer changes when a pending timer is due.
+func (b *Broker) MoveTimer(ctx context.Context, topic, name string, in api.TimerMove) (api.Message, error) {
+	due, err := b.Limits.Due(in.Delay, in.DeliverAt, b.repo.Now())
+	if err != nil {
+		return api.Message{}, err
+	}
+	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.MoveTimer(ctx, topicID, name, due) })
+}
+
+func (b *Broker) onTimer(ctx context.Context, topic, name string, find func(topicID int64) (*mq.Timer, error)) (api.Message, error) {
+	found, err := b.repo.Topic(ctx, topic)
+	if err != nil {
+		return api.Message{}, err
+	}
+	timer, err := find(found.ID)
+	switch {
+	case err != nil:
+		return api.Message{}, err
+	case timer == nil:
+		return api.Message{}, notPending(topic, name)
+	}
+	return timer.View(topic), nil
+}
+
+// CancelTimer cancels a pending timer. Once it has succeeded, the message will never be delivered.
+func (b *Broker) CancelTimer(ctx context.Context, topic, name string) error {
+	found, err := b.repo.Topic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	p := &mq.Publish{Write: mq.Write{Cancels: []mq.Cancel{{Topic: found.TopicRef, Timer: name}}}}
+	if err = b.repo.Publish(ctx, p, nil); errors.Is(err, repo.ErrTopicGone) || err == nil && !p.Result.Timers[0].Cancelled {
+		return notPending(topic, name)
+	}
+	return err
+}
+
+func noSchedule(topic, name string) error {
+	return mq.NotFound("topic %q has no schedule %q; create it with PUT /v1/topics/%[1]s/schedules/%[2]s", topic, name)
+}
+
+// PutSchedule creates or updates a schedule.
+func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.ScheduleSettings) (api.Schedule, bool, error) {
+	return b.repo.PutSchedule(ctx, topic, name, func(s api.Schedule, topic mq.TopicRef) (api.Schedule, error) {
+		return b.Limits.ScheduleWith(s, in, topic, b.repo.Now())
+	})
+}
+
+// Schedule returns a schedule.
+func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule, error) {
+	found, err := b.schedules(ctx, topic, name, 1)
+	switch {
+	case err != nil:
+		return api.Schedule{}, err
+	case len(found) == 0 || found[0].Name != name:
+		return api.Schedule{}, noSchedule(topic, name)
+	}
+	return found[0], nil
+}
+
+// Schedules lists a topic's schedules.
+func (b *Broker) Schedules(ctx context.Context, topic string, page mq.Page) (out api.SchedulePage, err error) {
+	const beforeAnyName = " " // so that the list starts just after the last page's
+	found, err := b.schedules(ctx, topic, page.After.Text+beforeAnyName, page.Limit+1)
+	out.Schedules, out.NextPage = cut(found, page.Limit, func(s api.Schedule) mq.PageKey { return mq.PageKey{Text: s.Name} })
+	return out, err
+}
+
+func (b *Broker) schedules(ctx context.Context, topic, from string, limit int) ([]api.Schedule, error) {
+	found, err := b.repo.Topic(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	return b.repo.Schedules(ctx, found.ID, from, limit)
+}
+
+// DeleteSchedule deletes a schedule.
+func (b *Broker) DeleteSchedule(ctx context.Context, topic, name string) error {
+	found, err := b.repo.Topic(ctx, topic)
+	if err != nil {
+		return err
+	}
+	deleted, err := b.repo.DeleteSchedule(ctx, found.ID, name)
+	if err == nil && !deleted {
+		return noSchedule(topic, name)
+	}
+	return err
+}

@@ -1,0 +1,135 @@
+package broker
+
+import (
+	"context"
+
+	"github.com/google/uuid"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+)
+
+// PutTopic creates or updates a topic.
+func (b *Broker) PutTopic(ctx context.Context, name string, in api.TopicSettings) (view api.Topic, created bool, err error) {
+	_, created, err = b.repo.PutTopic(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) })
+	if err != nil {
+		return view, false, err
+	}
+	view, err = b.Topic(ctx, name)
+	return view, created, written(err)
+}
+
+// written keeps the failure of a read after a write from claiming that nothing was written.
+func written(err error) error {
+	if mq.CodeOf(err) != api.ProblemCodeUnavailable {
+		return err
+	}
+	return &mq.Error{Code: api.ProblemCodeOutcomeUnknown, Detail: "the database went away during the call; repeat it", Cause: err}
+}
+
+// Topic returns a topic and its counts.
+func (b *Broker) Topic(ctx context.Context, name string) (api.Topic, error) {
+	topic, err := b.repo.Topic(ctx, name)
+	if err != nil {
+		return api.Topic{}, err
+	}
+	views, err := b.topicViews(ctx, []mq.Topic{topic})
+	if err != nil {
+		return api.Topic{}, err
+	}
+	if len(views) == 0 {
+		return api.Topic{}, mq.NoTopic(name)
+	}
+	return views[0], nil
+}
+
+// Topics lists the topics that match one of the LIKE patterns.
+func (b *Broker) Topics(ctx context.Context, patterns []string, page mq.Page) (out api.TopicPage, err error) {
+	topics, err := b.repo.Topics(ctx, patterns, page.After.Text, page.Limit+1)
+	if err != nil {
+		return out, err
+	}
+	topics, out.NextPage = cut(topics, page.Limit, func(t mq.Topic) mq.PageKey { return mq.PageKey{Text: t.Name} })
+	out.Topics, err = b.topicViews(ctx, topics)
+	return out, err
+}
+
+func (b *Broker) topicViews(ctx context.Context, topics []mq.Topic) (views []api.Topic, err error) {
+	statuses, err := b.repo.TopicStatuses(ctx, topics)
+	for _, t := range topics {
+		status := statuses[t.ID]
+		if status == nil {
+			continue
+		}
+		view := api.Topic{
+			Name: t.Name, Queues: t.Queues, Retention: t.Retention, KeepUnconsumed: t.KeepUnconsumed, CreatedAt: t.CreatedAt,
+			Timers: status.Timers, RetainedBy: status.RetainedBy,
+		}
+		if t.Priority {
+			view.PriorityLevels = &t.Queues
+		}
+		for queue, head := range status.Bounds.Heads {
+			floor := status.Bounds.Floors[queue]
+			view.Appended, view.Stored = view.Appended+head, view.Stored+head-floor
+			view.Offsets = append(view.Offsets, api.QueueRange{Queue: queue, Floor: floor, Head: head})
+		}
+		views = append(views, view)
+	}
+	return views, err
+}
+
+// DeleteTopic deletes a topic and all that is under it.
+func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error {
+	id, err := b.repo.DeleteTopic(ctx, name, force)
+	if err == nil {
+		b.topics.Delete(name)
+		b.hub.Announce(wake.Key{Kind: wake.Topic, ID: id})
+	}
+	return err
+}
+
+// Lookup finds a topic's messages by key.
+func (b *Broker) Lookup(ctx context.Context, topic, key string, page mq.Page) (api.MessagePage, error) {
+	if key == "" {
+		return api.MessagePage{}, mq.Invalid("key", "is empty; send a key or an order key")
+	}
+	if err := mq.CheckText("key", key, max(b.Limits.LabelBytes, 4<<10)); err != nil {
+		return api.MessagePage{}, err
+	}
+	return b.lookup(ctx, topic, repo.Sought{Key: key}, page)
+}
+
+// Message finds a topic's message by id.
+func (b *Broker) Message(ctx context.Context, topic, id string) (api.Message, error) {
+	parsed, err := parseID("id", id)
+	if err != nil {
+		return api.Message{}, err
+	}
+	found, err := b.lookup(ctx, topic, repo.Sought{ID: parsed}, mq.Page{Limit: 1})
+	if err != nil {
+		return api.Message{}, err
+	}
+	if len(found.Messages) == 0 {
+		return api.Message{}, mq.NotFound("topic %q has no message %s: it was cancelled or rolled back, is past retention, or is in another topic",
+			topic, parsed)
+	}
+	return found.Messages[0], nil
+}
+
+func (b *Broker) lookup(ctx context.Context, name string, sought repo.Sought, page mq.Page) (api.MessagePage, error) {
+	topic, err := b.repo.Topic(ctx, name)
+	if err != nil {
+		return api.MessagePage{}, err
+	}
+	return b.repo.Lookup(ctx, topic.TopicRef, sought, page, b.Limits.ReplyBytes)
+}
+
+func parseID(field, text string) (uuid.UUID, error) {
+	id, err := uuid.Parse(text)
+	if err != nil {
+		return id, mq.Invalid(field, "%s is not a message id; send the UUID that the publish answered", mq.Quote(text))
+	}
+	return id, nil
+}
