@@ -1,4 +1,4 @@
 // Package routes is the router and parameter binding, generated from openapi.yaml.
 package routes
 
-//go:generate go tool oapi-codegen -config oapi-codegen.yaml ../../../openapi.yaml
+//go:generate go run github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen -config oapi-codegen.yaml ../../../openapi.yaml

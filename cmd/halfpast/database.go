@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+
+	"github.com/halfpast/halfpast/internal/localpg"
+	"github.com/halfpast/halfpast/migrations"
+)
+
+// databaseFlags say where the data is, and how to log.
+type databaseFlags struct {
+	DatabaseURL string `env:"HALFPAST_DATABASE_URL" name:"database-url" placeholder:"URL" help:"PostgreSQL 14 to 18; list several hosts for failover. Without it, a private PostgreSQL runs in --data-dir."`
+	DataDir     string `env:"HALFPAST_DATA_DIR" default:"halfpast-data" type:"path" help:"Where the private PostgreSQL keeps its data."`
+	LogLevel    string `env:"HALFPAST_LOG_LEVEL" default:"info" enum:"debug,info,warn,error" help:"debug also logs every request."`
+	LogFormat   string `env:"HALFPAST_LOG_FORMAT" default:"text" enum:"text,json" help:"The format of the log, which goes to standard error."`
+}
+
+func (f *databaseFlags) logger() *slog.Logger {
+	var level slog.Level
+	_ = level.UnmarshalText([]byte(f.LogLevel)) // the flag admits only levels
+	options := &slog.HandlerOptions{Level: level}
+	if f.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(os.Stderr, options))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, options))
+}
+
+// withDatabase runs fn on a migrated database. If that is the private one and it exits, fn's context ends.
+func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn func(ctx context.Context, url string, schema uint) error) (err error) {
+	url := f.DatabaseURL
+	if url == "" {
+		private, startErr := localpg.Start(ctx, localpg.Options{Dir: f.DataDir, Log: log})
+		if startErr != nil {
+			return startErr
+		}
+		log.Info("started a private PostgreSQL", "data_dir", f.DataDir)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		go func() {
+			<-private.Done()
+			cancel()
+		}()
+		defer func() {
+			if stopErr := private.Stop(); err == nil {
+				err = stopErr
+			}
+		}()
+		url = private.URL()
+	}
+	schema, err := migrations.Up(ctx, url)
+	if err != nil {
+		return err
+	}
+	return fn(ctx, url, schema)
+}
+
+type migrateCommand struct {
+	databaseFlags
+}
+
+func (c *migrateCommand) Run(ctx context.Context) error {
+	return c.withDatabase(ctx, c.logger(), func(_ context.Context, _ string, schema uint) error {
+		_, err := fmt.Printf("The schema is at version %d.\n", schema)
+		return err
+	})
+}

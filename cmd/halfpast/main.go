@@ -1,0 +1,46 @@
+// Command halfpast is the Halfpast message service and its command-line client.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// version is stamped by `make dist`.
+var version string
+
+type commands struct {
+	Serve   serveCommand   `cmd:"" help:"Migrate the database and serve."`
+	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, and exit."`
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	parsed := kong.Parse(new(commands),
+		kong.Name("halfpast"), kong.Description("Transactional and delayed messages over HTTP, on PostgreSQL."),
+		serveDefaults(), kong.BindTo(ctx, (*context.Context)(nil)))
+	parsed.FatalIfErrorf(parsed.Run())
+}
+
+type versionCommand struct{}
+
+func (versionCommand) Run() error {
+	_, err := fmt.Println("halfpast", currentVersion())
+	return err
+}
+
+// currentVersion is the stamped version or, after `go install`, the module's.
+func currentVersion() string {
+	if info, ok := debug.ReadBuildInfo(); version == "" && ok {
+		return info.Main.Version
+	}
+	return version
+}

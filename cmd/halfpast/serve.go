@@ -1,0 +1,149 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	_ "net/http/pprof" // registers on the default mux, which only --pprof serves
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/halfpast/halfpast/handlers"
+	"github.com/halfpast/halfpast/internal/access"
+	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/metrics"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+	"github.com/halfpast/halfpast/scheduler"
+)
+
+// drainTimeout is how long requests in progress get after a signal. It is under the 10 s that Docker waits.
+const drainTimeout = 8 * time.Second
+
+func (c *serveCommand) Run(ctx context.Context) error {
+	settings, err := c.settings()
+	if err != nil {
+		return err
+	}
+	server := &http.Server{ReadHeaderTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 128 << 10}
+	if c.TLSCert != "" {
+		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		if err != nil {
+			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+		}
+		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
+	}
+	listener, err := net.Listen("tcp", c.Listen) // first, so that a port in use is found before anything starts
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer listener.Close()
+
+	log := c.logger()
+	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
+	uuid.EnableRandPool()
+	if c.Pprof != "" {
+		go func() { log.Error("the profiler stopped", "error", http.ListenAndServe(c.Pprof, nil)) }()
+	}
+	err = c.withDatabase(ctx, log, func(ctx context.Context, url string, _ uint) error {
+		n, err := c.newNode(ctx, url, settings, log)
+		if err != nil {
+			return err
+		}
+		return n.run(ctx, server, listener)
+	})
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return nil // told to stop while starting
+	}
+	return err
+}
+
+// node is the parts of a server, wired together.
+type node struct {
+	log        *slog.Logger
+	repo       *repo.Repo
+	broker     *broker.Broker
+	handler    http.Handler
+	background []func(context.Context)
+}
+
+func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log *slog.Logger) (_ *node, err error) {
+	db, err := repo.Open(ctx, url, c.PoolSize)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			db.Close()
+		}
+	}()
+	if err := db.SetPublishRules(ctx, s.limits, c.AutoCreate); err != nil {
+		return nil, err
+	}
+	hub, checks, counts := wake.NewHub(), checkback.NewClient(s.guard), metrics.New(currentVersion())
+	keys, err := access.NewKeyring(ctx, db, hub, c.AdminToken)
+	if err != nil {
+		return nil, err
+	}
+	clock := scheduler.New(db, hub, checks, scheduler.Options{
+		ChecksPerProducer: c.MaxChecksPerProducer, Log: log, Fired: counts.Fired, Checked: counts.Checked,
+	})
+	b := broker.New(db, hub, checks, broker.Options{
+		Limits: s.limits, AutoCreate: c.AutoCreate, MaxWaiting: c.MaxWaiting, Log: log, Checked: counts.Checked,
+	})
+	db.Events = repo.Events{TimerSet: clock.TimerSet, CheckSet: clock.CheckSet, Appended: func(batches []mq.Batch) {
+		b.Appended(batches)
+		counts.Appended(batches)
+	}}
+	counts.Watch(b, db.PoolStat)
+	handler, err := handlers.New(handlers.Options{
+		Broker: b, Keys: keys, Metrics: counts, Log: log, Version: currentVersion(),
+		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
+	})
+	relay := func(ctx context.Context) { hub.Relay(ctx, db, !db.Pooled(), log) }
+	return &node{log, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory}}, err
+}
+
+// run serves until ctx ends. Then it ends waits and streams, lets requests finish, and stops the background work.
+func (n *node) run(ctx context.Context, server *http.Server, listener net.Listener) (err error) {
+	defer n.repo.Close()
+	var background sync.WaitGroup
+	defer background.Wait()
+	working, stopWork := context.WithCancel(context.Background())
+	defer stopWork()
+	for _, run := range n.background {
+		background.Go(func() { run(working) })
+	}
+
+	server.Handler = n.handler
+	scheme, serve := "http", server.Serve
+	if server.TLSConfig != nil {
+		scheme, serve = "https", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- serve(listener) }()
+	n.log.Info("serving", "address", listener.Addr().String(), "version", currentVersion(), "pooler", n.repo.Pooled())
+	fmt.Printf("Halfpast is ready at %s://%s\n", scheme, listener.Addr())
+
+	select {
+	case err = <-failed:
+	case <-ctx.Done():
+	}
+	n.log.Info("stopping")
+	n.broker.Drain()
+	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	defer cancel()
+	if server.Shutdown(draining) != nil {
+		n.log.Warn("closing connections that did not finish in time")
+		_ = server.Close()
+	}
+	return err
+}

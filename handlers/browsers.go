@@ -1,0 +1,61 @@
+package handlers
+
+import (
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/go-chi/cors"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// guardBrowsers keeps other sites' pages from using a visitor's browser to reach the server: directly, by the Origin
+// rule, and through a name of theirs that resolves to loopback, by the Host rule.
+func (s *server) guardBrowsers(next http.Handler) http.Handler {
+	if len(s.AllowOrigins) > 0 {
+		next = cors.Handler(cors.Options{
+			AllowOriginFunc: func(_ *http.Request, origin string) bool { return s.allowed(origin) },
+			AllowedMethods:  []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete},
+			AllowedHeaders:  []string{"Authorization", "Content-Type", "Cache-Control", "Idempotency-Key", "Last-Event-ID", "traceparent", "tracestate"},
+			ExposedHeaders:  []string{"Idempotent-Replayed", "Retry-After"},
+			MaxAge:          600,
+		})(next)
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch origin := r.Header.Get("Origin"); {
+		case s.LoopbackHostsOnly && !IsLoopback((&url.URL{Host: r.Host}).Hostname()):
+			s.fail(w, mq.FieldErrorf(api.ProblemCodeForbidden, "Host",
+				"%s is not a loopback name; to serve other names, start the server with --admin-token or --no-auth", mq.Quote(r.Host)))
+		case origin != "" && !sameOrigin(origin, r.Host) && !s.allowed(origin):
+			s.fail(w, mq.FieldErrorf(api.ProblemCodeForbidden, "Origin", "%s is another site; add it to --allow-origin", mq.Quote(origin)))
+		// An image or a link sends no Origin, yet a GET of a group's stream leases messages.
+		case origin == "" && strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") && strings.HasPrefix(r.URL.Path, "/v1/"):
+			s.fail(w, mq.Errorf(api.ProblemCodeForbidden, "another site's page may call the API only with fetch or EventSource, from an --allow-origin"))
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *server) allowed(origin string) bool {
+	return slices.ContainsFunc(s.AllowOrigins, func(allowed string) bool { return allowed == "*" || strings.EqualFold(allowed, origin) })
+}
+
+// sameOrigin leaves the scheme aside, as a proxy may have ended TLS.
+func sameOrigin(origin, host string) bool {
+	_, own, _ := strings.Cut(origin, "://")
+	return own != "" && strings.EqualFold(own, host)
+}
+
+// IsLoopback reports whether a host name or address can mean only this machine.
+func IsLoopback(host string) bool {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap().IsLoopback()
+	}
+	host = strings.ToLower(strings.TrimSuffix(host, "."))
+	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+}

@@ -1,0 +1,49 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/halfpast/halfpast/internal/api"
+)
+
+func (s *server) CommitOffsets(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.CommitRequest) { s.ok(w)(s.Broker.Commit(r.Context(), topic, group, in)) })
+}
+
+func (s *server) AckMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.Receipts) { s.ok(w)(s.Broker.Ack(r.Context(), topic, group, in)) })
+}
+
+func (s *server) NackMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.NackRequest) { s.ok(w)(s.Broker.Nack(r.Context(), topic, group, in)) })
+}
+
+func (s *server) ExtendLeases(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.ExtendRequest) { s.ok(w)(s.Broker.Extend(r.Context(), topic, group, in)) })
+}
+
+func (s *server) ReleaseMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.Receipts) { s.ok(w)(s.Broker.Release(r.Context(), topic, group, in)) })
+}
+
+func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.ReceiveRequest) {
+		if err := s.replies.room(); err != nil {
+			s.fail(w, err)
+			return
+		}
+		ctx, cancel := callerOf(w).Bound(r.Context())
+		defer cancel()
+		received, err := s.Broker.Receive(ctx, topic, group, in)
+		if err != nil {
+			s.fail(w, err)
+			return
+		}
+		s.Metrics.Delivered(len(received.Deliveries))
+		buf := getBuffer()
+		defer putBuffer(buf)
+		if *buf = appendReceived(*buf, &received); !s.sendJSON(w, http.StatusOK, *buf) {
+			s.Broker.GiveBack(&received)
+		}
+	})
+}

@@ -1,0 +1,141 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// statuses is the one place where an error becomes an HTTP status.
+var statuses = map[api.ProblemCode]int{
+	api.ProblemCodeInvalid:             http.StatusBadRequest,
+	api.ProblemCodeMalformedJSON:       http.StatusBadRequest,
+	api.ProblemCodeUnknownField:        http.StatusBadRequest,
+	api.ProblemCodeInvalidFilter:       http.StatusBadRequest,
+	api.ProblemCodeUnauthorized:        http.StatusUnauthorized,
+	api.ProblemCodeForbidden:           http.StatusForbidden,
+	api.ProblemCodeNotFound:            http.StatusNotFound,
+	api.ProblemCodeMethodNotAllowed:    http.StatusMethodNotAllowed,
+	api.ProblemCodeRequestTimeout:      http.StatusRequestTimeout,
+	api.ProblemCodeImmutableField:      http.StatusConflict,
+	api.ProblemCodeInUse:               http.StatusConflict,
+	api.ProblemCodeWrongMode:           http.StatusConflict,
+	api.ProblemCodeStaleReceipt:        http.StatusConflict,
+	api.ProblemCodeTransactionMismatch: http.StatusConflict,
+	api.ProblemCodeAlreadyDecided:      http.StatusConflict,
+	api.ProblemCodeTooLarge:            http.StatusRequestEntityTooLarge,
+	api.ProblemCodeIdempotencyMismatch: http.StatusUnprocessableEntity,
+	api.ProblemCodeOverloaded:          http.StatusTooManyRequests,
+	api.ProblemCodeInternal:            http.StatusInternalServerError,
+	api.ProblemCodeUnavailable:         http.StatusServiceUnavailable,
+	api.ProblemCodeOutcomeUnknown:      http.StatusServiceUnavailable,
+}
+
+// writeTimeout is how long a reader may take over one write before it is dropped.
+const writeTimeout = 30 * time.Second
+
+func (s *server) fail(w http.ResponseWriter, err error) {
+	e, ok := errors.AsType[*mq.Error](err)
+	switch {
+	case ok && e.Cause != nil:
+		s.Log.Debug("request failed", "code", e.Code, "error", e.Cause)
+	case ok:
+	case cutShort(err):
+		e = mq.Errorf(api.ProblemCodeUnavailable, "the request was cut short; try again")
+	default:
+		e = mq.Errorf(api.ProblemCodeInternal, "the server failed; its log has the cause")
+		s.Log.Error("request failed", "operation", mq.Deref(exchangeOf(w).operation).ID, "status", http.StatusInternalServerError, "error", err)
+	}
+	status := statuses[e.Code]
+	switch status {
+	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	body, _ := mq.Marshal(api.Problem{ // has nothing that can fail to encode
+		Title: http.StatusText(status), Status: status, Code: e.Code, Detail: e.Detail,
+		Field: mq.NonZero(e.Field), Position: mq.NonZero(e.Position),
+	})
+	s.send(w, status, "application/problem+json", append(body, '\n'))
+}
+
+func cutShort(err error) bool {
+	return errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+}
+
+// answer returns a function that takes the results of a broker call and replies with them.
+func (s *server) answer(w http.ResponseWriter, status int) func(any, error) {
+	return func(reply any, err error) {
+		var body []byte
+		if err == nil {
+			body, err = mq.Marshal(reply)
+		}
+		if err != nil {
+			s.fail(w, err)
+			return
+		}
+		s.sendJSON(w, status, body)
+	}
+}
+
+func (s *server) ok(w http.ResponseWriter) func(any, error) { return s.answer(w, http.StatusOK) }
+
+// put is answer for a call that creates or finds what is there.
+func (s *server) put(w http.ResponseWriter) func(any, bool, error) {
+	return func(reply any, created bool, err error) {
+		if created {
+			s.answer(w, http.StatusCreated)(reply, err)
+		} else {
+			s.ok(w)(reply, err)
+		}
+	}
+}
+
+func (s *server) noContent(w http.ResponseWriter, err error) {
+	if err != nil {
+		s.fail(w, err)
+		return
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// sendJSON ends the body with a newline, for a terminal's sake, and reports whether it was all written.
+func (s *server) sendJSON(w http.ResponseWriter, status int, body []byte) bool {
+	return s.send(w, status, "application/json", append(body, '\n'))
+}
+
+var noSniff = []string{"nosniff"}
+
+func (s *server) send(w http.ResponseWriter, status int, contentType string, body []byte) bool {
+	header := w.Header()
+	header["Content-Type"], header["Content-Length"] = []string{contentType}, []string{strconv.Itoa(len(body))}
+	header["X-Content-Type-Options"] = noSniff
+	// A small reply fits the socket's buffer, so it cannot be held up by its reader.
+	if size := int64(len(body)); size > 32<<10 {
+		s.replies.used.Add(size)
+		defer s.replies.give(size)
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // the server clears it after
+	}
+	w.WriteHeader(status)
+	_, err := w.Write(body)
+	return err == nil
+}
+
+// paged reads a list's parameters and answers with what list returns.
+func paged[T any](s *server, w http.ResponseWriter, limit *int, token *string, list func(mq.Page) (T, error)) {
+	page, err := mq.ParsePage(limit, token)
+	if err == nil {
+		err = s.replies.room()
+	}
+	if err != nil {
+		s.fail(w, err)
+		return
+	}
+	s.ok(w)(list(page))
+}

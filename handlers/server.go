@@ -1,0 +1,134 @@
+// Package handlers is the server's own HTTP and SSE, on the router generated from openapi.yaml: decode, one broker
+// call, encode.
+package handlers
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/go-chi/chi/v5"
+
+	"github.com/halfpast/halfpast"
+	"github.com/halfpast/halfpast/handlers/internal/routes"
+	"github.com/halfpast/halfpast/internal/access"
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/metrics"
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/web"
+)
+
+// Options are what the handlers need.
+type Options struct {
+	Broker  *broker.Broker
+	Keys    *access.Keyring
+	Metrics *metrics.Metrics
+	Log     *slog.Logger
+	Version string
+
+	LoopbackHostsOnly bool
+	AllowOrigins      []string
+	MaxBytesInFlight  int64 // of request bodies, and again of replies that are being written
+}
+
+type server struct {
+	Options
+	operations      map[route]*operation
+	bodies, replies budget
+}
+
+// New returns the handler of every route.
+func New(opts Options) (http.Handler, error) {
+	operations, err := readOperations(halfpast.OpenAPI)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{Options: opts, operations: operations}
+	s.bodies.limit, s.replies.limit = opts.MaxBytesInFlight, opts.MaxBytesInFlight
+
+	router := chi.NewRouter()
+	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit), ErrorHandlerFunc: s.badParameter})
+	for _, page := range []string{"/", "/docs", "/assets/*"} {
+		router.Method(http.MethodGet, page, web.Handler())
+		router.Method(http.MethodHead, page, web.Handler())
+	}
+	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
+		s.fail(w, mq.NotFound("no route is %s; /docs lists them", mq.Quote(r.URL.Path)))
+	})
+	router.MethodNotAllowed(func(w http.ResponseWriter, r *http.Request) {
+		var allowed []string
+		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+			if router.Match(chi.NewRouteContext(), method, r.URL.Path) {
+				allowed = append(allowed, method)
+			}
+		}
+		w.Header().Set("Allow", strings.Join(allowed, ", "))
+		s.fail(w, mq.Errorf(api.ProblemCodeMethodNotAllowed, "this route does not take %s; use %s", mq.Quote(r.Method), strings.Join(allowed, " or ")))
+	})
+	return s.observe(s.guardBrowsers(router)), nil
+}
+
+// exchange is a response, with what is known of its request.
+type exchange struct {
+	http.ResponseWriter
+	status    int
+	operation *operation
+	caller    *access.Principal
+	held      int64 // bytes of the budget for bodies
+}
+
+func (x *exchange) WriteHeader(status int) {
+	x.status = status
+	x.ResponseWriter.WriteHeader(status)
+}
+
+func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
+
+func exchangeOf(w http.ResponseWriter) *exchange { return w.(*exchange) }
+
+func callerOf(w http.ResponseWriter) *access.Principal { return exchangeOf(w).caller }
+
+// observe counts and logs each request, and keeps a panic from harming the others. It never logs a query string,
+// which may hold a ticket.
+func (s *server) observe(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x, started := &exchange{ResponseWriter: w, status: http.StatusOK}, time.Now()
+		defer func() {
+			if cause := recover(); cause != nil {
+				s.Log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+				s.fail(x, errors.New("panic"))
+			}
+			s.bodies.give(x.held)
+			name, took := "other", time.Since(started)
+			if x.operation != nil {
+				name = x.operation.ID
+			}
+			s.Metrics.Answered(name, x.status, took)
+			if s.Log.Enabled(context.Background(), slog.LevelDebug) {
+				s.Log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", x.status, "took", took)
+			}
+		}()
+		next.ServeHTTP(x, r)
+	})
+}
+
+func (s *server) GetHealth(w http.ResponseWriter, _ *http.Request) {
+	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, nil)
+}
+
+func (s *server) GetReadiness(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, s.Broker.Ready(r.Context()))
+}
+
+func (s *server) GetMetrics(w http.ResponseWriter, r *http.Request) {
+	s.Metrics.Handler().ServeHTTP(w, r)
+}
+
+func (s *server) GetOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	s.send(w, http.StatusOK, "application/yaml", halfpast.OpenAPI)
+}

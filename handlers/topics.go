@@ -1,0 +1,66 @@
+package handlers
+
+import (
+	"net/http"
+
+	"github.com/halfpast/halfpast/internal/access"
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+func (s *server) ListTopics(w http.ResponseWriter, r *http.Request, params api.ListTopicsParams) {
+	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.TopicPage, error) {
+		return s.Broker.Topics(r.Context(), callerOf(w).Readable(access.Topic), page)
+	})
+}
+
+func (s *server) PutTopic(w http.ResponseWriter, r *http.Request, topic string) {
+	with(s, w, r, func(in api.TopicSettings) { s.put(w)(s.Broker.PutTopic(r.Context(), topic, in)) })
+}
+
+func (s *server) GetTopic(w http.ResponseWriter, r *http.Request, topic string) {
+	s.ok(w)(s.Broker.Topic(r.Context(), topic))
+}
+
+func (s *server) DeleteTopic(w http.ResponseWriter, r *http.Request, topic string, params api.DeleteTopicParams) {
+	s.noContent(w, s.Broker.DeleteTopic(r.Context(), topic, mq.Deref(params.Force)))
+}
+
+func (s *server) GetMessage(w http.ResponseWriter, r *http.Request, topic, id string) {
+	s.ok(w)(s.Broker.Message(r.Context(), topic, id))
+}
+
+func (s *server) LookupMessages(w http.ResponseWriter, r *http.Request, topic string, params api.LookupMessagesParams) {
+	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
+		return s.Broker.Lookup(r.Context(), topic, params.Key, page)
+	})
+}
+
+func (s *server) ReadMessages(w http.ResponseWriter, r *http.Request, topic string, params api.ReadMessagesParams) {
+	caller := callerOf(w)
+	ctx, cancel := caller.Bound(r.Context())
+	defer cancel()
+	var reading *broker.Reading
+	err := s.replies.room()
+	if err == nil {
+		reading, err = s.Broker.OpenReading(ctx, topic, broker.ReadOptions{ReadMessagesParams: params, TicketTags: caller.Tags, TicketFilter: caller.Filter})
+	}
+	if err != nil {
+		s.fail(w, err)
+		return
+	}
+	defer reading.Close()
+	var messages []*mq.Message
+	if err := reading.Next(ctx, reading.Wait, func(m *mq.Message) { messages = append(messages, m) }); err != nil {
+		s.fail(w, err)
+		return
+	}
+	buf := getBuffer()
+	defer putBuffer(buf)
+	*buf = appendList(append(*buf, `{"messages":`...), messages, func(dst []byte, m **mq.Message) []byte { return appendMessage(dst, *m, topic) })
+	if *buf = append(reading.Cursor.Append(append(*buf, `,"cursor":"`...)), '"'); reading.Gap {
+		*buf = append(*buf, `,"gap":true`...)
+	}
+	s.sendJSON(w, http.StatusOK, append(*buf, '}'))
+}

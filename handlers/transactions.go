@@ -1,0 +1,83 @@
+package handlers
+
+import (
+	"net/http"
+	"net/url"
+
+	"github.com/halfpast/halfpast/internal/access"
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string) {
+	with(s, w, r, func(in api.ProducerSettings) { s.put(w)(s.Broker.PutProducer(r.Context(), producer, in)) })
+}
+
+func (s *server) DeleteProducer(w http.ResponseWriter, r *http.Request, producer string) {
+	s.noContent(w, s.Broker.DeleteProducer(r.Context(), producer))
+}
+
+func (s *server) TestProducer(w http.ResponseWriter, r *http.Request, producer string) {
+	s.ok(w)(s.Broker.TestProducer(r.Context(), producer))
+}
+
+func (s *server) RecheckTransactions(w http.ResponseWriter, r *http.Request, producer string) {
+	s.ok(w)(s.Broker.Recheck(r.Context(), producer))
+}
+
+func (s *server) ListTransactions(w http.ResponseWriter, r *http.Request, producer string, params api.ListTransactionsParams) {
+	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.TransactionPage, error) {
+		return s.Broker.Transactions(r.Context(), producer, params, page)
+	})
+}
+
+func (s *server) GetTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
+	s.ok(w)(s.Broker.Transaction(r.Context(), producer, id))
+}
+
+func (s *server) CommitTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateCommitted, callerOf(w).AllowTopic))
+}
+
+func (s *server) RollbackTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateRolledBack, callerOf(w).AllowTopic))
+}
+
+func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
+	s.ok(w)(s.Broker.CheckNow(r.Context(), producer, id))
+}
+
+func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, producer string, params api.PrepareTransactionParams) {
+	with(s, w, r, func(in api.NewTransaction) {
+		s.put(w)(s.Broker.Prepare(r.Context(), producer, in, traceparent(params.Traceparent), callerOf(w).AllowTopic))
+	})
+}
+
+func (s *server) GetProducer(w http.ResponseWriter, r *http.Request, name string) {
+	producer, err := s.Broker.Producer(r.Context(), name)
+	hideSecrets(&producer, callerOf(w))
+	s.ok(w)(producer, err)
+}
+
+func (s *server) ListProducers(w http.ResponseWriter, r *http.Request, params api.ListProducersParams) {
+	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.ProducerPage, error) {
+		list, err := s.Broker.Producers(r.Context(), callerOf(w).Readable(access.Producer), page)
+		for i := range list.Producers {
+			hideSecrets(&list.Producers[i], callerOf(w))
+		}
+		return list, err
+	})
+}
+
+// hideSecrets leaves a caller without admin neither the signing secret nor what a check URL may carry as one.
+func hideSecrets(p *api.Producer, caller *access.Principal) {
+	if caller.May(api.ActionAdmin, access.Producer, p.Name) {
+		return
+	}
+	full := mq.Deref(p.CheckURL)
+	p.Secret, p.CheckURL = nil, nil
+	if u, err := url.Parse(full); err == nil {
+		u.User, u.RawQuery, u.Fragment = nil, "", ""
+		p.CheckURL = mq.NonZero(u.String())
+	}
+}

@@ -1,0 +1,93 @@
+// Package metrics is the server's own Prometheus metrics.
+package metrics
+
+import (
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// Metrics counts what this node does.
+type Metrics struct {
+	registry  *prometheus.Registry
+	requests  *prometheus.CounterVec
+	latency   *prometheus.HistogramVec
+	appended  prometheus.Counter
+	delivered prometheus.Counter
+	lateness  prometheus.Histogram
+	checks    *prometheus.CounterVec
+}
+
+// New returns metrics that are all at zero.
+func New(version string) *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with, seconds := promauto.With(registry), []float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10, 60}
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "halfpast_build_info", Help: "Always 1; the label is the server's version.", ConstLabels: prometheus.Labels{"version": version},
+	}).Set(1)
+	m := &Metrics{
+		registry: registry,
+		requests: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "halfpast_http_requests_total", Help: "Requests that this node has answered.",
+		}, []string{"operation", "status"}),
+		latency: with.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "halfpast_http_request_duration_seconds", Help: "Time to answer, including any wait that was asked for.", Buckets: seconds,
+		}, []string{"operation"}),
+		appended: with.NewCounter(prometheus.CounterOpts{
+			Name: "halfpast_messages_appended_total", Help: "Messages that this node has put in the log.",
+		}),
+		delivered: with.NewCounter(prometheus.CounterOpts{
+			Name: "halfpast_messages_delivered_total", Help: "Deliveries that this node has sent to consumers of groups.",
+		}),
+		lateness: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "halfpast_timer_lateness_seconds", Help: "Time from when a timer was due until its message was in the log.", Buckets: seconds,
+		}),
+		checks: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "halfpast_checks_total", Help: "Check-backs that this node has made.",
+		}, []string{"outcome"}),
+	}
+	for _, outcome := range []api.CheckOutcome{api.CheckOutcomeCommit, api.CheckOutcomeRollback, api.CheckOutcomeUnknown} {
+		m.checks.WithLabelValues(string(outcome)) // so that a rate has a first sample
+	}
+	return m
+}
+
+// Handler serves a scrape.
+func (m *Metrics) Handler() http.Handler {
+	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// Answered counts a request.
+func (m *Metrics) Answered(operation string, status int, took time.Duration) {
+	m.requests.WithLabelValues(operation, strconv.Itoa(status)).Inc()
+	m.latency.WithLabelValues(operation).Observe(took.Seconds())
+}
+
+// Appended counts messages that entered the log.
+func (m *Metrics) Appended(batches []mq.Batch) {
+	for _, b := range batches {
+		m.appended.Add(float64(len(b.Messages)))
+	}
+}
+
+// Delivered counts deliveries.
+func (m *Metrics) Delivered(n int) { m.delivered.Add(float64(n)) }
+
+// Fired counts timers.
+func (m *Metrics) Fired(lateness []time.Duration) {
+	for _, d := range lateness {
+		m.lateness.Observe(d.Seconds())
+	}
+}
+
+// Checked counts a check.
+func (m *Metrics) Checked(check api.Check) { m.checks.WithLabelValues(string(check.Outcome)).Inc() }
