@@ -75,12 +75,12 @@ func TestListenerComesBackUnaided(t *testing.T) {
 			} else {
 				way.set(trouble{deafBefore: time.Now()})
 			}
-			// Every message of this arrives, also those from before the listener is back.
-			awaitPromptWakes(t, publisher, consumer, "after")
+			awaitPromptWakes(t, publisher, consumer, "meanwhile")
 			apitest.Eventually(t, "a new listener in place of the old", func() bool {
 				now := query[[]int](t, db, listeners, listenerName)
 				return len(now) == 2 && !slices.Contains(now, old[0])
 			})
+			awaitPromptWakes(t, publisher, consumer, "after")
 		})
 	}
 }
