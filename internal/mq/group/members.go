@@ -40,7 +40,18 @@ func (m *Machine) OpenStream(consumer string) int64 {
 
 // Replaced reports whether the consumer has opened a stream since the given one.
 func (m *Machine) Replaced(consumer string, stream int64) bool {
-	return m.Group.ByOffset() && m.Members[consumer].Stream > stream
+	if !m.Group.ByOffset() {
+		return false
+	}
+	// An idle member is forgotten, and its stream with it. Two streams would then take the same messages from each
+	// other without end, so what was sent on the newer one counts too.
+	replaced := m.Members[consumer].Stream > stream
+	for i := range m.Queues {
+		if q := &m.Queues[i]; q.Holder == consumer {
+			q.each(func(s *Span) { replaced = replaced || s.Stream > stream && s.Consumer == consumer })
+		}
+	}
+	return replaced
 }
 
 // share returns how many queues a consumer may hold.

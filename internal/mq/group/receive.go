@@ -79,7 +79,9 @@ func (m *Machine) Receive(r Request) []Delivery {
 		m.receiveQueues(o)
 	} else {
 		for _, queue := range m.turns() {
-			m.receiveAny(o, queue)
+			if !m.receiveAny(o, queue) && m.Group.Topic.Priority {
+				break // a lower level must not overtake what the log has yet to give
+			}
 		}
 	}
 	if n := len(o.out); n > 0 {
@@ -103,14 +105,13 @@ func (m *Machine) turns() []int {
 	return queues
 }
 
-// receiveAny takes from one queue of a shared or ordered group.
-func (m *Machine) receiveAny(o *order, queue int) {
+// receiveAny takes from one queue of a shared or ordered group. It reports whether it looked at all of the queue.
+func (m *Machine) receiveAny(o *order, queue int) bool {
 	first := len(o.out)
 	m.takeRedriven(o, queue, o.room)
-	if m.takeReady(o, queue) && m.takeWaiting(o, queue) {
-		m.takeFresh(o, queue)
-	}
+	whole := m.takeReady(o, queue) && m.takeWaiting(o, queue) && m.takeFresh(o, queue)
 	slices.SortStableFunc(o.out[first:], func(a, b Delivery) int { return cmp.Compare(a.Offset, b.Offset) })
+	return whole
 }
 
 // receiveQueues fills an order in an offset mode: first what the consumer already has, then more within its share.
@@ -301,22 +302,24 @@ func (m *Machine) nextOfKey(queue int, key uint64) (message *mq.Message, ok bool
 	return nil, true
 }
 
-// takeFresh moves the cursor on, leasing what the filter accepts and no key holds up.
-func (m *Machine) takeFresh(o *order, queue int) {
+// takeFresh moves the cursor on, leasing what the filter accepts and no key holds up. It reports false if the log
+// cut it short.
+func (m *Machine) takeFresh(o *order, queue int) bool {
 	q := &m.Queues[queue]
 	for o.room > 0 && q.Next < m.Bounds.Heads[queue] {
 		run := m.Log.Read(queue, q.Next)
 		if len(run) == 0 {
-			return
+			return false
 		}
 		for _, message := range run {
 			if o.room == 0 || !m.pass(o, queue, message) {
-				return
+				return true
 			}
 			q.Next++
 			m.Dirty = true
 		}
 	}
+	return true
 }
 
 // pass deals with the message at the cursor, and reports whether the cursor may move past it.

@@ -44,12 +44,19 @@ func (m *Machine) withEach(receipts []mq.Receipt, fn func(queue int, s Span)) (s
 	return stale
 }
 
-// lastFirst orders receipts so that, in an offset mode, none is made stale by another of the same call.
-func (m *Machine) lastFirst(receipts []mq.Receipt) []mq.Receipt {
-	if !m.Group.ByOffset() {
-		return receipts
+// withAll is withEach for a change that makes later receipts stale: all are taken out first, so that none is made
+// stale by another of the same call.
+func (m *Machine) withAll(receipts []mq.Receipt, fn func(queue int, s Span)) (stale []mq.Receipt) {
+	type taken struct {
+		queue int
+		span  Span
 	}
-	return slices.SortedFunc(slices.Values(receipts), func(a, b mq.Receipt) int { return cmp.Compare(b.Offset, a.Offset) })
+	all := make([]taken, 0, len(receipts))
+	stale = m.withEach(receipts, func(queue int, s Span) { all = append(all, taken{queue, s}) })
+	for _, t := range all {
+		fn(t.queue, t.span)
+	}
+	return stale
 }
 
 // progress is what one call settled; it renews the leases of what the consumer has yet to get to.
@@ -144,7 +151,7 @@ type Failure struct {
 // Nack charges messages an attempt.
 func (m *Machine) Nack(receipts []mq.Receipt, f Failure) (stale []mq.Receipt) {
 	var p progress
-	stale = m.withEach(m.lastFirst(receipts), func(queue int, s Span) {
+	stale = m.withAll(receipts, func(queue int, s Span) {
 		p.note(queue, s)
 		m.recall(queue, s)
 		s.Token, s.Terms = 0, Terms{Failures: s.Failures + 1}
@@ -178,7 +185,7 @@ func (m *Machine) Nack(receipts []mq.Receipt, f Failure) (stale []mq.Receipt) {
 
 // Release hands messages back at no cost.
 func (m *Machine) Release(receipts []mq.Receipt) (stale []mq.Receipt) {
-	return m.withEach(m.lastFirst(receipts), func(queue int, s Span) {
+	return m.withAll(receipts, func(queue int, s Span) {
 		m.recall(queue, s)
 		s.void()
 		m.Queues[queue].put(s)

@@ -1,0 +1,107 @@
+package group_test
+
+import (
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq/group"
+)
+
+func TestDeadLettersOfOneNackKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, api.GroupModeCluster, 1)
+	for range 3 {
+		w.publish(0, "", "")
+	}
+	out := w.take(group.Request{Consumer: "a", Max: 3})
+	m := w.step(func(m *group.Machine) { m.Nack(w.receipts(out...), group.Failure{Dead: true}) })
+	var offsets []int64
+	for _, b := range m.Bury {
+		offsets = append(offsets, b.Offset)
+	}
+	w.must(slices.Equal(offsets, []int64{0, 1, 2}), "buried in the order %v", offsets)
+}
+
+func TestOlderStreamIsReplacedAfterItsConsumerWasIdle(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, api.GroupModeCluster, 1)
+	var older, newer int64
+	w.step(func(m *group.Machine) { older, newer = m.OpenStream("a"), m.OpenStream("a") })
+	w.now += 2 * lease.Milliseconds()
+	w.publish(0, "", "")
+	w.take(group.Request{Consumer: "a", Max: 1, Stream: newer})
+	w.step(func(m *group.Machine) {
+		w.must(m.Replaced("a", older) && !m.Replaced("a", newer), "the wrong stream is replaced")
+	})
+}
+
+func TestOrderedQueueWaitsWhenTooManyKeysDo(t *testing.T) {
+	t.Parallel()
+	const keys = group.MaxWaitingKeys + 1
+	w := newWorld(t, api.GroupModeOrdered, 1)
+	for i := range 2 * keys {
+		w.publish(0, "", strconv.Itoa(i%keys))
+	}
+	w.publish(0, "", "last")
+	out := w.take(group.Request{Max: 3 * keys})
+	w.must(len(out) == keys && w.state.Queues[0].Full(), "%d deliveries", len(out))
+	w.step(func(m *group.Machine) { m.Ack(w.receipts(out...)) })
+	out = w.take(group.Request{Max: 3 * keys})
+	w.must(len(out) == keys+1 && !w.state.Queues[0].Full(), "%d deliveries after the acks", len(out))
+}
+
+func TestStateStaysSmallBehindAStuckKey(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, api.GroupModeOrdered, 1)
+	for range 20_000 {
+		w.publish(0, "", "stuck")
+	}
+	w.publish(0, "", "free")
+	out := w.take(group.Request{Max: 10})
+	w.must(len(out) == 2 && len(w.stored) < 200, "%d deliveries, and %d bytes of state", len(out), len(w.stored))
+}
+
+func TestIdleGroupWritesNothing(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []api.GroupMode{api.GroupModeCluster, api.GroupModeShared, api.GroupModeOrdered} {
+		w := newWorld(t, mode, 2)
+		for range 5 {
+			w.now += lease.Milliseconds()
+			m := w.step(func(m *group.Machine) {
+				m.Attend("a", time.UnixMilli(w.now).Add(lease), false)
+				w.receive(m, group.Request{Consumer: "a", Max: 1})
+			})
+			w.must(!m.Dirty, "an idle %s group writes", mode)
+		}
+	}
+}
+
+func TestIdleBroadcastConsumerIsForgottenAndMayJoinAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, api.GroupModeBroadcast, 1)
+	for range 3 {
+		w.publish(0, "", "")
+	}
+	out := w.take(group.Request{Consumer: "a", Max: 1})
+	w.step(func(m *group.Machine) { m.Attend("a", time.UnixMilli(w.now), true) })
+	w.now += w.group.ConsumerExpiry.Milliseconds() - 1
+	w.step(func(m *group.Machine) {
+		_, forgotten := m.Forget()
+		w.must(!forgotten, "forgotten early")
+	})
+	w.now += w.group.ConsumerExpiry.Milliseconds()
+	w.step(func(m *group.Machine) {
+		left, forgotten := m.Forget()
+		w.must(forgotten && left == 3 && m.Lag() == 0, "forgotten %v, leaving %d", forgotten, left)
+	})
+	w.restart()
+	w.step(func(m *group.Machine) {
+		w.must(len(m.Ack(w.receipts(out...))) == 1, "a receipt outlives its consumer")
+		m.Join([]int64{2})
+	})
+	out = w.take(group.Request{Consumer: "a", Max: 10})
+	w.must(len(out) == 1 && out[0].Offset == 2, "got %+v after joining", out)
+}
