@@ -91,9 +91,13 @@ func (t *Target) judge(value float64, unit string) (target, verdict string) {
 	return side + Format(t.Bound, unit), "**missed**"
 }
 
-// Format shows a value to three significant digits, with its unit.
+// Format shows a value to three significant digits, or four in the thousands, with its unit.
 func Format(value float64, unit string) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 3, 64), 64)
+	digits := 3
+	if 1000 <= value && value < 10_000 {
+		digits = 4
+	}
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', digits, 64), 64)
 	text := strconv.FormatFloat(rounded, 'f', -1, 64)
 	if math.Abs(rounded) >= 1000 {
 		for i := len(text) - 3; i > 0 && text[i-1] != '-'; i -= 3 {

@@ -8,10 +8,10 @@ import (
 	"github.com/halfpast/halfpast/bench/internal/stats"
 )
 
-func TestFormatKeepsThreeDigits(t *testing.T) {
+func TestFormatRoundsAndGroupsDigits(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[float64]string{
-		0: "0", 0.12345: "0.123", 12.96: "13", 999.9: "1,000", 58_449: "58,400", 1_234_567: "1,230,000", -123_456: "-123,000",
+		0: "0", 0.12345: "0.123", 12.96: "13", 999.9: "1,000", 1024: "1,024", 58_449: "58,400", 1_234_567: "1,230,000", -123_456: "-123,000",
 	} {
 		if got := Format(value, ""); got != want {
 			t.Errorf("%v is %q, want %q", value, got, want)
