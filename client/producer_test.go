@@ -157,7 +157,7 @@ func TestTheMessageFollowsTheLocalTransaction(t *testing.T) {
 	forEachDriver(t, func(t *testing.T, s *shop) {
 		for _, during := range []func() error{succeed, func() error { t.Error("the work ran twice"); return nil }} {
 			decision, err := s.transact(t.Context(), "good", during)
-			if err != nil || decision.State != api.TransactionStateCommitted || decision.Messages[0].Offset == nil {
+			if err != nil || decision.State != api.TransactionStateCommitted || len(decision.Messages) != 1 {
 				t.Errorf("got %+v, %v", decision, err)
 			}
 		}

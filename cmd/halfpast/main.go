@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/halfpast/halfpast/internal/cli"
 )
 
 // version is stamped by `make dist`.
@@ -19,15 +21,27 @@ type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Migrate the database and serve."`
 	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, and exit."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+	cli.Commands
 }
 
-func main() {
+func main() { os.Exit(cli.Report(run())) }
+
+func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	parsed := kong.Parse(new(commands),
+	var root commands
+	parsed, err := root.Parse(&root, os.Args[1:],
 		kong.Name("halfpast"), kong.Description("Transactional and delayed messages over HTTP, on PostgreSQL."),
 		serveDefaults(), kong.BindTo(ctx, (*context.Context)(nil)))
-	parsed.FatalIfErrorf(parsed.Run())
+	if err != nil {
+		return err
+	}
+	if command := parsed.Command(); command == "serve" || command == "migrate" {
+		if err := cli.RefuseClientFlags(parsed); err != nil {
+			return err
+		}
+	}
+	return parsed.Run()
 }
 
 type versionCommand struct{}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 
 	"github.com/halfpast/halfpast/client"
 	"github.com/halfpast/halfpast/client/api"
@@ -31,10 +32,9 @@ type exitError struct {
 
 func (e *exitError) Unwrap() error { return e.error }
 
-// Usage marks an error as a fault in the command line.
-func Usage(err error) error { return &exitError{code: exitBadInput, error: err} }
-
-func badInput(format string, args ...any) error { return Usage(fmt.Errorf(format, args...)) }
+func badInput(format string, args ...any) error {
+	return &exitError{code: exitBadInput, error: fmt.Errorf(format, args...)}
+}
 
 // Report prints an error, if there is one, and returns the exit code.
 func Report(err error) int {
@@ -42,7 +42,12 @@ func Report(err error) int {
 		return 0
 	}
 	code := exitCode(err)
-	fmt.Fprintln(os.Stderr, "halfpast:", escape(err.Error()))
+	// Further lines, such as PostgreSQL's log, are indented so that none can pass for a new message.
+	prefix := "halfpast: "
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(os.Stderr, prefix+escape(strings.TrimRight(line, "\r\n")))
+		prefix = "  "
+	}
 	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusUnauthorized {
 		fmt.Fprintln(os.Stderr, "Pass a token with --token or HALFPAST_TOKEN.")
 	} else if !ok && code == exitUnavailable {

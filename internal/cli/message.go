@@ -94,7 +94,7 @@ func open(name string) (io.ReadCloser, error) {
 	}
 	file, err := os.Open(name)
 	if err != nil {
-		return nil, Usage(err)
+		return nil, badInput("%w", err)
 	}
 	return file, nil
 }
@@ -107,7 +107,7 @@ func readFile(name string) ([]byte, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxInputBytes+1))
 	if err != nil {
-		return nil, Usage(err)
+		return nil, badInput("%w", err)
 	}
 	if len(data) > maxInputBytes {
 		return nil, badInput("%s is too large for one message; use --lines for JSON lines", name)
@@ -176,7 +176,7 @@ func parseTime(flag, text string) (time.Time, error) {
 	}
 	at, err := mq.ParseTime(flag, text)
 	if err != nil {
-		return at, Usage(err)
+		return at, badInput("%w", err)
 	}
 	return at, nil
 }

@@ -15,7 +15,7 @@ const clientGroup = "client"
 // asks for completions, it answers and exits. Running the result needs a [context.Context].
 func (c *Commands) Parse(root any, args []string, options ...kong.Option) (*kong.Context, error) {
 	parser := kong.Must(root, append(options,
-		kong.Groups{clientGroup: "Flags for calling a server:", "messages": "Messages:", "manage": "Administration:"},
+		kong.Groups{clientGroup: "Flags for the commands that call a server:", "messages": "Messages:", "manage": "Administration:"},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindSingletonProvider(c.connect),
 	)...)

@@ -41,7 +41,7 @@ func (c publishCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	if _, err := forLibrary(m); err != nil {
-		return Usage(err)
+		return badInput("%w", err)
 	}
 
 	single := c.Body != nil || c.File != ""

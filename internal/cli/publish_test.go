@@ -108,7 +108,7 @@ func TestALoadTakesLinesAsPeopleSaveThem(t *testing.T) {
 
 func TestALoadFitsAServerWithLowerLimits(t *testing.T) {
 	t.Parallel()
-	_, sh := start(t, "--max-messages=70")
+	_, sh := start(t, "--max-request-messages=70")
 	sh.pipe(jsonLines(numbers(1, 1200)...)).run("publish", "orders", "--order-key=k")
 	sh.stored("orders").has("body", numbers(1, 1200)...)
 }
