@@ -46,7 +46,7 @@ func (c *codec) state(s *State) {
 }
 
 func (c *codec) queue(q *Queue) {
-	c.numbers(&q.Next, &q.Parked, &q.Epoch, &q.Delivered, &q.Solo)
+	c.numbers(&q.Next, &q.Parked, &q.Epoch, &q.Delivered, &q.Solo, &q.Era, &q.PriorEpoch, &q.PriorDelivered)
 	c.text(&q.Holder)
 	previous := new(Span)
 	span := func(s *Span) {

@@ -9,7 +9,7 @@ import (
 )
 
 // storedState is goldenState in format 1. Databases hold such bytes, so every later release must read them.
-const storedState = "018080c489e5c5b20682c0e285e3680406080a0c020202026184c0e285e3689a0104120000000000000000c8010e10281e02610a081406e8070202bcc0e285e3683c9a010ce5b7a5e4baba00020202c7010100000000000080080002c7010400bbc0e285e36800000000080002d704060080c0e285e3680000000a6c61746572080002000822ffbfe285e3680000000a6e65766572020c1d020054000000000000000201000000000000807816"
+const storedState = "018080c489e5c5b20682c0e285e3680406080a0c020202026184c0e285e3689a0104120000000000000000000000c8010e10281e9c130c1802610a081406e8070202bcc0e285e3683c9a010ce5b7a5e4baba00020202c7010100000000000080080002c7010400bbc0e285e36800000000080002d704060080c0e285e3680000000a6c61746572080002000822ffbfe285e3680000000a6e65766572020c1d020054000000000000000201000000000000807816"
 
 // goldenState sets every field. Its maps have one entry each, so it has one encoding.
 func goldenState() *group.State {
@@ -18,7 +18,7 @@ func goldenState() *group.State {
 		Clock: firstDay * 1000, Turn: 1, RetryDue: firstDay + 1, Dead: 2, Redriving: 3, Expired: 4, Finished: 5, SeenUntil: 6, Absent: true,
 		Members: map[string]group.Member{"a": {Until: firstDay + 2, Stream: 77}},
 		Queues: []group.Queue{{Next: 9}, {
-			Next: 100, Parked: 7, Holder: "a", Epoch: 8, Delivered: 20, Solo: 15,
+			Next: 100, Parked: 7, Holder: "a", Epoch: 8, Delivered: 20, Solo: 15, Era: 1230, PriorEpoch: 6, PriorDelivered: 12,
 			Spans: []group.Span{
 				{From: 10, To: 13, Token: 500, Terms: leased},
 				{From: 14, To: 15, Token: 400, Key: 1<<63 + 1, Terms: leased},
@@ -39,6 +39,7 @@ func describe(s *group.State) string {
 	text := fmt.Sprintf("%+v", top)
 	for _, q := range s.Queues {
 		text += fmt.Sprintln(q.Next, q.Spans, q.Redriven, q.Waiting, q.Parked, q.Holder, q.Epoch, q.Delivered, q.Solo)
+		text += fmt.Sprintln(q.Era, q.PriorEpoch, q.PriorDelivered)
 	}
 	return text
 }

@@ -192,7 +192,8 @@ func (m *Machine) recall(queue int, s Span) {
 			later.void()
 		}
 	}
-	q.Delivered, q.Epoch = min(q.Delivered, s.From), m.next()
+	q.Delivered = min(q.Delivered, s.From)
+	q.renewEpoch(m.next())
 }
 
 // RetriesWanted returns how many parked messages to load so that demand can be met.

@@ -38,6 +38,27 @@ func TestOlderStreamIsReplacedAfterItsConsumerWasIdle(t *testing.T) {
 	})
 }
 
+func TestCommitFromALostHistorySettlesOnlyWhatSurvived(t *testing.T) {
+	t.Parallel()
+	w, r := newWorld(t, api.GroupModeCluster, 1), group.Request{Consumer: "a", Max: 10}
+	w.publish(0, "", "")
+	w.take(r)
+	replicated := w.stored
+	w.publish(0, "", "")
+	epoch := w.take(r)[1].Epoch
+
+	w.stored, w.log[0], w.bounds.Heads[0] = replicated, w.log[0][:1], 1
+	w.bounds.Era++
+	w.now++
+	w.restart()
+	w.publish(0, "", "")
+	w.take(r)
+	w.step(func(m *group.Machine) {
+		w.must(len(m.Commit("a", []api.Offset{{NextOffset: 2, Epoch: &epoch}})) == 1, "a commit settles a message that it never saw")
+		w.must(len(m.Commit("a", []api.Offset{{NextOffset: 1, Epoch: &epoch}})) == 0 && m.Lag() == 1, "a restart costs a commit")
+	})
+}
+
 func TestOrderedQueueWaitsWhenTooManyKeysDo(t *testing.T) {
 	t.Parallel()
 	const keys = group.MaxWaitingKeys + 1

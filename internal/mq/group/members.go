@@ -69,7 +69,8 @@ func (m *Machine) share(consumer string) int {
 // Join gives an absent broadcast consumer its place in the queues.
 func (m *Machine) Join(offsets []int64) {
 	for i, offset := range offsets {
-		m.Queues[i].Next, m.Queues[i].Epoch = offset, m.next()
+		m.Queues[i].Next = offset
+		m.Queues[i].renewEpoch(m.next())
 	}
 	m.Absent = false
 }

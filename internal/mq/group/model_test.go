@@ -24,6 +24,8 @@ type item struct {
 type hold struct {
 	holder                 string
 	epoch, delivered, solo int64
+
+	era, priorEpoch, priorDelivered int64
 }
 
 type burial struct {
@@ -103,7 +105,7 @@ func (m *model) recall(from *item) {
 		}
 	}
 	h := &m.holds[from.Queue]
-	h.epoch, h.delivered = 0, min(h.delivered, from.Offset)
+	h.epoch, h.priorEpoch, h.delivered = 0, 0, min(h.delivered, from.Offset)
 }
 
 func (m *model) exhaust(it *item) {
@@ -244,7 +246,10 @@ func (m *model) joinHold(consumer string, it *item) {
 	}
 	if h.holder != consumer {
 		*h = hold{holder: consumer, solo: h.solo}
+	} else if h.era != m.bounds.Era {
+		h.epoch, h.priorEpoch, h.priorDelivered = 0, h.epoch, h.delivered
 	}
+	h.era = m.bounds.Era
 	if it.letter == 0 {
 		h.delivered = max(h.delivered, it.Offset+1)
 	}

@@ -11,9 +11,12 @@ import (
 
 // operate does one of the rarer things, which an operator or upkeep does.
 func (d *driver) operate() {
-	actions := []func(){d.redrive, d.seek, d.retain, d.changeFilter, d.redrive, d.retryNow, d.skip, d.purge, d.pause}
+	actions := []func(){d.redrive, d.seek, d.retain, d.changeFilter, d.redrive, d.retryNow, d.skip, d.purge, d.pause, d.newEra}
 	actions[rapid.IntRange(0, len(actions)-1).Draw(d.r, "operation")]()
 }
+
+// newEra is a restart of the database.
+func (d *driver) newEra() { d.bounds.Era++ }
 
 func (d *driver) pause() { d.group.Paused = !d.group.Paused && pick(d, "pause", false, true) }
 

@@ -323,7 +323,8 @@ func (d *driver) commit() {
 			return it.letter != 0 && it.token == s.Token && entry.Epoch != nil && it.consumer == consumer && entry.NextOffset == it.Offset+1
 		})
 		if len(settled) == 0 && entry.NextOffset > d.committed(s.Queue) {
-			stale = h.holder != consumer || entry.Epoch != nil && *entry.Epoch != h.epoch || entry.NextOffset > h.delivered
+			current := entry.Epoch == nil || *entry.Epoch == h.epoch || *entry.Epoch == h.priorEpoch && entry.NextOffset <= h.priorDelivered
+			stale = h.holder != consumer || !current || entry.NextOffset > h.delivered
 			settled = slices.DeleteFunc(d.inLog(s.Queue), func(it *item) bool { return stale || it.Offset >= entry.NextOffset })
 		}
 		d.must(stale == (len(got) == 1), "commit %+v by %s in %+v: stale %v", entry, consumer, h, got)

@@ -366,8 +366,12 @@ func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
 	q := &m.Queues[queue]
 	if m.Group.ByOffset() {
 		if q.Holder != o.Consumer {
-			q.Holder, q.Epoch, q.Delivered = o.Consumer, m.next(), 0
+			q.Holder, q.Delivered = o.Consumer, 0
+			q.renewEpoch(m.next())
+		} else if q.Era != m.Bounds.Era {
+			q.Epoch, q.PriorEpoch, q.PriorDelivered = m.next(), q.Epoch, q.Delivered
 		}
+		q.Era = m.Bounds.Era
 		if s.Letter == 0 {
 			q.Delivered = max(q.Delivered, s.To)
 		}

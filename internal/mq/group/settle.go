@@ -127,7 +127,7 @@ func (m *Machine) Commit(consumer string, offsets []api.Offset) (stale []int) {
 			settled = []Span{q.Redriven[redriven]}
 			q.Redriven = slices.Delete(q.Redriven, redriven, redriven+1)
 		case !m.Absent && o.NextOffset <= q.Committed():
-		case q.Holder != consumer || o.Epoch != nil && *o.Epoch != q.Epoch || o.NextOffset > q.Delivered:
+		case q.Holder != consumer || o.NextOffset > q.reach(o.Epoch):
 			stale = append(stale, o.Queue)
 		default:
 			settled = q.cutBelow(o.NextOffset)

@@ -94,6 +94,10 @@ type Queue struct {
 	Delivered int64 // a commit may go this far
 	Solo      int64 // below this offset, one message at a time
 
+	// A failover may have lost deliveries and given their offsets to other messages, so a new era of the database
+	// renews the epoch. The one before still commits what is known to have been delivered under it.
+	Era, PriorEpoch, PriorDelivered int64
+
 	busy map[uint64]struct{} // the keys of Spans
 }
 
@@ -213,6 +217,20 @@ func (q *Queue) Held() bool {
 
 func (q *Queue) redrivenOut() bool {
 	return slices.ContainsFunc(q.Redriven, func(s Span) bool { return s.Phase == Leased })
+}
+
+// renewEpoch makes every commit that is on its way stale.
+func (q *Queue) renewEpoch(epoch int64) { q.Epoch, q.PriorEpoch, q.PriorDelivered = epoch, 0, 0 }
+
+// reach returns how far a commit with an epoch, or with none, may go.
+func (q *Queue) reach(epoch *int64) int64 {
+	switch {
+	case epoch == nil || *epoch == q.Epoch:
+		return q.Delivered
+	case *epoch == q.PriorEpoch:
+		return q.PriorDelivered
+	}
+	return 0
 }
 
 // Full reports whether the queue's state is at one of its bounds.

@@ -147,7 +147,10 @@ func (w *world) receive(m *group.Machine, r group.Request) []group.Delivery {
 		m.Resume(w.parked[:min(len(w.parked), wanted+1)], wanted)
 	}
 	r.MaxBytes = cmp.Or(r.MaxBytes, noLimit)
-	return m.Receive(r)
+	out := m.Receive(r)
+	// Retries that retention took may have used up the demand. The broker then makes another step.
+	w.cut = w.cut || len(m.Unpark) > 0 && m.RetriesWanted(1) > 0
+	return out
 }
 
 // take is a step that only receives.
