@@ -22,8 +22,8 @@ var (
 )
 
 const (
-	// maxExplained is how many anomalies of a round are shown with their history.
-	maxExplained = 5
+	// maxExplained is how many anomalies of each kind are shown with their history.
+	maxExplained = 3
 	// soakFaultsPerMinute is the least that makes a soak worth its name.
 	soakFaultsPerMinute = 10
 	// soakDecks is how often a round of the soak injects each kind of fault.
@@ -83,11 +83,14 @@ type figures struct {
 func (f *figures) check(t testing.TB, h history.History) {
 	t.Helper()
 	anomalies := history.Check(h)
-	for _, a := range anomalies[:min(len(anomalies), maxExplained)] {
-		t.Error(h.Explain(a))
+	byFlaw := map[history.Flaw]int{}
+	for _, a := range anomalies {
+		if byFlaw[a.Flaw]++; byFlaw[a.Flaw] <= maxExplained {
+			t.Error(h.Explain(a))
+		}
 	}
-	if more := len(anomalies) - maxExplained; more > 0 {
-		t.Errorf("and %d more anomalies", more)
+	if len(anomalies) > 0 {
+		t.Errorf("all anomalies of the round: %v", byFlaw)
 	}
 	f.anomalies += len(anomalies)
 	if f.ops == nil {
