@@ -117,6 +117,8 @@ func TestHealthAndTheContractAreServed(t *testing.T) {
 	c := shared(t)
 	c.Get("/healthz").Want(200).Has("status", "ok")
 	c.Get("/readyz").Want(200).Has("status", "ok")
+	c.Do(http.MethodHead, "/healthz", nil).Want(200)
+	c.Do(http.MethodHead, "/readyz", nil).Want(200)
 	c.Get("/v1/whoami").Want(200).Has("access_control", false)
 	if !bytes.Equal(c.Get("/openapi.yaml").Want(200).Body, halfpast.OpenAPI) {
 		t.Error("/openapi.yaml is not the project's file")
@@ -143,7 +145,11 @@ func TestBadMessagesAreRefusedByFieldAndNothingIsStored(t *testing.T) {
 		{`{"body": 1`, "malformed_json", ""},
 		{`{"body": 1} {"body": 2}`, "malformed_json", ""},
 		{`{"body": 1,}`, "malformed_json", ""},
-		{`hello`, "malformed_json", ""},
+		{`hello`, "malformed_json", "raw"},
+		{`{"body": {"total": NaN}}`, "malformed_json", "body"},
+		{"// an order\n{\"body\": 1}", "malformed_json", "'/'"},
+		{"```json\n{\"body\": 1}\n```", "malformed_json", "'`'"},
+		{`{"body": 1, "delay_level": "3"}`, "invalid", "without quotes"},
 		{"\xff\xfe{\x00}\x00", "malformed_json", "UTF-"},
 		{`[{"body": 1}]`, "invalid", ""},
 		{`{"body": 1, "Delay": "1h"}`, "unknown_field", "Delay"},
@@ -193,6 +199,7 @@ func TestDurationsAndTimesAreReadInEveryFormAndAnsweredInUTC(t *testing.T) {
 	}
 	at := time.Now().Add(day).Truncate(time.Second)
 	s.send(apitest.JSON{"body": 1, "deliver_at": at.In(time.FixedZone("", 8*3600))}).Want(201).Has("deliver_at", at.UTC())
+	s.send(apitest.JSON{"body": 1, "deliver_at": at.UTC().Format("2006-01-02 15:04:05-07:00")}).Want(201).Has("deliver_at", at.UTC())
 }
 
 // wantDelay allows for the rounding of both times to milliseconds.

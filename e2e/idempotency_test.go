@@ -105,3 +105,25 @@ func TestOnlySuccessIsRememberedAndTheKeyComesBeforeAnyReceipt(t *testing.T) {
 	wantReplay(t, replies[0], c.Post("/v1/publish", good))
 	s.holds(2, 0)
 }
+
+func TestKeysAreKeptForADayAndDecisionsForThree(t *testing.T) {
+	t.Parallel()
+	s, conn := newSite(t), sqlConn(t, sharedDatabase(t))
+	p := newProducer(t, s.Client, nil)
+	sent := map[string]*apitest.Reply{}
+	for id, hours := range map[string][2]int{"kept": {23, 71}, "forgotten": {25, 73}} {
+		sent[id] = s.send(`{"body": 1}`, idempotencyKey(id)).Want(201)
+		p.prepare(id, s.message(`"body": 1`)).Want(201)
+		p.act(id, "rollback").Want(200)
+		sqlExec(t, conn, `UPDATE halfpast.idempotency_keys SET created_at = now() - $2 * interval '1 hour'
+			WHERE position($1::text::bytea IN reply) > 0`, sent[id].Text("id"), hours[0])
+		sqlExec(t, conn, `UPDATE halfpast.transactions SET prepared_at = now() - interval '9 days', decided_at = now() - $3 * interval '1 hour'
+			WHERE producer_id = (SELECT id FROM halfpast.producers WHERE name = $1) AND id = $2`, p.name, id, hours[1])
+	}
+	apitest.Eventually(t, "the old key and decision to be forgotten", func() bool {
+		return p.Get(p.path+"/transactions/forgotten").Status == 404 &&
+			s.send(`{"body": 1}`, idempotencyKey("forgotten")).Want(201).Text("id") != sent["forgotten"].Text("id")
+	})
+	wantReplay(t, sent["kept"], s.send(`{"body": 1}`, idempotencyKey("kept")))
+	p.act("kept", "commit").Problem(409, "already_decided")
+}

@@ -34,6 +34,13 @@ func TestOverload(t *testing.T) {
 	}
 }
 
+func TestARefusalDoesNotWaitForABodyThatNeverComes(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.path = "/v1/topics/-"
+	wantStatusOn(t, startUpload(t, s, 100, 1), 400)
+}
+
 // dialAndSend writes the start of a request on a connection of its own.
 func dialAndSend(t *testing.T, s site, format string, args ...any) net.Conn {
 	t.Helper()

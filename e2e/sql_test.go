@@ -76,7 +76,7 @@ func TestSQLPublishTakesEveryTypeOfBodyInOrder(t *testing.T) {
 	sqlExec(t, conn, `BEGIN`)
 	for _, body := range []string{
 		`'{"a": 1}'`, `E'{\r\n"a": 2}'::json`, `jsonb_build_object('a', 3)`, `'"text"'::text`, `to_json('中'::text)`, `7`, `true`,
-		`ARRAY[1, 2]`, `(SELECT r FROM (SELECT 4 AS a) r)`, `'null'::jsonb`, `'\x00ff'::bytea`, `''::bytea`,
+		`to_json(ARRAY[1, 2])`, `(SELECT row_to_json(r) FROM (SELECT 4 AS a) r)`, `'null'::jsonb`, `'\x00ff'::bytea`, `''::bytea`,
 	} {
 		sqlExec(t, conn, s.publishSQL(body))
 	}
@@ -149,6 +149,28 @@ func TestSQLPublishNeedsOneGrantWhichGivesNothingElse(t *testing.T) {
 	sqlExec(t, conn, `RESET ROLE; GRANT SELECT ON halfpast.messages TO `+role+`; SET ROLE `+role)
 	if got := sqlValue[int](t, conn, `SELECT count(*) FROM halfpast.messages WHERE topic = $1`, s.topic); got != 1 {
 		t.Errorf("the view shows %d messages, want 1", got)
+	}
+}
+
+func TestSQLPublishRunsNoCastOfTheCallersWithItsOwnersRights(t *testing.T) {
+	t.Parallel()
+	s, conn := newSite(t), sqlConn(t, sharedDatabase(t))
+	role := `"` + s.topic[:40] + `"`
+	sqlExec(t, conn, `CREATE ROLE `+role+`; GRANT EXECUTE ON FUNCTION halfpast.publish TO `+role+`; SET ROLE `+role+`;
+		CREATE TYPE pg_temp.mood AS ENUM ('fine');
+		CREATE FUNCTION pg_temp.who() RETURNS text LANGUAGE plpgsql AS $$ BEGIN
+			ASSERT current_user::text = current_setting('role'), 'the cast ran as ' || current_user;
+			RETURN '1';
+		END $$;
+		CREATE FUNCTION pg_temp.as_text(pg_temp.mood) RETURNS text LANGUAGE sql AS 'SELECT pg_temp.who()';
+		CREATE FUNCTION pg_temp.as_json(pg_temp.mood) RETURNS json LANGUAGE sql AS 'SELECT pg_temp.who()::json';
+		CREATE CAST (pg_temp.mood AS text) WITH FUNCTION pg_temp.as_text(pg_temp.mood);
+		CREATE CAST (pg_temp.mood AS json) WITH FUNCTION pg_temp.as_json(pg_temp.mood)`)
+	for _, body := range []string{`'fine'::pg_temp.mood`, `ARRAY['fine'::pg_temp.mood]`, `ROW('fine'::pg_temp.mood)`} {
+		// It may be published or refused.
+		if _, err := conn.Exec(t.Context(), s.publishSQL(body)); err != nil && !strings.Contains(err.Error(), "22023") {
+			t.Errorf("%s: %v", body, err)
+		}
 	}
 }
 
