@@ -66,16 +66,14 @@ function SearchBox({ text = "" }: { text?: string }) {
     addEventListener("keydown", focusOnSlash);
     return () => removeEventListener("keydown", focusOnSlash);
   }, []);
-  useEffect(() => {
-    if (input.current) input.current.value = text;
-  }, [text]);
   return (
-    <Form class="search" onSubmit={({ q }) => (q === text ? reloadAll() : go(["search"], { q }))}>
+    <Form class="search" resetOn={text} onSubmit={({ q }) => (q === text ? reloadAll() : go(["search"], { q }))}>
       <Icon name="search" />
       <input
         ref={input}
         type="search"
         name="q"
+        defaultValue={text}
         aria-label="Search"
         placeholder="Find a key, message id or transaction"
         spellcheck={false}

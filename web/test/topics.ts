@@ -49,6 +49,12 @@ export function topicTests(): void {
     assert.equal(await page.locator(".message").count(), 5);
     await press(page, "Previous");
     await see(page, '"number 0"');
+    await fill(page, "SQL filter", "n = 27");
+    await page.keyboard.press("Enter");
+    await see(page, '"number 27"');
+    await page.goBack();
+    await see(page, '"number 0"');
+    assert.equal(await page.getByLabel("SQL filter").inputValue(), "");
 
     await page.goto(`/#/topics/long/tail?filter=${encodeURIComponent("n >")}`);
     await page.getByRole("alert").waitFor();

@@ -8,7 +8,7 @@ import { api, call, type Group, type Producer, type Topic } from "./client";
 
 const HISTORY_SECONDS = 300;
 const RATE_SECONDS = 6;
-const TREND_SECONDS = 30;
+const TREND_SECONDS = 60;
 const limit = 1000;
 
 type Counter = "appended" | "finished";

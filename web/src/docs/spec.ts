@@ -114,7 +114,7 @@ export function exampleOf(spec: Spec, node: Schema, name = ""): unknown {
     return Object.fromEntries(required.map(([field, value]) => [field, exampleOf(spec, value, field)]));
   }
   if (schema.format === "date-time") return "2026-12-25T12:30:00Z";
-  if (schema.type === "integer") return schema.minimum ?? 0;
+  if (schema.type === "integer") return schema.minimum ?? 1;
   return schema.type === "boolean" ? false : sample(name);
 }
 
@@ -130,5 +130,5 @@ export function curlOf(spec: Spec, { method, path = "", parameters, requestBody,
     responses["200"]?.content?.["text/event-stream"] && "-N",
     method !== (body ? "POST" : "GET") && `-X ${method}`,
   ];
-  return ["curl", ...flags, target, body && `\\\n  -d ${shellQuote(body)}`].filter(Boolean).join(" ");
+  return ["curl", ...flags, target, body && `-d ${shellQuote(body)}`].filter(Boolean).join(" ");
 }

@@ -167,7 +167,7 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
       <dl class="stats">
         <Stat label="Messages out" value={perSecond(rate(history, "finished", groupKey(group)))} unit="/s" />
         <Stat label="Lag" value={count(group.lag)} />
-        <Stat label="Oldest unfinished" value={oldest(group)} />
+        <Stat label="Oldest" value={oldest(group)} />
         <Stat label="In flight" value={count(group.in_flight)} />
         <Stat label="Retrying" value={count(group.retrying)} />
         <Stat label="Finished" value={count(group.finished)} />

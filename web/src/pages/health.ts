@@ -5,6 +5,8 @@ import type { Tone } from "../ui/layout";
 
 /** A group whose oldest unfinished message is this old is behind, even if its lag is steady. */
 const BEHIND_SECONDS = 300;
+/** A lag that is all younger than this is only the flow of a busier moment. */
+const FRESH_SECONDS = 3;
 
 export interface Concern {
   tone: Tone;
@@ -22,17 +24,20 @@ export function concernsOf(group: Group, history: Snapshot["history"]): Concern[
   const backlog = `${count(group.lag)} unfinished, the oldest for ${span(age)}`;
 
   if (group.blocked > 0) {
-    const text = `${plural(group.blocked, "message")} out of attempts, holding up a ${heldUp(group)}`;
+    const text = `${plural(group.blocked, "message")} out of attempts; later ones of the same ${heldUp(group)} wait`;
     concerns.push({ tone: "bad", label: "Blocked", text, tab: "blocked" });
   }
   if (group.dead > 0) {
     const text = `${plural(group.dead, "message")} to redrive or purge`;
     concerns.push({ tone: "bad", label: "Dead letters", text, tab: "dead-letters" });
   }
-  if (group.paused)
+  if (group.paused) {
     concerns.push({ tone: "warn", label: "Paused", text: group.lag ? backlog : "Nothing is delivered" });
-  else if (lagIsGrowing(history, group)) concerns.push({ tone: "warn", label: "Lag growing", text: backlog + idle });
-  else if (age >= BEHIND_SECONDS) concerns.push({ tone: "warn", label: "Behind", text: backlog + idle });
+  } else if (age >= FRESH_SECONDS && lagIsGrowing(history, group)) {
+    concerns.push({ tone: "warn", label: "Lag growing", text: backlog + idle });
+  } else if (age >= BEHIND_SECONDS && group.blocked === 0) {
+    concerns.push({ tone: "warn", label: "Behind", text: backlog + idle });
+  }
   return concerns;
 }
 

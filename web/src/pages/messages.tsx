@@ -21,16 +21,32 @@ function Filters({ children }: { children?: ComponentChildren }) {
     reloadAll();
   };
   return (
-    <Form key={JSON.stringify(query)} class="toolbar" onSubmit={apply}>
+    <Form resetOn={JSON.stringify(query)} class="toolbar" onSubmit={apply}>
       {children}
-      <Field label="Tags" name="tags" placeholder="paid || shipped" defaultValue={query.tags} />
-      <Field label="SQL filter" name="filter" placeholder="region = 'eu' AND total > 100" defaultValue={query.filter} />
+      <Field label="Tags" name="tags" placeholder="paid || shipped" defaultValue={query.tags ?? ""} />
+      <Field
+        label="SQL filter"
+        name="filter"
+        placeholder="region = 'eu' AND total > 100"
+        defaultValue={query.filter ?? ""}
+      />
       <button type="submit">Apply</button>
     </Form>
   );
 }
 
-const rows = (messages: Message[]) => messages.map((message) => <MessageRow key={message.id} message={message} />);
+function Rows({ messages, onOpen }: { messages: Message[]; onOpen?: () => void }) {
+  return (
+    <>
+      {messages.map((message) => (
+        <MessageRow key={message.id} message={message} onOpen={onOpen} />
+      ))}
+    </>
+  );
+}
+
+// A read takes one queue after another.
+const byTime = (a: Message, b: Message) => Date.parse(a.stored_at ?? "") - Date.parse(b.stored_at ?? "");
 
 async function readPage(topic: string, filters: TailFilters & { start?: string }, limit: number, from?: string) {
   const messages: Message[] = [];
@@ -57,13 +73,16 @@ export function Browse({ topic }: { topic: Topic }) {
   return (
     <Card>
       <Filters>
-        <TimeField label="From (default: the oldest)" name="start" defaultValue={from} />
+        <TimeField label="From (default: the oldest)" name="start" defaultValue={from ?? ""} />
+        <button type="button" onClick={() => setQuery({ start: new Date(Date.now() - 60_000).toISOString() })}>
+          Last minute
+        </button>
       </Filters>
       <Await loaded={loaded}>
         {({ messages, gap, next_page }) => (
           <>
             {gap && <Notice tone="warn">Retention has removed some messages before this page.</Notice>}
-            {rows(messages)}
+            <Rows messages={messages.toSorted(byTime)} />
             {messages.length === 0 &&
               (topic.stored === 0 ? (
                 <Empty title="No messages yet" command={publishLine(topic.name)} />
@@ -97,7 +116,7 @@ export function LiveTail({ topic }: { topic: string }) {
       </div>
       {tail.error && <Notice>{tail.error.message}</Notice>}
       {tail.gap && <Notice tone="warn">Some messages were removed before they could be shown.</Notice>}
-      {rows(messages)}
+      <Rows messages={messages} onOpen={() => setFrozen(messages)} />
       {messages.length === 0 && !tail.error && (
         <Empty title="Waiting for messages" command={publishLine(topic)}>
           New ones appear here, newest first. No group's place is changed.

@@ -36,11 +36,7 @@ const attentionColumns: Column<Item>[] = [
   { title: "What", cell: ({ tone, label }) => <Badge tone={tone}>{label}</Badge> },
   {
     title: "Where",
-    cell: ({ subject, to }) => (
-      <a class="name" href={to}>
-        {subject}
-      </a>
-    ),
+    cell: ({ subject, to }) => <a href={to}>{subject}</a>,
   },
   { title: "Detail", kind: "fill extra", cell: ({ text }) => text },
 ];

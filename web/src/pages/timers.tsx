@@ -116,14 +116,18 @@ export function TimersPage() {
       <Card>
         {topic ? (
           <>
-            <Form key={query.timer} class="toolbar" onSubmit={({ timer }) => setQuery({ topic, timer: timer?.trim() })}>
+            <Form
+              resetOn={query.timer ?? ""}
+              class="toolbar"
+              onSubmit={({ timer }) => setQuery({ topic, timer: timer?.trim() })}
+            >
               <Select
                 label="Topic"
                 options={options}
                 value={topic}
                 onChange={(topic) => setQuery({ topic, timer: "" })}
               />
-              <Field label="Timer name" name="timer" placeholder="The exact name" defaultValue={query.timer} />
+              <Field label="Timer name" name="timer" placeholder="The exact name" defaultValue={query.timer ?? ""} />
               <button type="submit">Find</button>
             </Form>
             <Timers topic={topic} name={query.timer} />

@@ -20,6 +20,11 @@ export interface Series {
 
 const timeOfDay = (at: number) => new Date(at * 1000).toLocaleTimeString("en-GB");
 
+function timeWindow({ data: [times] }: uPlot): [number, number] {
+  const last = times?.[times.length - 1] ?? Date.now() / 1000;
+  return [Math.min(times?.[0] ?? last, last - SHORTEST_WINDOW_SECONDS), last];
+}
+
 function options(series: Series[], legendAt: (legend: HTMLElement) => void): uPlot.Options {
   return {
     width: 0,
@@ -28,7 +33,7 @@ function options(series: Series[], legendAt: (legend: HTMLElement) => void): uPl
     cursor: { y: false, drag: { x: false } },
     legend: { mount: (_, legend) => legendAt(legend), markers: { width: 0, fill: (_, i) => colourOf(series[i - 1]) } },
     scales: {
-      x: { range: (_, min, max) => [Math.min(min, max - SHORTEST_WINDOW_SECONDS), max] },
+      x: { range: timeWindow },
       y: { range: (_, __, max) => [0, Math.max(4, max * 1.15)] },
     },
     axes: [

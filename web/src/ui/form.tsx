@@ -1,5 +1,5 @@
 import type { ComponentChildren, InputHTMLAttributes } from "preact";
-import { useId, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { Notice } from "./layout";
 
 /** A form's fields by name. Those left empty are absent. */
@@ -11,13 +11,20 @@ export function valuesOf(form: HTMLFormElement): Values {
 
 interface FormProps {
   class?: string;
+  /** The fields return to their defaults when this changes, as after Back. */
+  resetOn?: unknown;
   onSubmit: (values: Values) => unknown;
   children: ComponentChildren;
 }
 
 /** Runs one submission at a time, and shows why it failed. */
-export function Form({ class: className = "stack", onSubmit, children }: FormProps) {
+export function Form({ class: className = "stack", resetOn, onSubmit, children }: FormProps) {
   const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: Error }>({});
+  const form = useRef<HTMLFormElement>(null);
+  useLayoutEffect(() => {
+    if (resetOn === undefined) return;
+    for (const input of form.current?.querySelectorAll("input") ?? []) input.value = input.defaultValue;
+  }, [resetOn]);
   const submit = async (event: Event) => {
     event.preventDefault();
     if (busy) return;
@@ -30,7 +37,7 @@ export function Form({ class: className = "stack", onSubmit, children }: FormPro
     }
   };
   return (
-    <form class={className} onSubmit={submit} aria-busy={busy} autocomplete="off">
+    <form ref={form} class={className} onSubmit={submit} aria-busy={busy} autocomplete="off">
       {children}
       {error && <Notice>{error.message}</Notice>}
     </form>

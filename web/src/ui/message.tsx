@@ -69,6 +69,7 @@ interface RowProps {
   /** Default: the start of the body. */
   summary?: ComponentChildren;
   actions?: ComponentChildren;
+  onOpen?: () => void;
 }
 
 function Stored({ message }: { message: Message }) {
@@ -83,13 +84,17 @@ function Stored({ message }: { message: Message }) {
 }
 
 /** One line that opens to show the whole message. */
-export function MessageRow({ message, lead, summary, actions }: RowProps) {
+export function MessageRow({ message, lead, summary, actions, onOpen }: RowProps) {
   const [open, setOpen] = useState(false);
+  const toggle = () => {
+    setOpen(!open);
+    if (!open) onOpen?.();
+  };
   const key = message.order_key ?? message.keys?.[0];
   return (
     <div class="message">
       <div class="message-line">
-        <button type="button" class="message-toggle" aria-expanded={open} onClick={() => setOpen(!open)}>
+        <button type="button" class="message-toggle" aria-expanded={open} onClick={toggle}>
           <Icon name="chevron" />
           {lead ?? <Stored message={message} />}
           <span class="message-tag">{message.tag && <Badge tone="info">{message.tag}</Badge>}</span>
