@@ -1118,7 +1118,7 @@ paths:
       operationId: checkTransaction
       tags: [ Transactions ]
       summary: Check a transaction now
-      description: Waits for the answer, and applies it.
+      description: Waits for the answer, and applies it. An unknown one does not count towards `max_checks`.
       x-access: admin
       responses:
         '200':
@@ -1646,6 +1646,8 @@ components:
           description: Any JSON value. Key order, number digits and escapes are kept.
           x-go-type: json.RawMessage
           x-go-type-skip-optional-pointer: true
+          x-omitzero: true
+          x-omitempty: false
         body_base64:
           type: string
           description: Bytes, in place of `body`.
@@ -1729,6 +1731,8 @@ components:
           description: Any JSON value. Key order, number digits and escapes are kept.
           x-go-type: json.RawMessage
           x-go-type-skip-optional-pointer: true
+          x-omitzero: true
+          x-omitempty: false
         body_base64:
           type: string
           description: Bytes, in place of `body`.
@@ -1796,6 +1800,8 @@ components:
           type: array
           description: In a lookup.
           items: { $ref: '#/components/schemas/GroupStanding' }
+          x-omitzero: true
+          x-omitempty: false
       examples:
         - id: 019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10
           topic: orders

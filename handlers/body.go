@@ -98,6 +98,7 @@ func (s *server) readBody(w http.ResponseWriter, r *http.Request, buf *[]byte, l
 		case len(*buf) > limit:
 			return tooLarge()
 		case errors.Is(err, io.EOF):
+			x.unread = false
 			_ = control.SetReadDeadline(time.Time{}) // or a long poll would be taken for a client that has gone
 			return nil
 		case errors.Is(err, os.ErrDeadlineExceeded):

@@ -4,6 +4,8 @@ import (
 	"net/http"
 
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 func (s *server) CommitOffsets(w http.ResponseWriter, r *http.Request, topic, group string) {
@@ -40,10 +42,23 @@ func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, 
 			return
 		}
 		s.Metrics.Delivered(len(received.Deliveries))
-		buf := getBuffer()
-		defer putBuffer(buf)
-		if *buf = appendReceived(*buf, &received); !s.sendJSON(w, http.StatusOK, *buf) {
+		if !s.sendReceived(w, &received) {
 			s.Broker.GiveBack(&received)
 		}
 	})
+}
+
+func (s *server) sendReceived(w http.ResponseWriter, r *broker.Received) bool {
+	return s.sendMessages(w, len(r.Deliveries),
+		func(i int) *mq.Message { return r.Deliveries[i].Message },
+		func(out *outflow, i int) { out.delivery(r, &r.Deliveries[i]) },
+		func(dst []byte) []byte {
+			if r.Group.ByOffset() {
+				dst = appendJSON(append(dst, `,"offsets":`...), r.Offsets())
+			}
+			if len(r.Stale) > 0 {
+				dst = appendJSON(append(dst, `,"stale":`...), r.Stale)
+			}
+			return dst
+		})
 }

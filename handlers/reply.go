@@ -51,6 +51,9 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		e = mq.Errorf(api.ProblemCodeInternal, "the server failed; its log has the cause")
 		s.Log.Error("request failed", "operation", mq.Deref(exchangeOf(w).operation).ID, "status", http.StatusInternalServerError, "error", err)
 	}
+	if exchangeOf(w).unread { // a refusal does not wait long for a body that it will not use
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
+	}
 	status := statuses[e.Code]
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
@@ -105,14 +108,14 @@ func (s *server) noContent(w http.ResponseWriter, err error) {
 	w.WriteHeader(http.StatusNoContent)
 }
 
-// sendJSON ends the body with a newline, for a terminal's sake, and reports whether it was all written.
-func (s *server) sendJSON(w http.ResponseWriter, status int, body []byte) bool {
-	return s.send(w, status, "application/json", append(body, '\n'))
+// sendJSON ends the body with a newline, for a terminal's sake.
+func (s *server) sendJSON(w http.ResponseWriter, status int, body []byte) {
+	s.send(w, status, "application/json", append(body, '\n'))
 }
 
 var noSniff = []string{"nosniff"}
 
-func (s *server) send(w http.ResponseWriter, status int, contentType string, body []byte) bool {
+func (s *server) send(w http.ResponseWriter, status int, contentType string, body []byte) {
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = []string{contentType}, []string{strconv.Itoa(len(body))}
 	header["X-Content-Type-Options"] = noSniff
@@ -123,8 +126,7 @@ func (s *server) send(w http.ResponseWriter, status int, contentType string, bod
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // the server clears it after
 	}
 	w.WriteHeader(status)
-	_, err := w.Write(body)
-	return err == nil
+	_, _ = w.Write(body) // a client that has gone is told nothing
 }
 
 // paged reads a list's parameters and answers with what list returns.

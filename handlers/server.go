@@ -57,6 +57,9 @@ func New(opts Options) (http.Handler, error) {
 		router.Method(http.MethodGet, page, web.Handler())
 		router.Method(http.MethodHead, page, web.Handler())
 	}
+	router.Head("/healthz", s.GetHealth)
+	router.Head("/readyz", s.GetReadiness)
+	router.Head("/openapi.yaml", s.GetOpenAPI)
 	router.NotFound(func(w http.ResponseWriter, r *http.Request) {
 		s.fail(w, mq.NotFound("no route is %s; /docs lists them", mq.Quote(r.URL.Path)))
 	})
@@ -79,6 +82,7 @@ type exchange struct {
 	status    int
 	operation *operation
 	caller    *access.Principal
+	unread    bool  // the request has a body that has not all been read
 	held      int64 // bytes of the budget for bodies
 }
 
@@ -113,6 +117,9 @@ func (s *server) observe(next http.Handler) http.Handler {
 				s.Log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", x.status, "took", took)
 			}
 		}()
+		if x.unread = r.ContentLength != 0; x.unread { // net/http waits for the rest of a body before it replies
+			_ = http.NewResponseController(w).SetReadDeadline(started.Add(uploadPause))
+		}
 		next.ServeHTTP(x, r)
 	})
 }

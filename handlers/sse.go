@@ -12,40 +12,36 @@ import (
 
 const (
 	keepAlive = 15 * time.Second
-	retryLine = "retry: 1000\n"
+
+	retryLine     = "retry: 1000\n"
+	comment       = ": keep-alive\n"
+	gapEvent      = "event: gap\n" + `data: {"detail":"messages were missed: the cursor was behind retention, or from a log that is gone"}` + "\n"
+	replacedEvent = "event: replaced\n" + `data: {"detail":"a newer stream has this consumer's name; give each process a name of its own"}` + "\n"
 )
 
-// events is a response of server-sent events.
-type events struct {
-	w       http.ResponseWriter
-	control *http.ResponseController
-}
-
-func openEvents(w http.ResponseWriter) events {
+// openEvents starts a response of server-sent events with its retry line.
+func openEvents(w http.ResponseWriter) *outflow {
 	header := w.Header()
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	header["X-Content-Type-Options"] = noSniff
-	w.WriteHeader(http.StatusOK)
-	return events{w, http.NewResponseController(w)}
+	out := &outflow{w: w}
+	out.text(retryLine)
+	return out
 }
 
-// send writes whole events, or a comment if there are none, and reports whether the reader took them.
-func (e events) send(frames []byte) bool {
-	if len(frames) == 0 {
-		frames = []byte(": keep-alive\n\n")
-	}
-	_ = e.control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, err := e.w.Write(frames)
-	return err == nil && e.control.Flush() == nil
+// flush ends the last event, sends it on its way, and reports whether the reader is still there.
+func (o *outflow) flush() bool {
+	o.text("\n")
+	return o.write() && http.NewResponseController(o.w).Flush() == nil
 }
 
 // failOrRetryStream is fail, except that a stream is asked to come back when the trouble will pass: a browser gives
 // up for good on any status but 200.
 func (s *server) failOrRetryStream(w http.ResponseWriter, err error) {
 	if id := exchangeOf(w).operation.ID; mq.Transient(err) && (id == "streamMessages" || id == "streamGroup") {
-		openEvents(w).send([]byte(retryLine + "\n"))
+		openEvents(w).flush()
 		return
 	}
 	s.fail(w, err)
@@ -71,25 +67,29 @@ func (s *server) StreamMessages(w http.ResponseWriter, r *http.Request, topic st
 	}
 	defer reading.Close()
 
-	var frames []byte
+	out := openEvents(w)
+	id := func() { out.set(append(reading.Cursor.Append(append(out.bytes(), "id: "...)), '\n')) }
 	// An id with no data moves the reader's Last-Event-ID, past what its filter has rejected too.
 	mark := func() {
 		if reading.Gap {
-			frames = append(frames, "event: gap\ndata: {\"detail\":\"messages were missed: the cursor was behind retention, or from a log that is gone\"}\n"...)
+			out.text(gapEvent)
 			reading.Gap = false
 		}
-		frames = append(reading.Cursor.Append(append(frames, "id: "...)), "\n\n"...)
+		id()
 	}
-	frames = append(frames, retryLine...)
-	mark()
-	for out := openEvents(w); out.send(frames) && err == nil && ctx.Err() == nil && !reading.Stopping(); {
-		frames = nil // an idle stream keeps no buffer
+	for mark(); out.flush() && err == nil && ctx.Err() == nil && !reading.Stopping(); {
+		sent := 0
 		err = reading.Next(ctx, keepAlive, func(m *mq.Message) {
-			frames = append(reading.Cursor.Append(append(frames, "id: "...)), "\ndata: "...)
-			frames = append(appendMessage(frames, m, topic), "\n\n"...)
+			if sent++; sent > 1 {
+				out.text("\n")
+			}
+			id()
+			out.text("data: ")
+			out.message(m, topic)
+			out.text("\n")
 		})
-		if frames == nil {
-			frames = append(frames, ": keep-alive\n"...)
+		if sent == 0 {
+			out.text(comment)
 			mark()
 		}
 	}
@@ -106,22 +106,26 @@ func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name
 	}
 	defer stream.Close()
 
-	out := openEvents(w)
-	for alive := out.send([]byte(retryLine + "\n")); alive; {
+	for out := openEvents(w); out.flush(); {
 		received, err := stream.Next(ctx, keepAlive)
 		if errors.Is(err, broker.ErrReplaced) {
-			out.send(append(appendJSON([]byte("event: replaced\ndata: "), map[string]string{"detail": err.Error()}), "\n\n"...))
+			out.text(replacedEvent)
+			out.flush()
 		}
 		if err != nil {
 			s.streamEnded(err)
 			return
 		}
-		buf := getBuffer()
 		for i := range received.Deliveries {
-			*buf = append(appendDelivery(append(*buf, "data: "...), &received, &received.Deliveries[i]), "\n\n"...)
+			if i > 0 {
+				out.text("\n")
+			}
+			out.text("data: ")
+			out.delivery(&received, &received.Deliveries[i])
+			out.text("\n")
 		}
-		s.Metrics.Delivered(len(received.Deliveries))
-		alive = out.send(*buf)
-		putBuffer(buf)
+		if s.Metrics.Delivered(len(received.Deliveries)); len(received.Deliveries) == 0 {
+			out.text(comment)
+		}
 	}
 }

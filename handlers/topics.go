@@ -56,11 +56,13 @@ func (s *server) ReadMessages(w http.ResponseWriter, r *http.Request, topic stri
 		s.fail(w, err)
 		return
 	}
-	buf := getBuffer()
-	defer putBuffer(buf)
-	*buf = appendList(append(*buf, `{"messages":`...), messages, func(dst []byte, m **mq.Message) []byte { return appendMessage(dst, *m, topic) })
-	if *buf = append(reading.Cursor.Append(append(*buf, `,"cursor":"`...)), '"'); reading.Gap {
-		*buf = append(*buf, `,"gap":true`...)
-	}
-	s.sendJSON(w, http.StatusOK, append(*buf, '}'))
+	s.sendMessages(w, len(messages),
+		func(i int) *mq.Message { return messages[i] },
+		func(out *outflow, i int) { out.message(messages[i], topic) },
+		func(dst []byte) []byte {
+			if dst = append(reading.Cursor.Append(append(dst, `,"cursor":"`...)), '"'); reading.Gap {
+				dst = append(dst, `,"gap":true`...)
+			}
+			return dst
+		})
 }

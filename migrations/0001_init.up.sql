@@ -398,8 +398,12 @@ DECLARE
     bytes     bytea;
     due       timestamptz;
 BEGIN
+    -- Built-in types only: converting any other would run the caller's own casts with this function's rights.
+    PERFORM halfpast.refuse_unless(
+        pg_typeof(body) = ANY ('{json,jsonb,text,varchar,bytea,boolean,int2,int4,int8,numeric,float4,float8}'::regtype[]),
+        'body', 'is not json, jsonb, text, bytea, a number or a boolean; pass to_json(value)');
     PERFORM halfpast.refuse_unless(coalesce(topic, '') COLLATE "C" ~ name_form, 'topic', name_help),
-            halfpast.refuse_unless(body::text IS NOT NULL, 'body', 'is NULL; pass JSON or bytea');
+            halfpast.refuse_unless(body IS NOT NULL, 'body', 'is NULL; pass JSON or bytea');
     SELECT * INTO target FROM halfpast.topics t WHERE t.name = publish.topic;
     PERFORM halfpast.refuse_unless(target.id IS NOT NULL OR (rules -> 'auto_create')::boolean, 'topic',
         format('does not exist; create it with PUT /v1/topics/%s', topic));
@@ -448,6 +452,7 @@ BEGIN
     IF delay > interval '0' OR deliver_at IS NOT NULL OR timer IS NOT NULL THEN
         due := greatest(called_at, deliver_at, called_at + delay);
     END IF;
+    PERFORM pg_current_xact_id(); -- before seq is drawn: nodes rely on that to know when no lower seq can appear
     INSERT INTO halfpast.outbox (published_at, id, is_binary, topic, body, fields)
     VALUES (called_at, new_id, is_binary, topic, bytes, jsonb_strip_nulls(jsonb_build_object(
         'tag', tag, 'keys', keys, 'properties', properties, 'order_key', order_key, 'timer', timer, 'priority', priority,

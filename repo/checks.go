@@ -47,8 +47,18 @@ func (r *Repo) ClaimChecks(ctx context.Context, producerID int64, from time.Time
 	return c, err
 }
 
-// RecordCheck adds a check to a transaction's history and acts on it, and returns the transaction.
-func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check api.Check) (txn *mq.Transaction, err error) {
+// ReleaseCheck gives up a claim, so that another node need not wait for it to run out.
+func (r *Repo) ReleaseCheck(ctx context.Context, producerID int64, id string) error {
+	return r.write(ctx, func(t *tx) error {
+		t.queue(`UPDATE halfpast.transactions SET next_check_at = now() WHERE producer_id = $1 AND id = $2 AND state = 'prepared'`,
+			producerID, id)
+		return nil
+	})
+}
+
+// RecordCheck adds a check to a transaction's history and acts on it, and returns the transaction. An unknown answer
+// to one that an operator asked for changes nothing else, so that looking cannot exhaust a transaction.
+func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check api.Check, planned bool) (txn *mq.Transaction, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		t.enter()
 		if txn, err = t.transaction(p.Name, id, `FOR UPDATE`); err != nil {
@@ -57,9 +67,9 @@ func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check 
 		check.Attempt = txn.NextAttempt()
 		txn.Checks = append(txn.Checks[max(len(txn.Checks)-keptChecks+1, 0):], check)
 		var spent int
-		t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + 1
-			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent`, p.ID, id, txn.Checks).scan(&spent)
-		if err := t.flush(); err != nil || !txn.Undecided() {
+		t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + $4::boolean::int
+			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent`, p.ID, id, txn.Checks, planned).scan(&spent)
+		if err := t.flush(); err != nil || !txn.Undecided() || !planned && check.Outcome == api.CheckOutcomeUnknown {
 			return err
 		}
 		if txn.Checked(&p, check.Outcome, spent, r.Now()); !txn.Undecided() {

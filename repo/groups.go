@@ -216,7 +216,15 @@ func (r *Repo) Skip(ctx context.Context, g *mq.Group, consumer string, places []
 	return n, err
 }
 
-// Expire stores what time has done to one state, such as the dead letters of expired leases.
-func (r *Repo) Expire(ctx context.Context, g *mq.Group, consumer string) error {
-	return r.change(ctx, g, consumer, func(*tx, *group.Machine) error { return nil })
+// StoreBurials stores the dead letters that a standing's expired leases have made. With no consumer left, nothing
+// else would.
+func (r *Repo) StoreBurials(ctx context.Context, s *Standing) error {
+	for _, state := range s.States {
+		if len(state.Bury) > 0 {
+			if err := r.change(ctx, s.Group, state.Consumer, func(*tx, *group.Machine) error { return nil }); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -66,7 +66,7 @@ func (s *search) offer(key mq.PageKey, m *mq.Message, view api.Message, state ap
 		s.full = true
 		return
 	}
-	view.State = &state
+	view.State, view.Groups = &state, []api.GroupStanding{}
 	if s.found, s.last = append(s.found, view), key; state == api.MessageStateStored {
 		s.stored = append(s.stored, m)
 	}
@@ -245,6 +245,11 @@ func (s *StateStanding) describe(entry *api.GroupStanding, m *mq.Message, f fail
 	span, unfinished := q.At(m.Offset)
 	if i := slices.IndexFunc(q.Redriven, func(s group.Span) bool { return s.From == m.Offset }); i >= 0 {
 		span, unfinished = q.Redriven[i], true
+	}
+	for _, b := range s.Bury { // its last lease has just run out
+		if b.Queue == m.Queue && b.Offset == m.Offset {
+			f, failed = failure{attempts: b.Attempts, cause: b.Error, dead: true}, true
+		}
 	}
 	wait, waiting := q.Waiting[m.OrderHash()]
 	switch {

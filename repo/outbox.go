@@ -31,17 +31,49 @@ type outboxRow struct {
 	fields, body []byte
 }
 
+// OutboxMark lets a mover skip the dead rows of what has been moved, which another client's snapshot may be keeping.
+// A lower seq may commit late, so a moved seq becomes the floor only when every transaction that was open at the move
+// has ended. Its zero value is ready for use.
+type OutboxMark struct {
+	era      time.Time
+	floor    int64 // no row is, or will be, at or below it
+	moved    int64
+	movedXID int64 // of the transaction that moved it; 0 if no move is waiting to become the floor
+}
+
+// waiting reports whether the outbox has rows, and moves the floor up if it can.
+func (m *OutboxMark) waiting(t *tx) (bool, error) {
+	var first *int64
+	var oldestXID int64
+	var era time.Time
+	t.queue(`SELECT min(seq), pg_snapshot_xmin(pg_current_snapshot())::text::bigint, pg_postmaster_start_time()
+		FROM halfpast.outbox WHERE seq > $1`, m.floor).scan(&first, &oldestXID, &era)
+	switch err := t.flush(); {
+	case err != nil:
+		return false, err
+	case !era.Equal(m.era): // a failover may have set the sequence back
+		*m = OutboxMark{era: era}
+		return true, nil
+	case m.movedXID != 0 && oldestXID > m.movedXID:
+		if m.floor, m.movedXID = m.moved, 0; first != nil {
+			m.floor = min(m.floor, *first-1)
+		}
+	}
+	return first != nil, nil
+}
+
 // MoveOutbox publishes what halfpast.publish has accepted, oldest first, and returns how many messages it moved.
-func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
+func (r *Repo) MoveOutbox(ctx context.Context, mark *OutboxMark) (int, error) {
 	var waiting bool
-	err := r.read(ctx, func(t *tx) error {
-		t.queue(`SELECT min(seq) IS NOT NULL FROM halfpast.outbox`).scan(&waiting)
-		return nil
+	err := r.read(ctx, func(t *tx) (err error) {
+		waiting, err = mark.waiting(t)
+		return err
 	})
 	if err != nil || !waiting {
 		return 0, err
 	}
 	var rows []outboxRow
+	var xid int64
 	err = r.write(ctx, func(t *tx) error {
 		t.enter()
 		if locked, err := t.tryLock(lockClass, lockOutbox); !locked { // one mover at a time keeps the order
@@ -52,11 +84,11 @@ func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
 			    DELETE FROM halfpast.outbox WHERE seq = ANY(ARRAY(
 			        SELECT seq FROM (
 			            SELECT seq, sum(length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(body) AS before
-			            FROM halfpast.outbox ORDER BY seq LIMIT $1) o
+			            FROM halfpast.outbox WHERE seq > $3 ORDER BY seq LIMIT $1) o
 			        WHERE before < $2))
 			    RETURNING seq, published_at, id, is_binary, topic, fields, body)
-			SELECT * FROM moved ORDER BY seq`, maxFireTimers, maxFireBytes), &rows, func(o *outboxRow) []any {
-			return []any{&o.seq, &o.publishedAt, (*[16]byte)(&o.id), &o.binary, &o.topic, &o.fields, &o.body}
+			SELECT *, pg_current_xact_id()::text::bigint FROM moved ORDER BY seq`, maxFireTimers, maxFireBytes, mark.floor), &rows, func(o *outboxRow) []any {
+			return []any{&o.seq, &o.publishedAt, (*[16]byte)(&o.id), &o.binary, &o.topic, &o.fields, &o.body, &xid}
 		})
 		if err := t.flush(); err != nil {
 			return err
@@ -78,6 +110,9 @@ func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
 		}
 		return r.apply(t, []*mq.Write{w})
 	})
+	if err == nil && len(rows) > 0 && mark.movedXID == 0 {
+		mark.moved, mark.movedXID = rows[len(rows)-1].seq, xid
+	}
 	return len(rows), err
 }
 

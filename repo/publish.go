@@ -29,9 +29,16 @@ func (r *Repo) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.
 		err = r.publishes.do(ctx, job, p.Bytes())
 	} else {
 		err = retry(ErrConflict, func() error {
-			return retry(errRace, func() error { return r.publishWithAcks(ctx, job, groups) })
+			return retry(errRace, func() error { return r.publishAlone(ctx, job, groups, false) })
 		})
 	}
+	return cmp.Or(err, job.refusal)
+}
+
+// Rehearse replays a publish or refuses it, if its idempotency key or receipts call for that, and stores nothing.
+func (r *Repo) Rehearse(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
+	job := &publishJob{Publish: p}
+	err := r.publishAlone(ctx, job, groups, true)
 	return cmp.Or(err, job.refusal)
 }
 
@@ -119,8 +126,8 @@ func (r *Repo) publish(t *tx, jobs []*publishJob) error {
 	return nil
 }
 
-// publishWithAcks settles receipts and publishes in one transaction, or does neither.
-func (r *Repo) publishWithAcks(ctx context.Context, job *publishJob, groups map[int64]*mq.Group) error {
+// publishAlone settles receipts and publishes in one transaction, or does neither.
+func (r *Repo) publishAlone(ctx context.Context, job *publishJob, groups map[int64]*mq.Group, rehearsal bool) error {
 	receipts, locks := map[stateKey][]mq.Receipt{}, map[int32]bool{}
 	for _, receipt := range job.Acks {
 		key := stateKey{receipt.GroupID, receipt.Consumer}
@@ -136,22 +143,27 @@ func (r *Repo) publishWithAcks(ctx context.Context, job *publishJob, groups map[
 			return err
 		}
 		for key, own := range receipts {
-			if err := r.ack(t, groups[key.group], own); err != nil {
+			if err := r.ack(t, groups[key.group], own, rehearsal); err != nil {
 				return err
 			}
+		}
+		if rehearsal {
+			return nil
 		}
 		return r.publish(t, []*publishJob{job})
 	})
 }
 
 // ack settles the receipts of one locked state, all or none.
-func (r *Repo) ack(t *tx, g *mq.Group, receipts []mq.Receipt) error {
+func (r *Repo) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) error {
 	stale := receipts
 	if g != nil {
 		s := Snapshot{Group: g, Consumer: receipts[0].Consumer}
 		if err := t.load(&s); err == nil {
 			m := group.Begin(s.State, s.Group, s.Bounds, r.Now())
-			if stale = m.Ack(receipts); len(stale) == 0 {
+			if stale = m.Ack(receipts); len(stale) == 0 && rehearsal {
+				return nil
+			} else if len(stale) == 0 {
 				return r.save(t, &s, &m.Effects)
 			}
 		} else if mq.CodeOf(err) != api.ProblemCodeNotFound {

@@ -1,7 +1,10 @@
 package repo
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -17,8 +20,8 @@ type schedule struct {
 	topic mq.TopicRef
 }
 
-// schedules returns the schedules that meet a condition on s and on t, their topic.
-func (t *tx) schedules(condition string, args ...any) (found []schedule, err error) {
+// schedules returns the schedules that meet a condition on s and on t, their topic, as far as they fit a page.
+func (t *tx) schedules(page *pageFill, condition string, args ...any) (found []schedule, err error) {
 	t.queue(`SELECT s.name, s.cron, s.timezone, s.message, s.next_at, s.last_at, t.id, t.name, t.queues, t.priority
 		FROM halfpast.schedules s JOIN halfpast.topics t ON t.id = s.topic_id WHERE `+condition, args...).
 		each(func(row pgx.Row) error {
@@ -26,9 +29,10 @@ func (t *tx) schedules(condition string, args ...any) (found []schedule, err err
 			var message []byte
 			err := row.Scan(&s.Name, &s.Cron, &s.Timezone, &message, &s.NextAt, &s.LastAt,
 				&s.topic.ID, &s.topic.Name, &s.topic.Queues, &s.topic.Priority)
-			if s.Topic = s.topic.Name; err == nil {
-				err = mq.Unmarshal(message, &s.Message)
+			if err != nil || !page.take(len(message)) {
+				return err
 			}
+			s.Topic, err = s.topic.Name, mq.Unmarshal(message, &s.Message)
 			found = append(found, s)
 			return err
 		})
@@ -36,16 +40,19 @@ func (t *tx) schedules(condition string, args ...any) (found []schedule, err err
 	return found, err
 }
 
-// Schedules returns up to limit of a topic's schedules, by name, starting at the given one.
-func (r *Repo) Schedules(ctx context.Context, topicID int64, from string, limit int) (list []api.Schedule, err error) {
+// Schedules returns up to limit of a topic's schedules, by name, starting at the given one, and whether there
+// are more.
+func (r *Repo) Schedules(ctx context.Context, topicID int64, from string, limit int) (list []api.Schedule, more bool, err error) {
 	err = r.read(ctx, func(t *tx) error {
-		found, err := t.schedules(`s.topic_id = $1 AND s.name >= $2 ORDER BY s.name LIMIT $3`, topicID, from, limit)
+		page := pageFill{limit: limit}
+		found, err := t.schedules(&page, `s.topic_id = $1 AND s.name >= $2 ORDER BY s.name LIMIT $3`, topicID, from, limit+1)
 		for _, s := range found {
 			list = append(list, s.Schedule)
 		}
+		more = page.more
 		return err
 	})
-	return list, err
+	return list, more, err
 }
 
 // PutSchedule stores what change makes of a schedule, or of an empty one if there is none.
@@ -57,7 +64,7 @@ func (r *Repo) PutSchedule(ctx context.Context, topic, name string, change func(
 			if err != nil {
 				return err
 			}
-			found, err := t.schedules(`s.topic_id = $1 AND s.name = $2 FOR UPDATE OF s`, parent.ID, name)
+			found, err := t.schedules(&pageFill{limit: 1}, `s.topic_id = $1 AND s.name = $2 FOR UPDATE OF s`, parent.ID, name)
 			if err != nil {
 				return err
 			}
@@ -91,6 +98,7 @@ func (r *Repo) DeleteSchedule(ctx context.Context, topicID int64, name string) (
 // FireSchedules publishes for the schedules that are due, and reports whether there may be more. The row lock makes
 // that once for each occurrence, and counting the next from now makes it once after downtime.
 func (r *Repo) FireSchedules(ctx context.Context) (more bool, err error) {
+	var faults error
 	err = r.write(ctx, func(t *tx) error {
 		var now time.Time
 		t.enter()
@@ -98,26 +106,26 @@ func (r *Repo) FireSchedules(ctx context.Context) (more bool, err error) {
 		if err := t.flush(); err != nil {
 			return err
 		}
-		due, err := t.schedules(`s.next_at <= $1 ORDER BY s.next_at LIMIT $2 FOR UPDATE OF s SKIP LOCKED`, now, maxFireSchedules)
+		page := pageFill{limit: maxFireSchedules}
+		due, err := t.schedules(&page, `s.next_at <= $1 ORDER BY s.next_at LIMIT $2 FOR UPDATE OF s SKIP LOCKED`, now, page.limit+1)
 		if err != nil {
 			return err
 		}
 		var w mq.Write
 		for _, s := range due {
-			draft, err := mq.AcceptedDraft(&s.Message, s.topic, mq.Origin{Now: now, Schedule: s.Name})
-			if err != nil {
-				return err
-			}
-			next, err := mq.NextOccurrence(&s.Schedule, now)
-			if err != nil {
-				return err
+			draft, draftErr := mq.AcceptedDraft(&s.Message, s.topic, mq.Origin{Now: now, Schedule: s.Name})
+			next, nextErr := mq.NextOccurrence(&s.Schedule, now)
+			if err := cmp.Or(draftErr, nextErr); err != nil { // as when this machine lacks its time zone: it must not stop the others
+				faults = errors.Join(faults, fmt.Errorf("schedule %q of topic %q: %s", s.Name, s.Topic, err.Error()))
+				t.queue(`UPDATE halfpast.schedules SET next_at = $3 WHERE topic_id = $1 AND name = $2`, s.topic.ID, s.Name, now.Add(time.Minute))
+				continue
 			}
 			w.Drafts = append(w.Drafts, draft)
 			t.queue(`UPDATE halfpast.schedules SET next_at = $3, last_at = $4 WHERE topic_id = $1 AND name = $2`,
 				s.topic.ID, s.Name, next, now)
 		}
-		more = len(due) == maxFireSchedules
+		more = page.more
 		return r.apply(t, []*mq.Write{&w})
 	})
-	return more, err
+	return more, cmp.Or(err, faults)
 }

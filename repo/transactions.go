@@ -88,8 +88,9 @@ type TransactionQuery struct {
 	Limit       int
 }
 
-// Transactions lists a producer's transactions, without their half messages.
-func (r *Repo) Transactions(ctx context.Context, producerID int64, q TransactionQuery) (found []*mq.Transaction, err error) {
+// Transactions lists a producer's transactions, without their half messages, and says whether there are more.
+func (r *Repo) Transactions(ctx context.Context, producerID int64, q TransactionQuery) (found []*mq.Transaction, more bool, err error) {
+	page := pageFill{limit: q.Limit}
 	beyond, order := `>`, `prepared_at, id`
 	if q.NewestFirst {
 		beyond, order = `<`, `prepared_at DESC, id DESC`
@@ -103,11 +104,20 @@ func (r *Repo) Transactions(ctx context.Context, producerID int64, q Transaction
 			    SELECT * FROM halfpast.transactions
 			    WHERE producer_id = p.id AND state = s.state AND prepared_at <= $3 AND (prepared_at, id) `+beyond+` ($4, $5)
 			    ORDER BY `+order+` LIMIT $6) t
-			WHERE p.id = $1 ORDER BY `+order+` LIMIT $6`, producerID, q.States, q.PreparedBy, q.AfterTime, q.AfterID, q.Limit).
-			transactions(&found)
+			WHERE p.id = $1 ORDER BY `+order+` LIMIT $6`, producerID, q.States, q.PreparedBy, q.AfterTime, q.AfterID, q.Limit+1).
+			each(func(row pgx.Row) error {
+				if page.more {
+					return nil
+				}
+				txn, err := scanTransaction(row)
+				if err == nil && page.take(256*(len(txn.Drafts)+len(txn.Cancels))+1024*len(txn.Checks)) {
+					found = append(found, txn)
+				}
+				return err
+			})
 		return nil
 	})
-	return found, err
+	return found, page.more, err
 }
 
 type transactionKey struct{ producer, id string }

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -33,30 +34,39 @@ func (r *Repo) Retain(ctx context.Context) (more bool, err error) {
 		return nil
 	})
 	for i := 0; i < len(topics) && err == nil; i++ {
-		err = r.write(ctx, func(t *tx) error {
+		var standings []*Standing
+		err = r.write(ctx, func(t *tx) (err error) {
 			t.enter()
 			if locked, err := t.tryLock(topicLockClass, topicLock(topics[i].ID)); !locked {
 				return err
 			}
-			return r.retain(t, topics[i], &more)
+			if topics[i].KeepUnconsumed {
+				if standings, err = r.survey(t, `t.id = $1`, topics[i].ID); err != nil {
+					return err
+				}
+			}
+			return r.retain(t, topics[i], standings, &more)
 		})
+		for _, s := range standings {
+			err = cmp.Or(err, r.StoreBurials(ctx, s))
+		}
 	}
 	return more, err
 }
 
-func (r *Repo) retain(t *tx, topic mq.Topic, more *bool) error {
+// retain deletes what is past retention and finished by the given groups.
+func (r *Repo) retain(t *tx, topic mq.Topic, standings []*Standing, more *bool) error {
 	limits, err := Reader{tx: t}.Offsets(topic.ID, mq.Start(r.Now().Add(-topic.KeepFor-time.Millisecond).Format(time.RFC3339Nano)))
 	if err != nil {
 		return err
 	}
-	if topic.KeepUnconsumed {
-		standings, err := r.survey(t, `t.id = $1`, topic.ID)
-		if err != nil {
-			return err
+	for _, s := range standings {
+		for queue, offset := range s.Committed() {
+			limits[queue] = min(limits[queue], offset)
 		}
-		for _, s := range standings {
-			for queue, offset := range s.Committed() {
-				limits[queue] = min(limits[queue], offset)
+		for _, state := range s.States {
+			for _, b := range state.Bury { // not stored yet, and the dead letter will need its message
+				limits[b.Queue] = min(limits[b.Queue], b.Offset)
 			}
 		}
 	}

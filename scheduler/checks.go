@@ -96,11 +96,17 @@ func (c *checks) claim(ctx context.Context, work *sync.WaitGroup, producerID int
 
 func (c *checks) check(ctx context.Context, p mq.Producer, txn *mq.Transaction) {
 	check, err := c.client.Ask(ctx, p, txn.CheckRequest(), c.repo.Now())
-	if ctx.Err() != nil || c.failed("check", err) {
+	if ctx.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		c.failed("release a check", c.repo.ReleaseCheck(ctx, p.ID, txn.ID))
+		return
+	}
+	if c.failed("check", err) {
 		return // the claim runs out, and some node asks again
 	}
 	c.Checked(check)
-	after, err := c.repo.RecordCheck(ctx, p, txn.ID, check)
+	after, err := c.repo.RecordCheck(context.WithoutCancel(ctx), p, txn.ID, check, true)
 	if !c.failed("record a check", err) && after.Undecided() && after.NextCheckAt == nil {
 		c.Log.Warn("a transaction is out of checks and unresolved", "producer", p.Name, "transaction", txn.ID)
 	}

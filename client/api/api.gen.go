@@ -479,7 +479,7 @@ type Message struct {
 	Attempt int `json:"attempt,omitempty,omitzero"`
 
 	// Body Any JSON value. Key order, number digits and escapes are kept.
-	Body json.RawMessage `json:"body,omitempty,omitzero"`
+	Body json.RawMessage `json:"body,omitzero"`
 
 	// BodyBase64 Bytes, in place of `body`.
 	BodyBase64 []byte `json:"body_base64,omitzero"`
@@ -505,7 +505,7 @@ type Message struct {
 	Error string `json:"error,omitempty,omitzero"`
 
 	// Groups In a lookup.
-	Groups []GroupStanding `json:"groups,omitempty,omitzero"`
+	Groups []GroupStanding `json:"groups,omitzero"`
 
 	// ID A UUID, the same through delay, retry, redrive and seek.
 	ID string `json:"id"`
@@ -618,7 +618,7 @@ type NewAPIKey struct {
 // Examples: {"body":{"order":"A-1001","total":120},"keys":["A-1001"],"tag":"created"}
 type NewMessage struct {
 	// Body Any JSON value. Key order, number digits and escapes are kept.
-	Body json.RawMessage `json:"body,omitempty,omitzero"`
+	Body json.RawMessage `json:"body,omitzero"`
 
 	// BodyBase64 Bytes, in place of `body`.
 	BodyBase64 []byte `json:"body_base64,omitzero"`
@@ -1643,7 +1643,7 @@ func (c *Client) GetTransaction(ctx context.Context, producer string, transactio
 
 // CheckTransaction is POST /v1/producers/{producer}/transactions/{transaction}/check: check a transaction now
 //
-// Waits for the answer, and applies it.
+// Waits for the answer, and applies it. An unknown one does not count towards `max_checks`.
 func (c *Client) CheckTransaction(ctx context.Context, producer string, transaction string) (Transaction, error) {
 	r := newRequest("POST", "/v1/producers/{producer}/transactions/{transaction}/check")
 	r.setPath("producer", producer)

@@ -670,7 +670,7 @@ type Message struct {
 	Attempt *int `json:"attempt,omitempty"`
 
 	// Body Any JSON value. Key order, number digits and escapes are kept.
-	Body json.RawMessage `json:"body,omitempty"`
+	Body json.RawMessage `json:"body,omitzero"`
 
 	// BodyBase64 Bytes, in place of `body`.
 	BodyBase64 []byte `json:"body_base64,omitzero"`
@@ -696,7 +696,7 @@ type Message struct {
 	Error *string `json:"error,omitempty"`
 
 	// Groups In a lookup.
-	Groups []GroupStanding `json:"groups,omitempty"`
+	Groups []GroupStanding `json:"groups,omitzero"`
 
 	// ID A UUID, the same through delay, retry, redrive and seek.
 	ID string `json:"id"`
@@ -809,7 +809,7 @@ type NewAPIKey struct {
 // Examples: {"body":{"order":"A-1001","total":120},"keys":["A-1001"],"tag":"created"}
 type NewMessage struct {
 	// Body Any JSON value. Key order, number digits and escapes are kept.
-	Body json.RawMessage `json:"body,omitempty"`
+	Body json.RawMessage `json:"body,omitzero"`
 
 	// BodyBase64 Bytes, in place of `body`.
 	BodyBase64 []byte `json:"body_base64,omitzero"`

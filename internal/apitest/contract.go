@@ -40,6 +40,10 @@ var loadOnce = sync.OnceValues(func() (*contract, error) {
 		if s := ref.Value; len(s.Properties) > 0 && s.AdditionalProperties == (openapi3.AdditionalProperties{}) {
 			s.WithoutAdditionalProperties()
 		}
+		// A schema with no type admits null in OpenAPI 3.1, but not in this validator.
+		if body := ref.Value.Properties["body"]; body != nil {
+			body.Value.Nullable = true
+		}
 	}
 	router, err := gorillamux.NewRouter(spec)
 	return &contract{spec: spec, router: router}, err

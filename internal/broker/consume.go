@@ -206,7 +206,7 @@ func (b *Broker) OpenStream(ctx context.Context, topic, name string, in api.Stre
 }
 
 // ErrReplaced ends a stream whose consumer has opened a newer one.
-var ErrReplaced = mq.Errorf(api.ProblemCodeWrongMode, "a newer stream has this consumer's name; give each process a name of its own")
+var ErrReplaced = mq.Errorf(api.ProblemCodeWrongMode, "a newer stream has this consumer's name")
 
 // Next returns the next deliveries, or none after the given time. After an error the stream is over.
 func (s *Stream) Next(ctx context.Context, patience time.Duration) (Received, error) {

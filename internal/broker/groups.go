@@ -39,22 +39,13 @@ func (b *Broker) Group(ctx context.Context, topic, name string) (api.Group, erro
 	return b.groupView(s), nil
 }
 
-// standing returns a group's standing, after storing the dead letters that its expired leases have made: with no
-// consumer left, nothing else would.
+// standing returns a group's standing, with every dead letter that it counts stored.
 func (b *Broker) standing(ctx context.Context, topic, name string) (*repo.Standing, error) {
 	s, err := b.repo.Standing(ctx, topic, name)
 	if err != nil {
 		return nil, err
 	}
-	for _, state := range s.States {
-		if len(state.Bury) > 0 {
-			if err := b.repo.Expire(ctx, s.Group, state.Consumer); err != nil {
-				return nil, err
-			}
-			b.hub.Announce(wake.Key{Kind: wake.State, ID: s.Group.ID, Name: state.Consumer})
-		}
-	}
-	return s, nil
+	return s, b.repo.StoreBurials(ctx, s)
 }
 
 // Groups lists the groups of the topics that match one of the LIKE patterns.

@@ -115,7 +115,7 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 		return api.Transaction{}, err
 	}
 	b.Checked(check)
-	if txn, err = b.repo.RecordCheck(ctx, p, id, check); err != nil {
+	if txn, err = b.repo.RecordCheck(ctx, p, id, check, false); err != nil {
 		return api.Transaction{}, err
 	}
 	return txn.View(), nil

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -26,6 +27,8 @@ type PublishRequest struct {
 	Allow          Allow
 }
 
+var errReplayed = errors.New("answered from the idempotency key")
+
 // Publish stores messages, cancels timers and settles receipts, all or none.
 func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publish, err error) {
 	p = new(mq.Publish)
@@ -48,10 +51,24 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 	}
 	c := composer{Broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, topic: req.Topic, allow: req.Allow}
 	c.origin.Traceparent = req.Traceparent
+	if p.Key != uuid.Nil || len(p.Acks) > 0 {
+		c.beforeCreate = func() error { // a repeat or a stale receipt creates no topic
+			if err := b.repo.Rehearse(ctx, p, groups); err != nil || !p.Replayed {
+				return err
+			}
+			return errReplayed
+		}
+	}
 	err = c.write(func(w mq.Write) error {
 		p.Write = w
 		return b.repo.Publish(ctx, p, groups)
 	})
+	if mq.CodeOf(err) == api.ProblemCodeNotFound && p.Key != uuid.Nil {
+		err = cmp.Or(c.beforeCreate(), err) // the first reply stands, even if its topic is gone
+	}
+	if errors.Is(err, errReplayed) {
+		return p, nil
+	}
 	for _, r := range p.Acks {
 		b.hub.Announce(wake.Key{Kind: wake.State, ID: r.GroupID, Name: r.Consumer})
 	}
@@ -224,6 +241,7 @@ func (c *composer) createTopic(name string) error {
 		if err := c.beforeCreate(); err != nil {
 			return err
 		}
+		c.beforeCreate = func() error { return nil }
 	}
 	topic, err := c.repo.EnsureTopic(c.ctx, name)
 	if err != nil {

@@ -85,7 +85,7 @@ func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.Sch
 
 // Schedule returns a schedule.
 func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule, error) {
-	found, err := b.schedules(ctx, topic, name, 1)
+	found, _, err := b.schedules(ctx, topic, name, 1)
 	switch {
 	case err != nil:
 		return api.Schedule{}, err
@@ -98,15 +98,17 @@ func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule
 // Schedules lists a topic's schedules.
 func (b *Broker) Schedules(ctx context.Context, topic string, page mq.Page) (out api.SchedulePage, err error) {
 	const beforeAnyName = " " // so that the list starts just after the last page's
-	found, err := b.schedules(ctx, topic, page.After.Text+beforeAnyName, page.Limit+1)
-	out.Schedules, out.NextPage = cut(found, page.Limit, func(s api.Schedule) mq.PageKey { return mq.PageKey{Text: s.Name} })
+	found, more, err := b.schedules(ctx, topic, page.After.Text+beforeAnyName, page.Limit)
+	if out.Schedules = found; more {
+		out.NextPage = mq.PageKey{Text: found[len(found)-1].Name}.Token()
+	}
 	return out, err
 }
 
-func (b *Broker) schedules(ctx context.Context, topic, from string, limit int) ([]api.Schedule, error) {
+func (b *Broker) schedules(ctx context.Context, topic, from string, limit int) ([]api.Schedule, bool, error) {
 	found, err := b.repo.Topic(ctx, topic)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	return b.repo.Schedules(ctx, found.ID, from, limit)
 }

@@ -101,7 +101,7 @@ func (b *Broker) Transaction(ctx context.Context, producer, id string) (api.Tran
 func (b *Broker) Transactions(ctx context.Context, producer string, in api.ListTransactionsParams, page mq.Page) (out api.TransactionPage, err error) {
 	q := repo.TransactionQuery{
 		States:     []string{"prepared", "committed", "rolled_back", "unresolved"},
-		PreparedBy: b.repo.Now().Add(time.Hour), NewestFirst: mq.Deref(in.NewestFirst), Limit: page.Limit + 1,
+		PreparedBy: b.repo.Now().Add(time.Hour), NewestFirst: mq.Deref(in.NewestFirst), Limit: page.Limit,
 	}
 	if state := string(mq.Deref(in.State)); state != "" {
 		if !slices.Contains(q.States, state) {
@@ -123,13 +123,14 @@ func (b *Broker) Transactions(ctx context.Context, producer string, in api.ListT
 	if err != nil {
 		return out, err
 	}
-	found, err := b.repo.Transactions(ctx, p.ID, q)
+	found, more, err := b.repo.Transactions(ctx, p.ID, q)
 	if err != nil {
 		return out, err
 	}
-	found, out.NextPage = cut(found, page.Limit, func(t *mq.Transaction) mq.PageKey {
-		return mq.PageKey{N: [3]int64{t.PreparedAt.UnixMicro()}, Text: t.ID}
-	})
+	if more {
+		last := found[len(found)-1]
+		out.NextPage = mq.PageKey{N: [3]int64{last.PreparedAt.UnixMicro()}, Text: last.ID}.Token()
+	}
 	for _, txn := range found {
 		out.Transactions = append(out.Transactions, txn.View())
 	}

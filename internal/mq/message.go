@@ -160,6 +160,25 @@ func (m *Message) AppendKeyHashes(dst []int32) []int32 {
 
 // AppendMembers appends a stored message as the members of a JSON object, without the braces.
 func (m *Message) AppendMembers(dst []byte, topic string) []byte {
+	return m.AppendBody(m.AppendHead(dst, topic), 0, len(m.Body))
+}
+
+// BodyPart is a length at which a body may be cut for AppendBody: base64 has no padding there.
+const BodyPart = 3 << 16
+
+// AppendBody appends part of the body's JSON value.
+func (m *Message) AppendBody(dst []byte, from, to int) []byte {
+	if !m.binary() {
+		return append(dst, m.Body[from:to]...)
+	}
+	if dst = base64.StdEncoding.AppendEncode(dst, m.Body[from:to]); to == len(m.Body) {
+		dst = append(dst, '"')
+	}
+	return dst
+}
+
+// AppendHead appends the members that come before the body, and the body's name.
+func (m *Message) AppendHead(dst []byte, topic string) []byte {
 	dst = append(dst, `"id":"`...)
 	for i, part := range [...][]byte{m.ID[:4], m.ID[4:6], m.ID[6:8], m.ID[8:10], m.ID[10:]} {
 		if i > 0 {
@@ -172,11 +191,9 @@ func (m *Message) AppendMembers(dst []byte, topic string) []byte {
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)
 	dst = append(appendTime(append(dst, `,"stored_at":`...), m.StoredAt), ',')
 	if m.binary() {
-		dst = append(append(dst, m.Meta[1:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
-		return append(base64.StdEncoding.AppendEncode(dst, m.Body), '"')
+		return append(append(dst, m.Meta[1:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
 	}
-	dst = append(append(dst, m.Meta[1:len(m.Meta)-1]...), `,"body":`...)
-	return append(dst, m.Body...)
+	return append(append(dst, m.Meta[1:len(m.Meta)-1]...), `,"body":`...)
 }
 
 // View returns the message as the API shows it, for replies that add to it.

@@ -123,7 +123,13 @@ func ParseTime(field, text string) (time.Time, error) {
 	if date := len(time.DateOnly); len(clean) > date && clean[date] == ' ' {
 		clean = clean[:date] + "T" + clean[date+1:]
 	}
-	t, err := time.Parse(time.RFC3339, strings.Replace(clean, " ", "+", 1))
+	clean = strings.Replace(clean, " ", "+", 1)
+	t, err := time.Parse(time.RFC3339, clean)
+	for _, zone := range [...]string{"Z0700", "Z07"} { // as strftime, Java and PostgreSQL write it
+		if err != nil {
+			t, err = time.Parse("2006-01-02T15:04:05"+zone, clean)
+		}
+	}
 	if err != nil || t.UTC().Year() < 0 || t.UTC().Year() > 9999 {
 		return time.Time{}, Invalid(field, "%s is not a time; %s", Quote(text), TimeForm)
 	}
