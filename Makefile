@@ -1,11 +1,12 @@
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+FUZZTIME  ?= 15s
 
 REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes @redocly/cli@2.83.0
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-openapi lint-npm lint-shell lint-compose generate npm-deps bench soak dist
+.PHONY: help run test lint lint-go lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -16,7 +17,7 @@ run: ## Serve on a private PostgreSQL (flags in ARGS)
 test: ## Run every test
 	go test ./...
 
-lint: lint-go lint-openapi lint-npm lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
+lint: lint-go lint-openapi lint-npm lint-python lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
 
 lint-go:
 	golangci-lint run ./...
@@ -27,6 +28,11 @@ lint-openapi:
 
 lint-npm: $(NPM_DEPS)
 	for dir in $(NPM_DIRS); do npm --prefix $$dir run --if-present lint || exit; done
+
+lint-python:
+	ruff check --no-cache --extend-select B,I,UP --target-version py39 examples/python
+	ruff format --no-cache --diff examples/python
+	mypy --strict --cache-dir /dev/null examples/python
 
 lint-shell:
 	shellcheck .ci/run $$(git ls-files '*.sh')
@@ -47,6 +53,10 @@ npm-deps: $(NPM_DEPS)
 
 bench: ## Measure publish and drain rates (flags in ARGS)
 	cd bench && go run . $(ARGS)
+
+fuzz: ## Run each fuzzer in turn (FUZZTIME)
+	git grep -o '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; done
 
 soak: ## Run the fault suite for 21 minutes
 	go test ./e2e/faults -run TestSoak -timeout 60m -v -soak 21m
