@@ -1,0 +1,124 @@
+# Prometheus alert rules for Halfpast. Add this file to rule_files, and scrape /metrics of every node in
+# a job whose name starts with "halfpast": one job for each database. With access control on, the scrape
+# needs a key with the read action on all topics and producers.
+#
+# Metrics of topics, groups and transactions come from the database and are the same on every node, so the
+# rules take their max. A sum would multiply them by the number of nodes.
+groups:
+  - name: halfpast-nodes
+    rules:
+      - alert: HalfpastNodeDown
+        expr: up{job=~"halfpast.*"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+          description: Check that the process runs, and that the scrape's token is valid.
+
+      - alert: HalfpastDatabaseDown
+        expr: halfpast_database_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot read PostgreSQL."
+          description: The node's log has the cause. While no node can, the alerts on groups and transactions are silent.
+
+      - alert: HalfpastRequestsFailing
+        expr: >-
+          sum by (job, instance) (rate(halfpast_http_requests_total{status=~"5.."}[5m]))
+          / sum by (job, instance) (rate(halfpast_http_requests_total[5m])) > 0.01
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} fails {{ $value | humanizePercentage }} of requests."
+          description: A 503 means that PostgreSQL is away. For a 500, the node's log has the cause.
+
+      - alert: HalfpastOverloaded
+        expr: sum by (job, instance) (rate(halfpast_http_requests_total{status="429"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} turns requests away with 429."
+          description: Add a node, or raise --max-bytes-in-flight or --max-waiting.
+
+      - alert: HalfpastPoolExhausted
+        # The rate is the mean number of callers that are waiting.
+        expr: rate(halfpast_db_pool_wait_seconds_total[5m]) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} waits for database connections."
+          description: Look for slow disks or locks in PostgreSQL. If it has room, raise --pool-size.
+
+      - alert: HalfpastTimersLate
+        expr: histogram_quantile(0.99, sum by (job, le) (rate(halfpast_timer_lateness_seconds_bucket[5m]))) > 10
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Timers fire more than 10 seconds late.
+          description: More are due than PostgreSQL can take, or the nodes are catching up after downtime.
+
+  - name: halfpast-groups
+    rules:
+      - alert: HalfpastGroupStuck
+        expr: >-
+          max by (job, topic, group) (halfpast_group_oldest_age_seconds) > 900
+          and max by (job, topic, group) (increase(halfpast_group_finished_total[15m])) == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.group }} has work and has finished nothing for 15 minutes."
+          description: Its page in the console shows whether it is paused, has no consumer, or is retrying.
+
+      - alert: HalfpastGroupFallingBehind
+        expr: >-
+          max by (job, topic, group) (halfpast_group_lag) > 1000
+          and max by (job, topic, group) (deriv(halfpast_group_lag[10m])) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.group }} has a large lag that keeps growing."
+          description: Add consumers. A cluster group can use no more of them than the topic has queues.
+
+      - alert: HalfpastGroupBlocked
+        expr: max by (job, topic, group) (halfpast_group_blocked) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Messages that are out of attempts hold up {{ $labels.topic }}/{{ $labels.group }}: {{ $value }}."
+          description: Their keys or queues wait until you retry or skip them.
+
+      - alert: HalfpastDeadLetters
+        expr: max by (job, topic, group) (halfpast_group_dead_letters) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.group }} has dead letters: {{ $value }}."
+          description: The console groups them by error. Fix the consumer and redrive them, or purge them.
+
+      - alert: HalfpastMessagesExpired
+        expr: max by (job, topic, group) (increase(halfpast_group_expired_total[15m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.group }} lost messages that it had not finished."
+          description: Retention overtook it, or a broadcast consumer expired. See keep_unconsumed and consumer_expiry.
+
+  - name: halfpast-transactions
+    rules:
+      - alert: HalfpastTransactionsUnresolved
+        expr: max by (job, producer) (halfpast_transactions_undecided{state="unresolved"}) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.producer }} has transactions that ran out of checks: {{ $value }}."
+          description: Their messages wait. Fix the check_url and recheck, or commit or roll back each one.
+
+      - alert: HalfpastChecksUndecided
+        expr: >-
+          sum by (job) (rate(halfpast_checks_total{outcome="unknown"}[5m]))
+          / sum by (job) (rate(halfpast_checks_total[5m])) > 0.5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: Most check-backs decide nothing.
+          description: A prepared transaction's page in the console shows what each check got back.

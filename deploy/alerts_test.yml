@@ -1,0 +1,240 @@
+# Run with: promtool test rules deploy/alerts_test.yml
+rule_files: [alerts.yml]
+
+tests:
+  - name: a node is down, and another restarts
+    interval: 1m
+    input_series:
+      - series: up{job="halfpast",instance="a"}
+        values: 1 0x9
+      - series: up{job="halfpast",instance="b"}
+        values: 1 1 1 1 0 1x5
+    alert_rule_test:
+      - { alertname: HalfpastNodeDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: HalfpastNodeDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, instance: a }
+            exp_annotations:
+              summary: "a cannot be scraped."
+              description: Check that the process runs, and that the scrape's token is valid.
+
+  - name: a node loses the database, and another sees a short failover
+    interval: 1m
+    input_series:
+      - series: halfpast_database_up{job="halfpast",instance="a"}
+        values: 1 0x9
+      - series: halfpast_database_up{job="halfpast",instance="b"}
+        values: 1 1 1 1 0 1x5
+    alert_rule_test:
+      - { alertname: HalfpastDatabaseDown, eval_time: 2m, exp_alerts: [] }
+      - alertname: HalfpastDatabaseDown
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, instance: a }
+            exp_annotations:
+              summary: "a cannot read PostgreSQL."
+              description: The node's log has the cause. While no node can, the alerts on groups and transactions are silent.
+
+  - name: a 5xx counts, and a client's mistake does not
+    interval: 1m
+    input_series:
+      - series: halfpast_http_requests_total{job="halfpast",instance="a",status="201"}
+        values: 0+90x20
+      - series: halfpast_http_requests_total{job="halfpast",instance="a",status="503"}
+        values: 0+10x20
+      - series: halfpast_http_requests_total{job="halfpast",instance="b",status="400"}
+        values: 0+50x20
+    alert_rule_test:
+      - { alertname: HalfpastRequestsFailing, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastRequestsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, instance: a }
+            exp_annotations:
+              summary: "a fails 10% of requests."
+              description: A 503 means that PostgreSQL is away. For a 500, the node's log has the cause.
+
+  - name: steady 429s count, and one burst does not
+    interval: 1m
+    input_series:
+      - series: halfpast_http_requests_total{job="halfpast",instance="a",status="429"}
+        values: 0+10x20
+      - series: halfpast_http_requests_total{job="halfpast",instance="b",status="429"}
+        values: 0x11 500x8
+    alert_rule_test:
+      - { alertname: HalfpastOverloaded, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastOverloaded
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, instance: a }
+            exp_annotations:
+              summary: "a turns requests away with 429."
+              description: Add a node, or raise --max-bytes-in-flight or --max-waiting.
+
+  - name: two callers wait all the time
+    interval: 1m
+    input_series:
+      - series: halfpast_db_pool_wait_seconds_total{job="halfpast",instance="a"}
+        values: 0+120x20
+      - series: halfpast_db_pool_wait_seconds_total{job="halfpast",instance="b"}
+        values: 0+5x20
+    alert_rule_test:
+      - { alertname: HalfpastPoolExhausted, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastPoolExhausted
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, instance: a }
+            exp_annotations:
+              summary: "a waits for database connections."
+              description: Look for slow disks or locks in PostgreSQL. If it has room, raise --pool-size.
+
+  - name: timers are on time for 20 minutes, then late
+    interval: 1m
+    input_series:
+      - series: halfpast_timer_lateness_seconds_bucket{job="halfpast",instance="a",le="10.0"}
+        values: 0+100x20 2000x20
+      - series: halfpast_timer_lateness_seconds_bucket{job="halfpast",instance="a",le="60.0"}
+        values: 0+100x40
+      - series: halfpast_timer_lateness_seconds_bucket{job="halfpast",instance="a",le="+Inf"}
+        values: 0+100x40
+    alert_rule_test:
+      - { alertname: HalfpastTimersLate, eval_time: 20m, exp_alerts: [] }
+      - alertname: HalfpastTimersLate
+        eval_time: 35m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast }
+            exp_annotations:
+              summary: Timers fire more than 10 seconds late.
+              description: More are due than PostgreSQL can take, or the nodes are catching up after downtime.
+
+  - name: one group stops, one works through an old backlog, and one is idle
+    interval: 1m
+    input_series:
+      - series: halfpast_group_oldest_age_seconds{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 0+60x30
+      - series: halfpast_group_finished_total{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 7x30
+      - series: halfpast_group_oldest_age_seconds{job="halfpast",instance="a",topic="orders",group="healthy"}
+        values: 5000x30
+      - series: halfpast_group_finished_total{job="halfpast",instance="a",topic="orders",group="healthy"}
+        values: 0+100x30
+      - series: halfpast_group_oldest_age_seconds{job="halfpast",instance="a",topic="orders",group="idle"}
+        values: 0x30
+      - series: halfpast_group_finished_total{job="halfpast",instance="a",topic="orders",group="idle"}
+        values: 7x30
+    alert_rule_test:
+      - { alertname: HalfpastGroupStuck, eval_time: 15m, exp_alerts: [] }
+      - alertname: HalfpastGroupStuck
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, topic: orders, group: billing }
+            exp_annotations:
+              summary: "orders/billing has work and has finished nothing for 15 minutes."
+              description: Its page in the console shows whether it is paused, has no consumer, or is retrying.
+
+  - name: lag is not added up over nodes, and a group that catches up is fine
+    interval: 1m
+    input_series:
+      - series: halfpast_group_lag{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 600+10x60
+      - series: halfpast_group_lag{job="halfpast",instance="b",topic="orders",group="billing"}
+        values: 600+10x60
+      - series: halfpast_group_lag{job="halfpast",instance="a",topic="orders",group="healthy"}
+        values: 90000-100x60
+    alert_rule_test:
+      - { alertname: HalfpastGroupFallingBehind, eval_time: 40m, exp_alerts: [] }
+      - alertname: HalfpastGroupFallingBehind
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, topic: orders, group: billing }
+            exp_annotations:
+              summary: "orders/billing has a large lag that keeps growing."
+              description: Add consumers. A cluster group can use no more of them than the topic has queues.
+
+  - name: two nodes report one blocked message
+    interval: 1m
+    input_series:
+      - series: halfpast_group_blocked{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 0 0 1x9
+      - series: halfpast_group_blocked{job="halfpast",instance="b",topic="orders",group="billing"}
+        values: 0 0 1x9
+    alert_rule_test:
+      - { alertname: HalfpastGroupBlocked, eval_time: 3m, exp_alerts: [] }
+      - alertname: HalfpastGroupBlocked
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, topic: orders, group: billing }
+            exp_annotations:
+              summary: "Messages that are out of attempts hold up orders/billing: 1."
+              description: Their keys or queues wait until you retry or skip them.
+
+  - name: two nodes report three dead letters
+    interval: 1m
+    input_series:
+      - series: halfpast_group_dead_letters{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 0 0 3x9
+      - series: halfpast_group_dead_letters{job="halfpast",instance="b",topic="orders",group="billing"}
+        values: 0 0 3x9
+    alert_rule_test:
+      - { alertname: HalfpastDeadLetters, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastDeadLetters
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, topic: orders, group: billing }
+            exp_annotations:
+              summary: "orders/billing has dead letters: 3."
+              description: The console groups them by error. Fix the consumer and redrive them, or purge them.
+
+  - name: a new loss counts, and an old one does not
+    interval: 1m
+    input_series:
+      - series: halfpast_group_expired_total{job="halfpast",instance="a",topic="orders",group="billing"}
+        values: 0x4 20x9
+      - series: halfpast_group_expired_total{job="halfpast",instance="a",topic="orders",group="healthy"}
+        values: 50x14
+    alert_rule_test:
+      - { alertname: HalfpastMessagesExpired, eval_time: 4m, exp_alerts: [] }
+      - alertname: HalfpastMessagesExpired
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, topic: orders, group: billing }
+            exp_annotations:
+              summary: "orders/billing lost messages that it had not finished."
+              description: Retention overtook it, or a broadcast consumer expired. See keep_unconsumed and consumer_expiry.
+
+  - name: unresolved transactions count, and prepared ones do not
+    interval: 1m
+    input_series:
+      - series: halfpast_transactions_undecided{job="halfpast",instance="a",producer="shop",state="unresolved"}
+        values: 0 0 2x9
+      - series: halfpast_transactions_undecided{job="halfpast",instance="b",producer="shop",state="unresolved"}
+        values: 0 0 2x9
+      - series: halfpast_transactions_undecided{job="halfpast",instance="a",producer="shop",state="prepared"}
+        values: 40x11
+    alert_rule_test:
+      - { alertname: HalfpastTransactionsUnresolved, eval_time: 3m, exp_alerts: [] }
+      - alertname: HalfpastTransactionsUnresolved
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, producer: shop }
+            exp_annotations:
+              summary: "shop has transactions that ran out of checks: 2."
+              description: Their messages wait. Fix the check_url and recheck, or commit or roll back each one.
+
+  - name: checks decide for 20 minutes, then stop deciding
+    interval: 1m
+    input_series:
+      - series: halfpast_checks_total{job="halfpast",instance="a",outcome="commit"}
+        values: 0+10x20 200x20
+      - series: halfpast_checks_total{job="halfpast",instance="a",outcome="unknown"}
+        values: 0+1x40
+    alert_rule_test:
+      - { alertname: HalfpastChecksUndecided, eval_time: 20m, exp_alerts: [] }
+      - alertname: HalfpastChecksUndecided
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast }
+            exp_annotations:
+              summary: Most check-backs decide nothing.
+              description: A prepared transaction's page in the console shows what each check got back.
