@@ -5,8 +5,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
@@ -27,39 +25,37 @@ func letterFields(d *mq.DeadLetter) []any {
 }
 
 // bury queues a step's changes to dead letters. A new one takes a copy of its message, so that it outlives retention.
-func (t *tx) bury(s *Snapshot, effects *group.Effects) error {
-	var places []Place
+func (t *tx) bury(s *Snapshot, effects *group.Effects) {
+	var numbers, offsets []int64
+	var queues, attempts []int32
+	var causes []string
 	for _, b := range effects.Bury {
-		if !b.Again {
-			places = append(places, Place{b.Queue, b.Offset})
-		}
-	}
-	var messages map[Place]*mq.Message
-	if len(places) > 0 {
-		var err error
-		if messages, err = (Reader{tx: t}).Messages(s.Group.Topic.ID, places); err != nil {
-			return err
-		}
-	}
-	for _, b := range effects.Bury {
-		m := messages[Place{b.Queue, b.Offset}]
-		switch {
-		case b.Again:
+		if b.Again {
 			t.queue(`UPDATE halfpast.dead_letters SET redriven = false, dead_at = now(), attempts = $4, error = $5
 				WHERE group_id = $1 AND number = $2 AND consumer = $3`, s.Group.ID, b.Letter, s.Consumer, b.Attempts, b.Error)
-		case m == nil: // retention has just taken it; the next try counts it as expired
-			return ErrConflict
-		default:
-			t.queue(`INSERT INTO halfpast.dead_letters (group_id, number, consumer, attempts, error, queue, "offset", stored_at, id, meta, body)
-				VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`, s.Group.ID, b.Letter, s.Consumer, b.Attempts, b.Error,
-				m.Queue, m.Offset, m.StoredAt, pgtype.UUID{Bytes: m.ID, Valid: true}, m.Meta, notNull(m.Body))
+			continue
 		}
+		numbers, queues, offsets = append(numbers, b.Letter), append(queues, int32(b.Queue)), append(offsets, b.Offset)
+		attempts, causes = append(attempts, int32(b.Attempts)), append(causes, b.Error)
+	}
+	if len(numbers) > 0 {
+		// If retention has just taken one, the step fails as a conflict, and the next try counts it as expired.
+		t.queue(`
+			WITH letters AS (
+			    INSERT INTO halfpast.dead_letters (group_id, consumer, number, queue, "offset", attempts, error, stored_at, id, meta, body)
+			    SELECT $1, $2, b.*, stored_at, ids[i], metas[i], bodies[i]
+			    FROM unnest($4::bigint[], $5::int[], $6::bigint[], $7::int[], $8::text[]) b (number, queue, n, attempts, error), LATERAL (
+			        SELECT *, (b.n - first_offset + 1)::int AS i FROM halfpast.log
+			        WHERE topic_id = $3 AND queue = b.queue AND first_offset <= b.n AND first_offset > b.n - $9::int
+			        ORDER BY first_offset DESC LIMIT 1) l
+			    RETURNING 1)
+			SELECT halfpast.require(count(*) = cardinality($4), 'HP409') FROM letters`,
+			s.Group.ID, s.Consumer, s.Group.Topic.ID, numbers, queues, offsets, attempts, causes, maxRowMessages)
 	}
 	if len(effects.Redeemed) > 0 {
 		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
 			s.Group.ID, s.Consumer, effects.Redeemed)
 	}
-	return nil
 }
 
 // DeadLetters returns a group's dead letters whose error contains a text, oldest first, from after the given one and

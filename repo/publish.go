@@ -161,10 +161,11 @@ func (r *Repo) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) er
 		s := Snapshot{Group: g, Consumer: receipts[0].Consumer}
 		if err := t.load(&s); err == nil {
 			m := group.Begin(s.State, s.Group, s.Bounds, r.Now())
-			if stale = m.Ack(receipts); len(stale) == 0 && rehearsal {
+			if stale = m.Ack(receipts); len(stale) == 0 {
+				if !rehearsal {
+					r.save(t, &s, &m.Effects)
+				}
 				return nil
-			} else if len(stale) == 0 {
-				return r.save(t, &s, &m.Effects)
 			}
 		} else if mq.CodeOf(err) != api.ProblemCodeNotFound {
 			return err

@@ -81,7 +81,8 @@ func (r *Repo) Save(ctx context.Context, s *Snapshot, effects *group.Effects) er
 	if s.Version == 0 || !effects.None() {
 		return r.write(ctx, func(t *tx) error {
 			t.lock(stateLockClass, s.key().lock())
-			return r.save(t, s, effects)
+			r.save(t, s, effects)
+			return nil
 		})
 	}
 	job := r.newSaveJob(s)
@@ -104,10 +105,10 @@ func (r *Repo) Step(ctx context.Context, s *Snapshot, fn func(Reader) (*group.Ef
 			return err
 		}
 		effects, err := fn(Reader{tx: t})
-		if err != nil || effects == nil {
-			return err
+		if err == nil && effects != nil {
+			r.save(t, s, effects)
 		}
-		return r.save(t, s, effects)
+		return err
 	})
 }
 
@@ -198,7 +199,7 @@ func (r *Repo) flushSaves(ctx context.Context, jobs []*saveJob) error {
 }
 
 // save queues the next version of a locked state, and its effects.
-func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) error {
+func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) {
 	job := r.newSaveJob(s)
 	if s.Version == 0 {
 		t.queue(`SELECT halfpast.require(EXISTS (SELECT FROM halfpast.groups WHERE id = $1 AND version = $3)
@@ -211,7 +212,7 @@ func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) error {
 	}
 	t.after = append(t.after, func() { s.Version = job.next })
 	t.park(s, effects)
-	return t.bury(s, effects)
+	t.bury(s, effects)
 }
 
 func (t *tx) park(s *Snapshot, effects *group.Effects) {

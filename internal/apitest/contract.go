@@ -42,7 +42,7 @@ var loadOnce = sync.OnceValues(func() (*contract, error) {
 		}
 		// A schema with no type admits null in OpenAPI 3.1, but not in this validator.
 		if body := ref.Value.Properties["body"]; body != nil {
-			body.Value.Nullable = true
+			body.Value.Type = &openapi3.Types{"object", "array", "string", "number", "boolean", "null"}
 		}
 	}
 	router, err := gorillamux.NewRouter(spec)

@@ -31,7 +31,7 @@ func (l *Limits) ParseReceipts(field string, texts []string) ([]Receipt, error) 
 	if err := l.CheckCount(field, len(texts)); err != nil {
 		return nil, err
 	}
-	receipts, seen := make([]Receipt, 0, len(texts)), make(map[string]bool, len(texts))
+	receipts, seen := make([]Receipt, 0, len(texts)), make(map[Receipt]bool, len(texts))
 	for _, text := range texts {
 		var n [4]int64
 		rest, ok := readToken(text, n[:])
@@ -39,8 +39,8 @@ func (l *Limits) ParseReceipts(field string, texts []string) ([]Receipt, error) 
 		if !ok || n[1] >= MaxQueues || r.Token == 0 || r.Consumer != "" && CheckName(field, r.Consumer) != nil {
 			return nil, Invalid(field, "%s is not a receipt; send the receipt of a delivery, whole", Quote(text))
 		}
-		if !seen[text] {
-			seen[text], receipts = true, append(receipts, r)
+		if !seen[r] {
+			seen[r], receipts = true, append(receipts, r)
 		}
 	}
 	return receipts, nil
