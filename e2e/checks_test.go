@@ -224,6 +224,18 @@ func TestATransactionsOwnCheckAfterWinsAndIsNeverEarly(t *testing.T) {
 	p.transaction("later").Has("checks", []any{})
 }
 
+func TestACheckOnDemandThatLearnsNothingChangesNothing(t *testing.T) {
+	t.Parallel()
+	s, e := newSite(t), newEndpoint(t, 200, "")
+	p := newProducer(t, s.Client, apitest.JSON{"check_url": e.URL, "check_after": "1h", "max_checks": 1, "on_exhausted": "rollback"})
+	p.prepare("tx", s.message(`"body": 1`)).Want(201)
+	planned := p.transaction("tx").Text("next_check_at")
+	for range 2 {
+		p.act("tx", "check").Want(200).Has("state", "prepared").Has("next_check_at", planned)
+	}
+	p.transaction("tx").Has("checks.*.attempt", []int{1, 2})
+}
+
 func TestADecisionMadeWhileACheckIsOutStands(t *testing.T) {
 	t.Parallel()
 	s, e := newSite(t), newEndpoint(t, 200, "")

@@ -198,8 +198,10 @@ func TestDurationsAndTimesAreReadInEveryFormAndAnsweredInUTC(t *testing.T) {
 		wantDelay(t, got.Time("published_at"), got.Time("deliver_at"), want)
 	}
 	at := time.Now().Add(day).Truncate(time.Second)
-	s.send(apitest.JSON{"body": 1, "deliver_at": at.In(time.FixedZone("", 8*3600))}).Want(201).Has("deliver_at", at.UTC())
-	s.send(apitest.JSON{"body": 1, "deliver_at": at.UTC().Format("2006-01-02 15:04:05-07:00")}).Want(201).Has("deliver_at", at.UTC())
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05-07:00", "2006-01-02T15:04:05.000-0700"} {
+		text := at.In(time.FixedZone("", 8*3600)).Format(layout)
+		s.send(apitest.JSON{"body": 1, "deliver_at": text}).Want(201).Has("deliver_at", at.UTC())
+	}
 }
 
 // wantDelay allows for the rounding of both times to milliseconds.

@@ -324,3 +324,26 @@ func TestEmptyBodiesAreKeptWhereverAMessageIsShown(t *testing.T) {
 		})
 	}
 }
+
+func TestLargeBodiesComeBackWhole(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	const part = 3 << 16 // the server writes a body in parts of this size
+	var want []any
+	for _, size := range []int{part, part + 1, 2 * part} {
+		body := bytes.Repeat([]byte("\x00\xff12345"), size)[:size]
+		s.Post(s.path+"/raw", body).Want(201)
+		want = append(want, body)
+	}
+	text := strings.Repeat("长文", part/4)
+	s.send(apitest.JSON{"body": text}).Want(201)
+	s.Put(s.path+"/groups/g", `{"mode": "shared"}`).Want(201)
+	for _, got := range []*apitest.Reply{s.log(), s.Post(s.path+"/groups/g/receive", nil)} {
+		got.Has("messages.*.body_base64", append(want, nil)).Has("messages.3.body", text)
+	}
+	stream := s.Stream(s.path + "/stream?start=earliest")
+	for _, body := range want {
+		stream.Next().Has("body_base64", body)
+	}
+	stream.Next().Has("body", text)
+}

@@ -81,7 +81,7 @@ func TestEveryFlagOfServeIsAVariable(t *testing.T) {
 	}
 	for _, flag := range flags {
 		variable := "HALFPAST_" + strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_"))
-		if flag[1] != "version" && !strings.Contains(string(help), variable) {
+		if flag[1] != "json" && !strings.Contains(string(help), variable) { // --json is the client commands'
 			t.Errorf("the help does not name %s", variable)
 		}
 	}
