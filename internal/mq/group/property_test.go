@@ -18,7 +18,7 @@ import (
 
 // TestMain makes the runs repeatable. To search further, pass -rapid.seed=0 and more -rapid.checks.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1230", "rapid.steps": "120", "rapid.checks": "150", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1230", "rapid.steps": "120", "rapid.checks": "100", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

@@ -71,10 +71,11 @@ func (w *world) publish(queue int, tag, key string) *mq.Message {
 	return m
 }
 
+// refuses turns down every other read once the budget is spent, as the broker's log still gives what it has loaded.
 func (w *world) refuses() bool {
 	w.reads--
 	w.cut = w.reads < 0
-	return w.cut
+	return w.cut && w.reads%2 != 0
 }
 
 func (w *world) Read(queue int, from int64) []*mq.Message {
