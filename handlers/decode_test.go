@@ -141,7 +141,7 @@ func checkReply(t *testing.T, limits *mq.Limits, in *api.NewMessage, sent member
 		m = m.Fired(draft.Due)
 	}
 	m.StoredAt = now
-	reply := appendMessage(nil, m, "orders")
+	reply := append(m.AppendMembers([]byte("{"), "orders"), '}')
 	if !utf8.Valid(reply) || bytes.ContainsAny(reply, "\r\n") || len(reply) > m.Size() {
 		t.Fatalf("the reply is not one line of UTF-8 within %d bytes: %q", m.Size(), reply)
 	}

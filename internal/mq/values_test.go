@@ -108,6 +108,7 @@ var goodTimes = map[string]time.Time{
 	" 2030-01-02T15:04:05Z\r\n":      someTime,
 	"2030-01-02T15:04:05.000Z":       someTime,
 	"2030-01-02T23:04:05+08:00":      someTime,
+	"2030-01-02T23:04:05+0800":       someTime, // as date +%z prints it
 	"2030-01-02T09:34:05-05:30":      someTime,
 	"2030-01-02 23:04:05+08:00":      someTime, // as Python prints it
 	"2030-01-02T23:04:05 08:00":      someTime, // an unescaped + in a query
