@@ -107,7 +107,7 @@ func (a *logRows) add(key queueKey, messages []*mq.Message) {
 			}
 			count, bytes = count+1, bytes+len(m.Body)+len(m.Meta)
 			a.ids = append(a.ids, pgtype.UUID{Bytes: m.ID, Valid: true})
-			a.metas, a.bodies = append(a.metas, m.Meta), append(a.bodies, notNull(m.Body))
+			a.metas, a.bodies = append(a.metas, m.Meta), append(a.bodies, m.Body)
 			a.hashes = m.AppendKeyHashes(append(a.hashes, mq.IDHash(m.ID)))
 		}
 		a.topics, a.queues, a.skips = append(a.topics, key.topic), append(a.queues, int32(key.queue)), append(a.skips, int32(skip))
@@ -137,12 +137,4 @@ func (a *logRows) send(t *tx) {
 		rest = rest[1:]
 		return nil
 	})
-}
-
-// notNull keeps an empty body from being sent as NULL.
-func notNull(body []byte) []byte {
-	if body == nil {
-		return []byte{}
-	}
-	return body
 }

@@ -48,7 +48,7 @@ func (b *batcher[T]) do(ctx context.Context, job T, bytes int) error {
 	w := &waiter[T]{ctx: ctx, job: job, bytes: bytes, queuedAt: time.Now(), done: make(chan error, 1)}
 	b.mu.Lock()
 	b.queue, b.bytes = append(b.queue, w), b.bytes+bytes
-	if b.lanes == 0 || b.lanes < maxLanes && (b.bytes >= laneBytes || w.queuedAt.Sub(b.lastFlush) > lanePatience) {
+	if b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt) {
 		b.lanes++
 		b.lastFlush = w.queuedAt
 		go b.lane()
@@ -57,8 +57,12 @@ func (b *batcher[T]) do(ctx context.Context, job T, bytes int) error {
 	return <-w.done
 }
 
+func (b *batcher[T]) pressing(now time.Time) bool {
+	return b.bytes >= laneBytes || now.Sub(b.lastFlush) > lanePatience
+}
+
 func (b *batcher[T]) lane() {
-	for waiters := b.take(); len(waiters) > 0; waiters = b.take() {
+	for waiters := b.take(true); len(waiters) > 0; waiters = b.take(false) {
 		jobs := make([]T, len(waiters))
 		for i, w := range waiters {
 			jobs[i] = w.job
@@ -91,11 +95,12 @@ func retry(again error, fn func() error) (err error) {
 }
 
 // take returns the next flush. If there is none it ends the lane, as it does when another lane can do the work.
-func (b *batcher[T]) take() (waiters []*waiter[T]) {
+func (b *batcher[T]) take(first bool) (waiters []*waiter[T]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now, bytes := time.Now(), 0
-	for len(b.queue) > 0 && len(waiters) < maxFlushJobs && (len(waiters) == 0 || bytes+b.queue[0].bytes <= maxFlushBytes) {
+	wanted := first || b.lanes == 1 || b.pressing(now)
+	for wanted && len(b.queue) > 0 && len(waiters) < maxFlushJobs && (len(waiters) == 0 || bytes+b.queue[0].bytes <= maxFlushBytes) {
 		w := b.queue[0]
 		b.queue[0], b.queue, b.bytes = nil, b.queue[1:], b.bytes-w.bytes
 		switch {

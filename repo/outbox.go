@@ -122,7 +122,7 @@ func (o *outboxRow) draft(topic mq.TopicRef) (mq.Draft, error) {
 		return mq.Draft{}, err
 	}
 	if o.binary {
-		in.BodyBase64 = notNull(o.body)
+		in.BodyBase64 = append([]byte{}, o.body...) // never nil, which would mean no body
 	} else {
 		in.Body = o.body
 	}

@@ -48,7 +48,7 @@ func scanBatch(row pgx.Row) (mq.Batch, error) {
 		first         int64
 		storedAt, era time.Time
 		ids           pgtype.FlatArray[pgtype.UUID]
-		metas, bodies pgtype.FlatArray[[]byte]
+		metas, bodies [][]byte
 	)
 	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, &ids, &metas, &bodies, &era); err != nil {
 		return b, err

@@ -68,8 +68,12 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 	}
 	if r.pooled {
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
-	} else {
-		config.AfterConnect = setUpSession
+	}
+	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
+		if registerByteaArrays(conn.TypeMap()); r.pooled {
+			return nil
+		}
+		return setUpSession(ctx, conn)
 	}
 	watch := config.Copy()
 	watch.MaxConns, watch.MinConns = 1, 0

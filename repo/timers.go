@@ -149,7 +149,7 @@ func (r *Repo) insertTimers(t *tx, drafts []*mq.Draft) {
 		topics, seqs, dues = append(topics, d.Topic.ID), append(seqs, d.Seq), append(dues, d.Due)
 		queues, names = append(queues, int32(d.Queue)), append(names, d.TimerName())
 		ids = append(ids, pgtype.UUID{Bytes: d.ID, Valid: true})
-		metas, bodies = append(metas, d.Message.Meta), append(bodies, notNull(d.Message.Body))
+		metas, bodies = append(metas, d.Message.Meta), append(bodies, d.Message.Body)
 		from = append(from, int32(len(slots)+1))
 		if slots = d.Message.AppendKeyHashes(slots); d.Timer != "" { // an unnamed timer is found by its name
 			slots = append(slots, mq.IDHash(d.ID))
