@@ -80,7 +80,20 @@ func TestTypeScript(t *testing.T) {
 	admin.Get(topics+"-timeouts").Has("appended", 1).Has("timers", 0)
 	admin.Get(topics+"-timeouts/groups/shop").Has("lag", 0)
 	admin.Get(topics+"-reminders/groups/shop").Has("lag", 0)
+
+	if out, err := run(t, n.URL, adminToken, "typescript", "node", "--input-type=module", "--eval", unsignedCheck); out != "401" {
+		t.Errorf("an unsigned check: got %q, %v; want 401", out, err)
+	}
 }
+
+// unsignedCheck uses what npm start has built.
+const unsignedCheck = `
+	import { answerChecks } from "./build/checks.js";
+	const server = await answerChecks("unsigned", () => "commit");
+	const reply = await fetch("http://127.0.0.1:" + server.address().port, { method: "POST", body: '{"transaction_id": "a"}' });
+	process.stdout.write(String(reply.status));
+	server.close();
+`
 
 func TestPython(t *testing.T) {
 	t.Parallel()
