@@ -37,3 +37,13 @@ func TestTheCommandLine(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyClientCommandsShowTheClientFlags(t *testing.T) {
+	t.Parallel()
+	for command, want := range map[string]bool{"serve": false, "migrate": false, "version": false, "publish": true} {
+		out, err := apitest.Command(t, command, "--help").Output()
+		if err != nil || strings.Contains(string(out), "HALFPAST_URL") != want {
+			t.Errorf("halfpast %s --help: %v\n%s", command, err, out)
+		}
+	}
+}

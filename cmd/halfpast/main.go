@@ -18,9 +18,9 @@ import (
 var version string
 
 type commands struct {
-	Serve   serveCommand   `cmd:"" help:"Migrate the database and serve."`
-	Migrate migrateCommand `cmd:"" help:"Bring the database's schema up to date, and exit."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Serve   serveCommand   `cmd:"" local:"" help:"Migrate the database and serve."`
+	Migrate migrateCommand `cmd:"" local:"" help:"Bring the database's schema up to date, and exit."`
+	Version versionCommand `cmd:"" local:"" help:"Print the version."`
 	cli.Commands
 }
 
@@ -35,11 +35,6 @@ func run() error {
 		serveDefaults(), kong.BindTo(ctx, (*context.Context)(nil)))
 	if err != nil {
 		return err
-	}
-	if command := parsed.Command(); command == "serve" || command == "migrate" {
-		if err := cli.RefuseClientFlags(parsed); err != nil {
-			return err
-		}
 	}
 	return parsed.Run()
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/halfpast/halfpast/client"
@@ -44,7 +45,7 @@ func Report(err error) int {
 	code := exitCode(err)
 	// Further lines, such as PostgreSQL's log, are indented so that none can pass for a new message.
 	prefix := "halfpast: "
-	for line := range strings.Lines(err.Error()) {
+	for line := range strings.Lines(inCommands(err.Error())) {
 		fmt.Fprintln(os.Stderr, prefix+escape(strings.TrimRight(line, "\r\n")))
 		prefix = "  "
 	}
@@ -54,6 +55,14 @@ func Report(err error) int {
 		fmt.Fprintln(os.Stderr, "Is the server running? Its address comes from --url or HALFPAST_URL.")
 	}
 	return code
+}
+
+var putGroupHint = regexp.MustCompile(`PUT /v1/topics/([\w.:-]+)/groups/([\w.:-]+)`)
+
+// inCommands rewords the commonest ways out that the server gives as HTTP.
+func inCommands(text string) string {
+	text = strings.ReplaceAll(text, "?force=true", "--force")
+	return putGroupHint.ReplaceAllString(text, "'halfpast groups put $1 $2'")
 }
 
 func exitCode(err error) int {

@@ -39,10 +39,10 @@ func TestTopicsAndGroups(t *testing.T) {
 	sh.do(0, "groups list orders --json").has("paused", "true")
 	sh.do(0, "groups resume orders workers --json").has("paused", "false")
 
-	sh.do(4, "topics delete orders").says("force")
+	sh.do(4, "topics delete orders").says("--force")
 	sh.do(0, "groups put orders spare")
 	sh.do(0, "groups delete orders spare")
-	sh.do(3, "groups get orders spare")
+	sh.do(3, "groups get orders spare").says("halfpast groups put orders spare")
 	sh.do(0, "topics delete orders --force").says("Deleted topic orders.")
 	n.Get("/v1/topics/orders").Want(404)
 }

@@ -13,10 +13,12 @@ const clientGroup = "client"
 
 // Parse reads the command line into root, which embeds c. For --help, or for a shell that
 // asks for completions, it answers and exits. Running the result needs a [context.Context].
+// A command of root with the tag "local" calls no server, and neither shows nor takes the flags for that.
 func (c *Commands) Parse(root any, args []string, options ...kong.Option) (*kong.Context, error) {
 	parser := kong.Must(root, append(options,
 		kong.Groups{clientGroup: "Flags for the commands that call a server:", "messages": "Messages:", "manage": "Administration:"},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.Help(printHelp),
 		kong.BindSingletonProvider(c.connect),
 	)...)
 	kongplete.Complete(parser, kongplete.WithPredictor("file", complete.PredictFiles("*")))
@@ -37,15 +39,34 @@ func (c *Commands) Parse(root any, args []string, options ...kong.Option) (*kong
 		}
 		return nil, badInput("%w (see '%s --help')", err, command)
 	}
+	if err == nil && isLocal(parsed) {
+		err = refuseClientFlags(parsed)
+	}
 	return parsed, err
 }
 
-// RefuseClientFlags is for the commands that are no clients, so that "serve --token" does
-// not pass for turning on access control.
-func RefuseClientFlags(parsed *kong.Context) error {
+func isClientFlag(flag *kong.Flag) bool {
+	return flag != nil && flag.Group != nil && flag.Group.Key == clientGroup
+}
+
+func isLocal(parsed *kong.Context) bool {
+	return parsed.Selected() != nil && parsed.Selected().Tag.Has("local")
+}
+
+func printHelp(options kong.HelpOptions, parsed *kong.Context) error {
+	for _, flag := range parsed.Model.Flags {
+		if isClientFlag(flag) {
+			flag.Hidden = isLocal(parsed)
+		}
+	}
+	return kong.DefaultHelpPrinter(options, parsed)
+}
+
+// refuseClientFlags keeps "serve --token" from passing for a way to turn on access control.
+func refuseClientFlags(parsed *kong.Context) error {
 	for _, step := range parsed.Path {
-		if flag := step.Flag; flag != nil && flag.Group != nil && flag.Group.Key == clientGroup {
-			return badInput("--%s is for calling a server; see '%s %s --help'", flag.Name, parsed.Model.Name, parsed.Command())
+		if isClientFlag(step.Flag) {
+			return badInput("--%s is for calling a server (see '%s --help')", step.Flag.Name, parsed.Selected().FullPath())
 		}
 	}
 	return nil
