@@ -77,7 +77,7 @@ func (s *server) readBody(w http.ResponseWriter, r *http.Request, buf *[]byte, l
 		return mq.Invalid("Content-Encoding", "%s is not supported; send the body as it is", mq.Quote(encoding))
 	}
 	x, control, started := exchangeOf(w), http.NewResponseController(w), time.Now()
-	for {
+	for first := true; ; first = false {
 		if len(*buf) == cap(*buf) {
 			grow := len(*buf)
 			if r.ContentLength > 0 {
@@ -85,7 +85,9 @@ func (s *server) readBody(w http.ResponseWriter, r *http.Request, buf *[]byte, l
 			}
 			*buf = slices.Grow(*buf, grow)
 		}
-		_ = control.SetReadDeadline(time.Now().Add(min(uploadPause, uploadTimeout-time.Since(started))))
+		if !first { // the first read has the deadline that the request came with
+			_ = control.SetReadDeadline(time.Now().Add(min(uploadPause, uploadTimeout-time.Since(started))))
+		}
 		n, err := r.Body.Read((*buf)[len(*buf):cap(*buf)])
 		*buf = (*buf)[:len(*buf)+n]
 		if owed := int64(len(*buf)-freeBytes) - x.held; owed > 0 {

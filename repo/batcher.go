@@ -48,12 +48,22 @@ func (b *batcher[T]) do(ctx context.Context, job T, bytes int) error {
 	w := &waiter[T]{ctx: ctx, job: job, bytes: bytes, queuedAt: time.Now(), done: make(chan error, 1)}
 	b.mu.Lock()
 	b.queue, b.bytes = append(b.queue, w), b.bytes+bytes
-	if b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt) {
+	lead := b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt)
+	if lead {
 		b.lanes++
 		b.lastFlush = w.queuedAt
-		go b.lane()
 	}
 	b.mu.Unlock()
+	// The caller makes the lane's first flush itself, which spares a quiet node two goroutine switches.
+	if lead && b.run(b.take(true)) {
+		if waiters := b.take(false); len(waiters) > 0 {
+			go func() {
+				for b.run(waiters) {
+					waiters = b.take(false)
+				}
+			}()
+		}
+	}
 	return <-w.done
 }
 
@@ -61,23 +71,26 @@ func (b *batcher[T]) pressing(now time.Time) bool {
 	return b.bytes >= laneBytes || now.Sub(b.lastFlush) > lanePatience
 }
 
-func (b *batcher[T]) lane() {
-	for waiters := b.take(true); len(waiters) > 0; waiters = b.take(false) {
-		jobs := make([]T, len(waiters))
-		for i, w := range waiters {
-			jobs[i] = w.job
-		}
-		err := b.flush(context.Background(), jobs)
-		// The transaction rolled back, perhaps over one job: the others must not fail with it.
-		alone := errors.Is(err, errRace) || err != nil && !mq.Transient(err) && len(jobs) > 1
-		for _, w := range waiters {
-			if alone {
-				w.done <- b.flushAlone(w.job)
-			} else {
-				w.done <- err
-			}
+// run makes one flush, and reports whether there was anything to flush.
+func (b *batcher[T]) run(waiters []*waiter[T]) bool {
+	if len(waiters) == 0 {
+		return false
+	}
+	jobs := make([]T, len(waiters))
+	for i, w := range waiters {
+		jobs[i] = w.job
+	}
+	err := b.flush(context.Background(), jobs)
+	// The transaction rolled back, perhaps over one job: the others must not fail with it.
+	alone := errors.Is(err, errRace) || err != nil && !mq.Transient(err) && len(jobs) > 1
+	for _, w := range waiters {
+		if alone {
+			w.done <- b.flushAlone(w.job)
+		} else {
+			w.done <- err
 		}
 	}
+	return true
 }
 
 func (b *batcher[T]) flushAlone(job T) error {

@@ -110,13 +110,17 @@ func behindPooler(ctx context.Context, config *pgx.ConnConfig) (bool, error) {
 
 // setUpSession pins every prepared plan to index probes, so that one made on empty tables is still good on full ones.
 // A pooler gets unnamed statements instead, which are planned afresh.
+//
+// The last statement is for glibc, which hands freed memory back to the kernel until it has once freed a large block.
+// Without it a backend takes page faults for every batch.
 func setUpSession(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `
 		SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
 		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_material = off; SET enable_memoize = off;
 		SET default_transaction_isolation = 'read committed';
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`)
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+		SELECT octet_length(repeat(repeat('x', 4096), 1536))`)
 	return err
 }
 

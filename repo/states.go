@@ -154,11 +154,29 @@ const swapStates = `
 	      AND pg_try_advisory_xact_lock($1::int, lock)
 	), old AS (
 	    DELETE FROM halfpast.group_states WHERE ctid = ANY(ARRAY(SELECT place FROM u)) RETURNING ctid
+	)
+	INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state)
+	SELECT group_id, consumer, next, seen, state FROM u WHERE place = ANY(ARRAY(SELECT ctid FROM old))
+	RETURNING group_id, consumer`
+
+// swapState is swapStates for one state, which is the usual case and costs much less.
+const swapState = `
+	WITH old AS (
+	    DELETE FROM halfpast.group_states
+	    WHERE group_id = $2 AND consumer = $3 AND version = $4 AND $7 = pg_postmaster_start_time()
+	      AND $6 = (SELECT version FROM halfpast.groups WHERE id = $2) AND pg_try_advisory_xact_lock($1::int, $8::int)
+	    RETURNING group_id, consumer
 	), new AS (
 	    INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state)
-	    SELECT group_id, consumer, next, seen, state FROM u WHERE place = ANY(ARRAY(SELECT ctid FROM old))
-	    RETURNING group_id, consumer
+	    SELECT group_id, consumer, $5, $9, $10 FROM old
 	) `
+
+func (j *saveJob) args() []any {
+	return []any{
+		stateLockClass, j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
+		j.key().lock(), j.seenUntil(), j.state,
+	}
+}
 
 func swapArgs(jobs []*saveJob) []any {
 	var (
@@ -186,7 +204,13 @@ func (r *Repo) flushSaves(ctx context.Context, jobs []*saveJob) error {
 		}
 	}
 	return r.write(ctx, func(t *tx) error {
-		t.queue(swapStates+`SELECT * FROM new`, swapArgs(distinct)...).each(func(row pgx.Row) error {
+		var swap statement
+		if len(distinct) == 1 {
+			swap = t.queue(swapState+`SELECT * FROM old`, distinct[0].args()...)
+		} else {
+			swap = t.queue(swapStates, swapArgs(distinct)...)
+		}
+		swap.each(func(row pgx.Row) error {
 			var key stateKey
 			err := row.Scan(&key.group, &key.consumer)
 			if err == nil {
@@ -208,7 +232,7 @@ func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) {
 		t.queue(`INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state) VALUES ($1, $2, $3, $4, $5)`,
 			s.Group.ID, s.Consumer, job.next, job.seenUntil(), job.state)
 	} else {
-		t.queue(swapStates+`SELECT halfpast.require(count(*) = 1, 'HP409') FROM new`, swapArgs([]*saveJob{job})...)
+		t.queue(swapState+`SELECT halfpast.require(count(*) = 1, 'HP409') FROM old`, job.args()...)
 	}
 	t.after = append(t.after, func() { s.Version = job.next })
 	t.park(s, effects)

@@ -42,6 +42,7 @@ type tx struct {
 	ctx     context.Context
 	conn    *pgxpool.Conn
 	batch   *pgx.Batch
+	sent    bool
 	entered bool
 	after   []func() // run once committed
 }
@@ -89,7 +90,7 @@ func (t *tx) flush() error {
 	if batch.Len() == 0 {
 		return nil
 	}
-	t.batch = &pgx.Batch{}
+	t.batch, t.sent = &pgx.Batch{}, true
 	return t.conn.SendBatch(t.ctx, batch).Close()
 }
 
@@ -154,7 +155,9 @@ func (r *Repo) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn fun
 	}
 	committing := false
 	if err = fn(t); err == nil {
-		if begin != "" {
+		if begin == beginWrite && !t.sent && !r.pooled {
+			t.batch.QueuedQueries = t.batch.QueuedQueries[1:] // one pipeline is one transaction, and the session has its settings
+		} else if begin != "" {
 			t.queue(`COMMIT`)
 		}
 		committing, err = begin == beginWrite, t.flush()

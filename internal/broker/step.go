@@ -58,15 +58,17 @@ func (a *actor) step(arrivals []*op, stale bool) {
 func (o *op) needsProof() bool { return !o.resumed }
 
 // mustLoad reports whether the cache will not do: it is missing or behind, or it has too little for a new receive,
-// which must get all that is ready even if another node took it in an instant ago.
+// which must get all that is ready even if another node took it in an instant ago. A long poll is spared that if
+// there is no other node.
 func (a *actor) mustLoad(arrivals []*op) bool {
 	bounds, behind := a.tail.view()
 	if a.snapshot.State == nil || behind || bounds.Era != a.snapshot.Bounds.Era {
 		return true
 	}
 	var short int64
+	alone := a.broker.hub.Alone()
 	for _, o := range arrivals {
-		if o.receive != nil && o.needsProof() {
+		if o.receive != nil && o.needsProof() && (!o.wait || !alone) {
 			short += int64(o.receive.Max)
 		}
 	}
@@ -208,7 +210,7 @@ func (a *actor) conclude(try *attempt) {
 	for _, o := range try.arrivals {
 		if o.settled = o.settle != nil; o.receive == nil {
 			a.finish(o, nil)
-		} else if len(o.out) == 0 && o.needsProof() && !try.fresh {
+		} else if len(o.out) == 0 && o.needsProof() && !try.fresh && (!o.wait || !a.broker.hub.Alone()) {
 			unproved = true
 		}
 	}

@@ -108,7 +108,7 @@ func FormatDuration(d time.Duration) string {
 	for _, unit := range units {
 		if n := d / durationUnits[unit]; n > 0 {
 			out = append(strconv.AppendInt(out, int64(n), 10), unit...)
-			d -= n * durationUnits[unit]
+			d %= durationUnits[unit]
 		}
 	}
 	return string(out)

@@ -89,3 +89,6 @@ func (h *Hub) SawPeers() { h.peersUntil.Store(time.Now().Add(peerMemory).Unix())
 
 // Listening reports whether hints from other nodes arrive. When they do not, polling must be quick.
 func (h *Hub) Listening() bool { return h.listening.Load() }
+
+// Alone reports whether this node would have heard of any other, and has not.
+func (h *Hub) Alone() bool { return h.Listening() && time.Now().Unix() > h.peersUntil.Load() }
