@@ -100,6 +100,7 @@ linters:
           allow:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/checkback
+            - github.com/halfpast/halfpast/internal/filter
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/wake
             - github.com/halfpast/halfpast/repo

@@ -2,6 +2,10 @@
 --
 -- Hot tables have no foreign keys, and lead their keys with the topic, group or producer. Ids are random, so that a
 -- failover to a standby that lags cannot give one out twice.
+--
+-- On an empty table every index looks as good as any other, and a prepared plan outlives that emptiness. So an index
+-- that shares its first column with another has a WHERE clause, true of every row, that only its own queries imply.
+-- Those queries also ORDER BY its columns, and sessions turn sorting off, so they can take no other.
 
 CREATE TABLE halfpast.settings (
     only_row      boolean PRIMARY KEY DEFAULT true CHECK (only_row),
@@ -158,7 +162,7 @@ CREATE TABLE halfpast.retries (
     error    text NOT NULL,
     PRIMARY KEY (group_id, consumer, letter, queue, "offset")
 );
-CREATE INDEX ON halfpast.retries (group_id, consumer, due_ms, "offset");
+CREATE INDEX ON halfpast.retries (group_id, consumer, due_ms, "offset") WHERE due_ms IS NOT NULL;
 
 CREATE TABLE halfpast.dead_letters (
     group_id  bigint,
@@ -176,7 +180,7 @@ CREATE TABLE halfpast.dead_letters (
     body      bytea NOT NULL,
     PRIMARY KEY (group_id, number, consumer)
 );
-CREATE INDEX ON halfpast.dead_letters (group_id, id);
+CREATE INDEX ON halfpast.dead_letters (id);
 
 -- Time.
 
@@ -193,8 +197,8 @@ CREATE TABLE halfpast.timers (
     body     bytea NOT NULL,
     PRIMARY KEY (topic_id, name)
 );
-CREATE INDEX ON halfpast.timers (due_at, seq);
-CREATE INDEX ON halfpast.timers (topic_id, due_at, seq);
+CREATE INDEX ON halfpast.timers (due_at, seq) WHERE bytes > 0;
+CREATE INDEX ON halfpast.timers (topic_id, due_at, seq) WHERE due_at IS NOT NULL;
 -- A pending list would stall whichever publish had to empty it.
 CREATE INDEX ON halfpast.timers USING gin (slots) WITH (fastupdate = off) WHERE slots IS NOT NULL;
 
@@ -241,7 +245,7 @@ CREATE TABLE halfpast.transactions (
     PRIMARY KEY (producer_id, id),
     CHECK ((state IN ('prepared', 'unresolved')) = (messages IS NOT NULL))
 );
-CREATE INDEX ON halfpast.transactions (producer_id, state, prepared_at, id);
+CREATE INDEX ON halfpast.transactions (producer_id, state, prepared_at, id) WHERE prepared_at IS NOT NULL;
 CREATE INDEX ON halfpast.transactions (producer_id, next_check_at) WHERE next_check_at IS NOT NULL;
 
 -- What publish() has accepted and no node has yet moved to its topic.

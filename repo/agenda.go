@@ -18,7 +18,7 @@ type Agenda struct {
 func (r *Repo) Agenda(ctx context.Context, from, to time.Time) (Agenda, error) {
 	a := Agenda{Checks: map[int64]time.Time{}}
 	err := r.read(ctx, func(t *tx) error {
-		t.queue(`SELECT (SELECT min(due_at) FROM halfpast.timers WHERE due_at BETWEEN $1 AND $2),
+		t.queue(`SELECT (SELECT due_at FROM halfpast.timers WHERE due_at BETWEEN $1 AND $2 AND bytes > 0 ORDER BY due_at LIMIT 1),
 			            (SELECT min(next_at) FROM halfpast.schedules WHERE next_at BETWEEN $1 AND $2)`, from, to).
 			scan(&a.Timer, &a.Schedule)
 		t.queue(`

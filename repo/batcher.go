@@ -16,7 +16,7 @@ const (
 	// Another flush starts beside the running ones only when waiting would gain little: enough has queued up to be
 	// worth a commit of its own, or the last one is slow to return.
 	laneBytes    = 192 << 10
-	lanePatience = 2 * time.Millisecond
+	lanePatience = 8 * time.Millisecond
 	maxRaces     = 4
 )
 

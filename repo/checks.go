@@ -10,10 +10,11 @@ import (
 
 const (
 	// claimGrace is how long after its timeout a check is given up for lost, as when its node died.
-	claimGrace    = 3 * time.Second
-	keptChecks    = 100
-	recheckStep   = 5000
-	nextCheckFrom = `SELECT min(next_check_at) FROM halfpast.transactions WHERE producer_id = $1 AND next_check_at >= $2`
+	claimGrace  = 3 * time.Second
+	keptChecks  = 100
+	recheckStep = 5000
+	nextCheck   = `SELECT next_check_at FROM halfpast.transactions WHERE producer_id = $1 AND next_check_at BETWEEN $2 AND $3
+		ORDER BY next_check_at LIMIT 1`
 )
 
 // Claim is transactions that this node is to check.
@@ -41,7 +42,7 @@ func (r *Repo) ClaimChecks(ctx context.Context, producerID int64, from time.Time
 			    RETURNING *)
 			SELECT `+transactionColumns+`, t.messages FROM t, halfpast.producers p WHERE p.id = $1`,
 			producerID, from, limit, c.Producer.CheckTimeout+claimGrace).transactions(&c.Transactions)
-		t.queue(nextCheckFrom+` AND next_check_at <= $3`, producerID, from, r.Now().Add(horizon)).scan(&c.Next)
+		t.queue(nextCheck, producerID, from, r.Now().Add(horizon)).scan(&c.Next)
 		return nil
 	})
 	return c, err
@@ -109,7 +110,7 @@ func (r *Repo) Recheck(ctx context.Context, producerID int64) (total int64, err 
 // announceCheck tells the scheduler of a producer's earliest check, once the transaction commits.
 func (r *Repo) announceCheck(t *tx, producerID int64) {
 	var due *time.Time
-	t.queue(nextCheckFrom, producerID, time.Time{}).scan(&due)
+	t.queue(nextCheck, producerID, time.Time{}, r.Now().Add(time.Minute)).scan(&due)
 	t.after = append(t.after, func() {
 		if due != nil {
 			r.Events.CheckSet(producerID, *due)

@@ -170,8 +170,8 @@ func (r *Repo) selectLetters(ctx context.Context, groupID int64, which Selection
 	err = r.read(ctx, func(t *tx) error {
 		var s statement
 		if which.IDs != nil {
-			s = t.queue(`SELECT number, consumer FROM (SELECT * FROM halfpast.dead_letters WHERE group_id = $1 AND id = ANY($6) OFFSET 0) d
-				WHERE true`+rest, groupID, deadBy, after.Number, after.Consumer, math.MaxInt32, which.IDs)
+			s = t.queue(`SELECT number, consumer FROM (SELECT * FROM halfpast.dead_letters WHERE id = ANY($6) OFFSET 0) d
+				WHERE group_id = $1`+rest, groupID, deadBy, after.Number, after.Consumer, math.MaxInt32, which.IDs)
 		} else {
 			s = t.queue(`SELECT number, consumer FROM halfpast.dead_letters WHERE group_id = $1 AND strpos(error, $6) > 0`+rest,
 				groupID, deadBy, after.Number, after.Consumer, letterStep, which.Contains)

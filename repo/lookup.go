@@ -208,7 +208,8 @@ func (s *search) addGroups(t *tx, standings []*Standing) error {
 	}
 	t.queue(`
 		SELECT g.id, f.* FROM unnest($1::bigint[]) g (id), unnest($2::int[], $3::bigint[], $4::uuid[]) m (queue, n, id), LATERAL (
-		    SELECT consumer, queue, "offset", attempts, error, NOT redriven FROM halfpast.dead_letters WHERE group_id = g.id AND id = m.id
+		    SELECT consumer, queue, "offset", attempts, error, NOT redriven
+		    FROM (SELECT * FROM halfpast.dead_letters WHERE id = m.id OFFSET 0) d WHERE group_id = g.id
 		    UNION ALL
 		    SELECT consumer, queue, "offset", failures, error, false FROM halfpast.retries
 		    WHERE group_id = g.id AND consumer = '' AND letter = 0 AND queue = m.queue AND "offset" = m.n OFFSET 0) f`,

@@ -46,8 +46,8 @@ func (m *OutboxMark) waiting(t *tx) (bool, error) {
 	var first *int64
 	var oldestXID int64
 	var era time.Time
-	t.queue(`SELECT min(seq), pg_snapshot_xmin(pg_current_snapshot())::text::bigint, pg_postmaster_start_time()
-		FROM halfpast.outbox WHERE seq > $1`, m.floor).scan(&first, &oldestXID, &era)
+	t.queue(`SELECT (SELECT seq FROM halfpast.outbox WHERE seq > $1 ORDER BY seq LIMIT 1),
+		pg_snapshot_xmin(pg_current_snapshot())::text::bigint, pg_postmaster_start_time()`, m.floor).scan(&first, &oldestXID, &era)
 	switch err := t.flush(); {
 	case err != nil:
 		return false, err

@@ -10,8 +10,9 @@ import (
 )
 
 // undecidedTransactions is a FROM list whose t is every undecided transaction, with p as its producer.
-const undecidedTransactions = `halfpast.producers p, LATERAL (
-	SELECT * FROM halfpast.transactions WHERE producer_id = p.id AND state IN ('prepared', 'unresolved') OFFSET 0) t`
+const undecidedTransactions = `halfpast.producers p, unnest('{prepared,unresolved}'::text[]) s (state), LATERAL (
+	SELECT * FROM halfpast.transactions WHERE producer_id = p.id AND state = s.state AND prepared_at > 'epoch'
+	ORDER BY prepared_at OFFSET 0) t`
 
 func (t *tx) producers(condition string, args ...any) (producers []mq.Producer, err error) {
 	t.queue(`SELECT id, name, secret, settings, created_at FROM halfpast.producers WHERE `+condition, args...).
@@ -63,7 +64,8 @@ func (r *Repo) Undecided(ctx context.Context, producers []mq.Producer) (prepared
 	prepared, unresolved = map[int64]int64{}, map[int64]int64{}
 	err = r.read(ctx, func(t *tx) error {
 		const count = `SELECT id, (SELECT count(*) FROM (
-			SELECT FROM halfpast.transactions WHERE producer_id = u.id AND state = $2 LIMIT $3) t) FROM unnest($1::bigint[]) u (id)`
+			SELECT FROM halfpast.transactions WHERE producer_id = u.id AND state = $2 AND prepared_at > 'epoch'
+			ORDER BY prepared_at DESC LIMIT $3) t) FROM unnest($1::bigint[]) u (id)`
 		t.queue(count, ids, api.TransactionStatePrepared, mq.CountLimit).into(prepared)
 		t.queue(count, ids, api.TransactionStateUnresolved, mq.CountLimit).into(unresolved)
 		return nil

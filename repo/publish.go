@@ -16,6 +16,8 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
+const bulkBytes = 32 << 10
+
 type publishJob struct {
 	*mq.Publish
 	refusal error
@@ -25,9 +27,12 @@ type publishJob struct {
 func (r *Repo) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
 	job := &publishJob{Publish: p}
 	var err error
-	if len(p.Acks) == 0 {
-		err = r.publishes.do(ctx, job, p.Bytes())
-	} else {
+	switch bytes := p.Bytes(); {
+	case len(p.Acks) == 0 && bytes < bulkBytes:
+		err = r.publishes.do(ctx, job, bytes)
+	case len(p.Acks) == 0:
+		err = r.bulk.do(ctx, job, bytes)
+	default:
 		err = retry(ErrConflict, func() error {
 			return retry(errRace, func() error { return r.publishAlone(ctx, job, groups, false) })
 		})

@@ -44,6 +44,7 @@ type Repo struct {
 	listenerPID atomic.Uint32
 
 	publishes *batcher[*publishJob]
+	bulk      *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
 	prepares  *batcher[*prepareJob]
 	decisions *batcher[*decideJob]
 	saves     *batcher[*saveJob]
@@ -85,6 +86,7 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 		return nil, err
 	}
 	r.publishes = newBatcher(r.flushPublishes)
+	r.bulk = newBatcher(r.flushPublishes)
 	r.prepares = newBatcher(r.flushPrepares)
 	r.decisions = newBatcher(r.flushDecisions)
 	r.saves = newBatcher(r.flushSaves)
@@ -117,7 +119,7 @@ func setUpSession(ctx context.Context, conn *pgx.Conn) error {
 	_, err := conn.Exec(ctx, `
 		SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
 		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
-		SET enable_material = off; SET enable_memoize = off;
+		SET enable_material = off; SET enable_memoize = off; SET enable_sort = off;
 		SET default_transaction_isolation = 'read committed';
 		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 		SELECT octet_length(repeat(repeat('x', 4096), 1536))`)

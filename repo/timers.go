@@ -123,6 +123,12 @@ func (t *tx) lockTimers(writes []*mq.Write) (map[timerKey]*pendingTimer, error) 
 	return pending, t.flush()
 }
 
+// holdTimers is enter and the timers lock, in one statement.
+func (t *tx) holdTimers() {
+	t.queue(`SELECT pg_advisory_xact_lock_shared($1::int, $2::int), pg_advisory_xact_lock($1, $3::int)`, lockClass, lockCatalog, lockTimers)
+	t.entered = true
+}
+
 func splitTimerKeys(keys []timerKey) (topics []int64, names []string) {
 	for _, key := range keys {
 		topics, names = append(topics, key.topic), append(names, key.name)
@@ -187,13 +193,12 @@ type Firing struct {
 func (r *Repo) Fire(ctx context.Context, from TimerMark) (f Firing, err error) {
 	var drafts []mq.Draft
 	err = r.write(ctx, func(t *tx) error {
-		t.enter()
-		t.lock(lockClass, lockTimers)
+		t.holdTimers()
 		t.queue(`
 			DELETE FROM halfpast.timers t WHERE ctid = ANY(ARRAY(
 			    SELECT ctid FROM (
 			        SELECT ctid, sum(bytes) OVER (ORDER BY due_at, seq ROWS UNBOUNDED PRECEDING) - bytes AS before
-			        FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) AND due_at <= statement_timestamp()
+			        FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) AND due_at <= statement_timestamp() AND bytes > 0
 			        ORDER BY due_at, seq LIMIT $3) due
 			    WHERE before < $4))
 			RETURNING topic_id, coalesce((SELECT queues FROM halfpast.topics WHERE id = t.topic_id), 0),
@@ -208,7 +213,7 @@ func (r *Repo) Fire(ctx context.Context, from TimerMark) (f Firing, err error) {
 				}
 				return err
 			})
-		t.queue(`SELECT due_at, seq FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) ORDER BY due_at, seq LIMIT 1`, from.Due, from.Seq).
+		t.queue(`SELECT due_at, seq FROM halfpast.timers WHERE (due_at, seq) >= ($1, $2) AND bytes > 0 ORDER BY due_at, seq LIMIT 1`, from.Due, from.Seq).
 			scan(&f.Next.Due, &f.Next.Seq)
 		if err := t.flush(); err != nil {
 			return err
@@ -243,7 +248,7 @@ func (r *Repo) Timers(ctx context.Context, topicID int64, afterDue time.Time, af
 		collect(t.queue(`
 			SELECT `+timerColumns+` FROM (
 			    SELECT *, sum(bytes) OVER (ORDER BY due_at, seq, name ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
-			    FROM halfpast.timers WHERE topic_id = $1 AND (due_at, seq) >= ($2, $3) AND (due_at, seq, name) > ($2, $3, $4)
+			    FROM halfpast.timers WHERE topic_id = $1 AND due_at >= $2 AND (due_at, seq) >= ($2, $3) AND (due_at, seq, name) > ($2, $3, $4)
 			    ORDER BY due_at, seq, name LIMIT $5) t
 			WHERE coalesce(before, 0) < $6`, topicID, afterDue, afterSeq, afterName, limit, maxBytes), &timers, timerFields)
 		return nil
@@ -266,8 +271,7 @@ func (r *Repo) Timer(ctx context.Context, topicID int64, name string) (*mq.Timer
 func (r *Repo) MoveTimer(ctx context.Context, topicID int64, name string, due time.Time) (*mq.Timer, error) {
 	var timers []mq.Timer
 	err := r.write(ctx, func(t *tx) error {
-		t.enter()
-		t.lock(lockClass, lockTimers)
+		t.holdTimers()
 		collect(t.queue(`UPDATE halfpast.timers SET due_at = $3 WHERE topic_id = $1 AND name = $2 RETURNING `+timerColumns,
 			topicID, name, due), &timers, timerFields)
 		t.after = append(t.after, func() { r.Events.TimerSet(due) })

@@ -214,7 +214,7 @@ func (r *Repo) TopicStatuses(ctx context.Context, topics []mq.Topic) (map[int64]
 	err := r.snapshot(ctx, func(t *tx) error {
 		bounds, timers := t.bounds(ids), map[int64]int64{}
 		t.queue(`SELECT id, (SELECT count(*) FROM (
-			SELECT FROM halfpast.timers WHERE topic_id = u.id ORDER BY due_at DESC, seq DESC LIMIT $2) t) FROM unnest($1::bigint[]) u (id)`,
+			SELECT FROM halfpast.timers WHERE topic_id = u.id AND due_at > 'epoch' ORDER BY due_at DESC LIMIT $2) t) FROM unnest($1::bigint[]) u (id)`,
 			ids, mq.CountLimit).into(timers)
 		standings, err := r.survey(t, `t.id = ANY($1) AND t.keep_unconsumed AND `+hasExpiredRows, ids)
 		for id, b := range bounds {

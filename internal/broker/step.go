@@ -115,8 +115,11 @@ func (a *actor) apply(try *attempt, reader repo.Reader) (*group.Effects, error) 
 	log := a.broker.newSource(a.tail, reader, bounds.Era)
 	log.snapshot, m.Log, try.machine = s, log, m
 	log.ahead = func(queue int, from int64) int {
-		if from < m.Queues[queue].Next && m.Group.Mode != api.GroupModeOrdered {
+		switch {
+		case from < m.Queues[queue].Next && m.Group.Mode != api.GroupModeOrdered:
 			return 16 // a retry, whose neighbours are most likely settled
+		case reader.Locked() && m.Group.Filter == nil:
+			return a.demand() // another node will take what comes after
 		}
 		return readAhead
 	}
@@ -151,11 +154,7 @@ func (a *actor) prepare(m *group.Machine, reader repo.Reader) error {
 	if m.RetriesWanted(1<<30) == 0 {
 		return nil
 	}
-	demand := 0
-	for e := a.waiters.Front(); e != nil && demand < a.broker.Limits.Max; e = e.Next() {
-		demand += e.Value.(*op).receive.Max
-	}
-	wanted := m.RetriesWanted(demand)
+	wanted := m.RetriesWanted(a.demand())
 	if wanted == 0 {
 		return nil
 	}
@@ -164,6 +163,16 @@ func (a *actor) prepare(m *group.Machine, reader repo.Reader) error {
 		m.Resume(retries, wanted)
 	}
 	return err
+}
+
+// demand is about how many messages the waiters that are not yet served would take.
+func (a *actor) demand() (n int) {
+	for e := a.waiters.Front(); e != nil && n < a.broker.Limits.Max; e = e.Next() {
+		if o := e.Value.(*op); len(o.out) == 0 {
+			n += o.receive.Max
+		}
+	}
+	return max(n, 1)
 }
 
 func (a *actor) noteConsumers(m *group.Machine, now time.Time) {

@@ -10,7 +10,7 @@ import (
 
 const (
 	peerMemory = 5 * time.Second
-	sendGap    = time.Millisecond // hints coalesce meanwhile
+	sendGap    = 3 * time.Millisecond // hints coalesce meanwhile
 	relistenIn = 250 * time.Millisecond
 	maxUnsent  = 20_000
 )
