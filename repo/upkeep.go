@@ -3,6 +3,7 @@ package repo
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -34,24 +35,33 @@ func (r *Repo) Retain(ctx context.Context) (more bool, err error) {
 		return nil
 	})
 	for i := 0; i < len(topics) && err == nil; i++ {
-		var standings []*Standing
-		err = r.write(ctx, func(t *tx) (err error) {
-			t.enter()
-			if locked, err := t.tryLock(topicLockClass, topicLock(topics[i].ID)); !locked {
-				return err
-			}
-			if topics[i].KeepUnconsumed {
-				if standings, err = r.survey(t, `t.id = $1`, topics[i].ID); err != nil {
-					return err
-				}
-			}
-			return r.retain(t, topics[i], standings, &more)
-		})
-		for _, s := range standings {
-			err = cmp.Or(err, r.StoreBurials(ctx, s))
-		}
+		err = r.retainTopic(ctx, topics[i], &more)
 	}
 	return more, err
+}
+
+func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, more *bool) (err error) {
+	var standings []*Standing
+	if topic.KeepUnconsumed {
+		// In one snapshot, or a message on its way from its retry row back to its state could be seen in neither.
+		if standings, err = r.standings(ctx, `t.id = $1`, topic.ID); err != nil {
+			return err
+		}
+	}
+	err = r.write(ctx, func(t *tx) error {
+		t.enter()
+		if locked, err := t.tryLock(topicLockClass, topicLock(topic.ID)); !locked {
+			return err
+		}
+		return r.retain(t, topic, standings, more)
+	})
+	if errors.Is(err, ErrTopicGone) {
+		return nil
+	}
+	for _, s := range standings {
+		err = cmp.Or(err, r.StoreBurials(ctx, s))
+	}
+	return err
 }
 
 // retain deletes what is past retention and finished by the given groups.
