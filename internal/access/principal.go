@@ -93,18 +93,19 @@ func (p *Principal) Bound(ctx context.Context) (context.Context, context.CancelF
 	if p.Valid == nil && p.Expires.IsZero() {
 		return ctx, func() {}
 	}
-	var cancel context.CancelFunc
-	if p.Expires.IsZero() {
-		ctx, cancel = context.WithCancel(ctx)
-	} else {
-		ctx, cancel = context.WithDeadline(ctx, p.Expires)
+	// Not a deadline, which calls to the database would take for their own.
+	ctx, cancel := context.WithCancel(ctx)
+	var stops []func() bool
+	if !p.Expires.IsZero() {
+		stops = append(stops, time.AfterFunc(time.Until(p.Expires), cancel).Stop)
 	}
-	if p.Valid == nil {
-		return ctx, cancel
+	if p.Valid != nil {
+		stops = append(stops, context.AfterFunc(p.Valid, cancel))
 	}
-	stop := context.AfterFunc(p.Valid, cancel)
 	return ctx, func() {
-		stop()
+		for _, stop := range stops {
+			stop()
+		}
 		cancel()
 	}
 }
