@@ -34,7 +34,7 @@ func TestPlansMadeOnEmptyTablesFindRowsByTheirKeys(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer db.Close(t.Context())
-	for index, each := range map[string]int{"transactions_pkey": 2, "timers_pkey": 3, "retries_pkey": 1} {
+	for index, each := range map[string]int{"transactions_pkey": 1, "timers_pkey": 3, "retries_pkey": 1} {
 		apitest.Eventually(t, index+" to have been used by every call", func() bool {
 			var scans int
 			if err := db.QueryRow(t.Context(), `SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = $1`, index).Scan(&scans); err != nil {

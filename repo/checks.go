@@ -68,13 +68,14 @@ func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check 
 		check.Attempt = txn.NextAttempt()
 		txn.Checks = append(txn.Checks[max(len(txn.Checks)-keptChecks+1, 0):], check)
 		var spent int
+		locked := lockedTransaction{Transaction: txn}
 		t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + $4::boolean::int
-			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent`, p.ID, id, txn.Checks, planned).scan(&spent)
+			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent, ctid`, p.ID, id, txn.Checks, planned).scan(&spent, &locked.row)
 		if err := t.flush(); err != nil || !txn.Undecided() || !planned && check.Outcome == api.CheckOutcomeUnknown {
 			return err
 		}
 		if txn.Checked(&p, check.Outcome, spent, r.Now()); !txn.Undecided() {
-			return r.storeDecisions(t, []lockedTransaction{{txn, p.ID}})
+			return r.storeDecisions(t, []lockedTransaction{locked})
 		}
 		t.queue(`UPDATE halfpast.transactions SET state = $3, next_check_at = $4 WHERE producer_id = $1 AND id = $2`,
 			p.ID, id, string(txn.State), txn.NextCheckAt)

@@ -55,7 +55,7 @@ func (r *Repo) Pulse(ctx context.Context) (p Pulse, err error) {
 // whole cluster; and it does not wait for the disk, as a lost hint costs only time.
 func (r *Repo) Notify(ctx context.Context, sender string, hints []string) error {
 	return r.run(ctx, r.pool, beginWrite, func(t *tx) error {
-		t.queue(`SET LOCAL synchronous_commit = off`)
+		t.queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 		payload := sender
 		for i, hint := range hints {
 			payload += " " + hint

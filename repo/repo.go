@@ -121,7 +121,7 @@ func setUpSession(ctx context.Context, conn *pgx.Conn) error {
 		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_material = off; SET enable_memoize = off; SET enable_sort = off;
 		SET default_transaction_isolation = 'read committed';
-		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
+		SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') IN ('off', 'local');
 		SELECT octet_length(repeat(repeat('x', 4096), 1536))`)
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -146,7 +147,7 @@ func (r *Repo) Decide(ctx context.Context, producer, id string, state api.Transa
 // lockedTransaction is a transaction whose row this database transaction has locked.
 type lockedTransaction struct {
 	*mq.Transaction
-	producerID int64
+	row pgtype.TID
 }
 
 // maxDecideBytes is the most half messages, past the first transaction, that one flush of decisions loads.
@@ -165,12 +166,12 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 		t.enter()
 		// Locks each transaction, in order, so that it has one outcome.
 		t.queue(`
-			SELECT `+transactionColumns+`, t.messages, p.id FROM unnest($1::text[], $2::text[]) u (producer, id),
+			SELECT `+transactionColumns+`, t.messages, t.ctid FROM unnest($1::text[], $2::text[]) u (producer, id),
 			LATERAL (SELECT * FROM halfpast.producers WHERE name = u.producer OFFSET 0) p,
-			LATERAL (SELECT * FROM halfpast.transactions WHERE producer_id = p.id AND id = u.id OFFSET 0 FOR UPDATE) t`, producers, ids).
+			LATERAL (SELECT ctid, * FROM halfpast.transactions WHERE producer_id = p.id AND id = u.id OFFSET 0 FOR UPDATE) t`, producers, ids).
 			each(func(row pgx.Row) (err error) {
 				var locked lockedTransaction
-				if locked.Transaction, err = scanTransaction(row, &locked.producerID); err != nil {
+				if locked.Transaction, err = scanTransaction(row, &locked.row); err != nil {
 					return err
 				}
 				found[transactionKey{locked.Producer, locked.ID}] = locked
@@ -216,10 +217,10 @@ func (r *Repo) storeDecisions(t *tx, decided []lockedTransaction) error {
 		return err
 	}
 	var (
-		producers       []int64
-		ids, states, by []string
-		times           []time.Time
-		results         []*string
+		rows       []pgtype.TID
+		states, by []string
+		times      []time.Time
+		results    []*string
 	)
 	for _, txn := range decided {
 		timers := len(txn.Result.Timers) > 0
@@ -237,14 +238,16 @@ func (r *Repo) storeDecisions(t *tx, decided []lockedTransaction) error {
 			result = new(string(encoded))
 		}
 		txn.NextCheckAt = nil
-		producers, ids, results = append(producers, txn.producerID), append(ids, txn.ID), append(results, result)
+		rows, results = append(rows, txn.row), append(results, result)
 		states, by, times = append(states, string(txn.State)), append(by, string(*txn.DecidedBy)), append(times, *txn.DecidedAt)
 	}
+	// By ctid and with no join, which leaves the planner no choice to get wrong.
 	t.queue(`
 		UPDATE halfpast.transactions t
-		SET state = u.state, decided_by = u.by, decided_at = u.at, result = u.result,
+		SET (state, decided_by, decided_at, result) = (
+		        SELECT ($2::text[])[i], ($3::text[])[i], ($4::timestamptz[])[i], ($5::text[])[i]
+		        FROM (SELECT array_position($1::tid[], t.ctid) AS i) own),
 		    next_check_at = NULL, messages = NULL, topic_ids = NULL, hashes = NULL
-		FROM unnest($1::bigint[], $2::text[], $3::text[], $4::text[], $5::timestamptz[], $6::text[]) u (producer_id, id, state, by, at, result)
-		WHERE t.producer_id = u.producer_id AND t.id = u.id`, producers, ids, states, by, times, results)
+		WHERE ctid = ANY($1)`, rows, states, by, times, results)
 	return nil
 }

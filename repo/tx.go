@@ -151,7 +151,7 @@ func (r *Repo) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn fun
 		t.queue(begin)
 	}
 	if begin == beginWrite && r.pooled {
-		t.queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`)
+		t.queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')`)
 	}
 	committing := false
 	if err = fn(t); err == nil {
