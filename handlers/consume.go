@@ -41,6 +41,9 @@ func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, 
 			s.fail(w, err)
 			return
 		}
+		if s.replies.room() != nil { // the budget ran out during the wait; a 429 would deny the ack that came with it
+			s.Broker.GiveBack(&received)
+		}
 		s.Metrics.Delivered(len(received.Deliveries))
 		if !s.sendReceived(w, &received) {
 			s.Broker.GiveBack(&received)

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/halfpast/halfpast/internal/access"
@@ -52,7 +53,8 @@ func (s *server) ReadMessages(w http.ResponseWriter, r *http.Request, topic stri
 	}
 	defer reading.Close()
 	var messages []*mq.Message
-	if err := reading.Next(ctx, reading.Wait, func(m *mq.Message) { messages = append(messages, m) }); err != nil {
+	err = reading.Next(ctx, reading.Wait, func(m *mq.Message) { messages = append(messages, m) })
+	if err = cmp.Or(err, s.replies.room()); err != nil { // the budget may have run out during the wait
 		s.fail(w, err)
 		return
 	}

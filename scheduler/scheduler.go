@@ -180,16 +180,20 @@ func (s *Scheduler) runUpkeep(ctx context.Context) {
 		"apply retention": s.repo.Retain, "index": s.repo.Index, "sweep": s.repo.Sweep,
 		"forget consumers": s.repo.ForgetConsumers, "free deleted rows": s.repo.FreeGarbage,
 	}
-	for sleep(ctx, upkeepEvery) {
-		for name, step := range steps {
-			s.repeat(ctx, name, step)
-		}
+	var all sync.WaitGroup
+	for name, step := range steps {
+		all.Go(func() { // each on its own, so that a slow one holds up no other
+			for sleep(ctx, upkeepEvery) {
+				s.repeat(ctx, name, step)
+			}
+		})
 	}
+	all.Wait()
 }
 
-// repeat runs a bounded step while it has more to do, but not for so long that other steps starve.
+// repeat runs a bounded step while it has more to do.
 func (s *Scheduler) repeat(ctx context.Context, name string, step func(context.Context) (bool, error)) {
-	for started := time.Now(); time.Since(started) < 2*upkeepEvery; {
+	for {
 		if more, err := step(ctx); s.failed(name, err) || !more {
 			return
 		}

@@ -93,16 +93,17 @@ func (b *Broker) Receive(ctx context.Context, topic, name string, in api.Receive
 	return out, err
 }
 
-func (b *Broker) receive(ctx context.Context, out *Received, o *op, wait time.Duration, acks []mq.Receipt, commit []api.Offset) error {
+func (b *Broker) receive(ctx context.Context, out *Received, o *op, wait time.Duration, acks []mq.Receipt, commit []api.Offset) (err error) {
 	g, state := out.Group, out.Group.StateOf(out.Consumer)
 	var staleOthers, staleAcks []mq.Receipt
 	var staleQueues []int
 	if slices.ContainsFunc(acks, func(r mq.Receipt) bool { return g.StateOf(r.Consumer) != state }) {
-		var err error // another broadcast consumer's receipts are in another state
+		// Another broadcast consumer's receipts are in another state.
 		if staleOthers, err = b.settleIn(ctx, g, acks, (*group.Machine).Ack); err != nil {
 			return err
 		}
 		acks = nil
+		defer func() { err = written(err) }()
 	}
 	if len(acks)+len(commit) > 0 {
 		o.settle = func(m *group.Machine) { staleAcks, staleQueues = m.Ack(acks), m.Commit(out.Consumer, commit) }

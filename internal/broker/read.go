@@ -10,6 +10,7 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/filter"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/wake"
 )
 
 // scanPatience is how long a read that would not wait goes on through messages that its filter rejects.
@@ -145,6 +146,9 @@ func (r *Reading) Next(ctx context.Context, wait time.Duration, emit func(*mq.Me
 		bounds, gone, changed := r.tail.watch()
 		if gone {
 			return mq.NoTopic(r.Topic())
+		}
+		if _, behind := r.tail.view(); behind { // a hint came while nobody waited
+			r.broker.onTopicHint(wake.Key{ID: r.tail.topic.ID})
 		}
 		emitted, more, err := r.scan(ctx, bounds, emit)
 		if emitted {

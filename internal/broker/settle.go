@@ -77,6 +77,9 @@ func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receip
 		err = cmp.Or(err, b.perform(ctx, g, state, func(m *group.Machine) { refused = apply(m, own) }))
 		stale = append(stale, refused...)
 	}
+	if len(byState) > 1 {
+		err = written(err) // another of the states may have been stored
+	}
 	return stale, err
 }
 

@@ -94,8 +94,7 @@ func ParseDuration(field, text string, lo, hi time.Duration) (time.Duration, err
 	return time.Duration(millis) * time.Millisecond, nil
 }
 
-// FormatDuration writes a duration as ParseDuration reads it. Days start at a week, so that "72h" stays "72h";
-// for the same reason one minute is "1m", and a caller that must echo "60s" keeps the user's text.
+// FormatDuration writes a duration as ParseDuration reads it. Days start at a week, so that "72h" stays "72h".
 func FormatDuration(d time.Duration) string {
 	if d < time.Millisecond {
 		return "0s"
