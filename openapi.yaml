@@ -1409,7 +1409,7 @@ components:
     max:
       name: max
       in: query
-      description: Messages in one reply. Default 10; a stream takes it as the size of each burst.
+      description: Messages in one reply. Default 10. A stream takes it as the most in one burst, by default 1,000.
       schema: { type: integer, minimum: 1 }
     wait:
       name: wait
@@ -2481,7 +2481,7 @@ components:
         state: { $ref: '#/components/schemas/TransactionState' }
         messages:
           type: array
-          description: In the order of the prepare; empty after a rollback.
+          description: In the order of the prepare, without `queue` and `offset`; empty after a rollback.
           items: { $ref: '#/components/schemas/Published' }
         timers:
           type: array

@@ -267,7 +267,7 @@ type Decision struct {
 	// Examples: orders
 	ID Name `json:"id"`
 
-	// Messages In the order of the prepare; empty after a rollback.
+	// Messages In the order of the prepare, without `queue` and `offset`; empty after a rollback.
 	Messages []Published `json:"messages"`
 
 	// State `unresolved` is out of checks, and still open to commit or rollback.
@@ -1407,7 +1407,7 @@ type ReadMessagesParams struct {
 	// Filter SQL92 over properties and `TAGS`.
 	Filter Filter `form:"filter,omitempty" json:"filter,omitempty,omitzero"`
 
-	// Max Messages in one reply. Default 10; a stream takes it as the size of each burst.
+	// Max Messages in one reply. Default 10. A stream takes it as the most in one burst, by default 1,000.
 	Max Max `form:"max,omitempty" json:"max,omitempty,omitzero"`
 
 	// Wait How long a read waits for a message. Default `0s`, at most `60s`. A stream waits for ever.
