@@ -56,12 +56,31 @@ CREATE TABLE halfpast.log (
     count        int NOT NULL CHECK (count BETWEEN 1 AND 128),
     bytes        int NOT NULL,
     hashes       int[] NOT NULL, -- of every id, key and order key, for lookup
-    ids          uuid[] NOT NULL,
-    metas        bytea[] NOT NULL, -- JSON objects: all of a message but its id and body
-    bodies       bytea[] NOT NULL,
+    messages     bytea NOT NULL, -- packed, as unpack() reads them
     PRIMARY KEY (topic_id, queue, first_offset)
 ) WITH (toast_tuple_target = 8160);
-ALTER TABLE halfpast.log ALTER hashes SET STORAGE EXTERNAL, ALTER ids SET STORAGE EXTERNAL; -- neither compresses
+ALTER TABLE halfpast.log ALTER hashes SET STORAGE EXTERNAL; -- they do not compress
+
+-- A packed message is its id, the sizes of its meta and its body (4 bytes each, big-endian), its meta and its body.
+-- The meta is a JSON object with all the other fields. Arrays would cost a write several more copies of every byte.
+CREATE FUNCTION halfpast.unpack(packed bytea) RETURNS TABLE (n int, id uuid, meta bytea, body bytea)
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE ROWS 100 AS $$
+DECLARE
+    at    int := 1;
+    sizes bit(64);
+BEGIN
+    packed := packed || ''::bytea; -- decompresses it once, not for each substr
+    n := 0;
+    WHILE at <= length(packed) LOOP
+        id := encode(substr(packed, at, 16), 'hex');
+        sizes := ('x' || encode(substr(packed, at + 16, 8), 'hex'))::bit(64);
+        meta := substr(packed, at + 24, sizes::bit(32)::int);
+        body := substr(packed, at + 24 + length(meta), (sizes << 32)::bit(32)::int);
+        RETURN NEXT;
+        at := at + 24 + length(meta) + length(body);
+        n := n + 1;
+    END LOOP;
+END $$;
 
 CREATE VIEW halfpast.bounds AS
 SELECT f.topic_id, f.queue, f.floor,
@@ -74,7 +93,7 @@ LEFT JOIN LATERAL (
 ) l ON true;
 
 CREATE VIEW halfpast.messages AS
-SELECT t.name AS topic, l.queue, l.first_offset + m.n - 1 AS "offset", m.id,
+SELECT t.name AS topic, l.queue, l.first_offset + m.n AS "offset", m.id,
        (f.meta ->> 'published_at')::timestamptz AS published_at, l.stored_at,
        f.meta ->> 'tag' AS tag,
        ARRAY(SELECT jsonb_array_elements_text(f.meta -> 'keys')) AS keys,
@@ -87,7 +106,7 @@ SELECT t.name AS topic, l.queue, l.first_offset + m.n - 1 AS "offset", m.id,
        m.body AS body_bytes
 FROM halfpast.topics t
 JOIN halfpast.log l ON l.topic_id = t.id,
-     unnest(l.ids, l.metas, l.bodies) WITH ORDINALITY m (id, meta, body, n),
+     halfpast.unpack(l.messages) m,
      LATERAL (SELECT convert_from(m.meta, 'UTF8')::jsonb AS meta OFFSET 0) f;
 COMMENT ON VIEW halfpast.messages IS 'Every stored message. body is NULL for a binary one; body_bytes never is.';
 
@@ -241,7 +260,7 @@ CREATE TABLE halfpast.transactions (
     -- Only until it is decided:
     topic_ids     bigint[],
     hashes        int[],
-    messages      bytea,         -- each message's meta and body, after their lengths
+    messages      bytea,         -- packed
     PRIMARY KEY (producer_id, id),
     CHECK ((state IN ('prepared', 'unresolved')) = (messages IS NOT NULL))
 );
@@ -271,11 +290,10 @@ BEGIN
             toast.autovacuum_vacuum_cost_delay = 0)', name);
     END LOOP;
     -- Sampling bodies would make ANALYZE slow and copy messages into pg_statistic.
-    ALTER TABLE halfpast.log ALTER hashes SET STATISTICS 0, ALTER ids SET STATISTICS 0,
-        ALTER metas SET STATISTICS 0, ALTER bodies SET STATISTICS 0;
+    ALTER TABLE halfpast.log ALTER hashes SET STATISTICS 0, ALTER messages SET STATISTICS 0;
     ALTER TABLE halfpast.lookup_slots ALTER hashes SET STATISTICS 0, ALTER positions SET STATISTICS 0;
     BEGIN
-        ALTER TABLE halfpast.log ALTER metas SET COMPRESSION lz4, ALTER bodies SET COMPRESSION lz4;
+        ALTER TABLE halfpast.log ALTER messages SET COMPRESSION lz4;
         ALTER TABLE halfpast.lookup_slots ALTER hashes SET COMPRESSION lz4, ALTER positions SET COMPRESSION lz4;
         ALTER TABLE halfpast.timers ALTER body SET COMPRESSION lz4;
         ALTER TABLE halfpast.transactions ALTER messages SET COMPRESSION lz4;
@@ -297,11 +315,10 @@ END $$;
 
 -- append adds rows to the log. It is a function so that the locks are taken only when all the data has arrived, and so
 -- that the heads are read by a statement of their own, whose snapshot is newer than the locks.
--- Row i holds messages firsts[i] onwards, and comes after skips[i] messages of this call in its queue.
+-- Row i comes after skips[i] messages of this call in its queue. Its hashes and bytes run from cut i to cut i + 1.
 CREATE FUNCTION halfpast.append(
-    lock_class int, locks int[], topic_ids bigint[], queues int[], skips int[], firsts int[], counts int[],
-    sizes int[], first_hashes int[], last_hashes int[], all_hashes int[], all_ids uuid[], all_metas bytea[],
-    all_bodies bytea[]
+    lock_class int, locks int[], topic_ids bigint[], queues int[], skips int[], counts int[],
+    hash_cuts int[], byte_cuts int[], all_hashes int[], all_messages bytea
 ) RETURNS TABLE (row_offset bigint, row_stored_at timestamptz, era timestamptz) LANGUAGE plpgsql AS $$
 DECLARE
     stamp    timestamptz;
@@ -312,10 +329,9 @@ BEGIN
     FROM unnest(locks) k;
     stamp := date_trunc('milliseconds', clock_timestamp(), 'UTC');
     RETURN QUERY
-    INSERT INTO halfpast.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, ids, metas, bodies)
-    SELECT topic_ids[i], queues[i], b.head + skips[i], greatest(stamp, b.stored_at), counts[i], sizes[i],
-           all_hashes[first_hashes[i]:last_hashes[i]], all_ids[firsts[i]:firsts[i] + counts[i] - 1],
-           all_metas[firsts[i]:firsts[i] + counts[i] - 1], all_bodies[firsts[i]:firsts[i] + counts[i] - 1]
+    INSERT INTO halfpast.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, messages)
+    SELECT topic_ids[i], queues[i], b.head + skips[i], greatest(stamp, b.stored_at), counts[i], byte_cuts[i + 1] - byte_cuts[i],
+           all_hashes[hash_cuts[i] + 1:hash_cuts[i + 1]], substr(all_messages, byte_cuts[i] + 1, byte_cuts[i + 1] - byte_cuts[i])
     FROM generate_series(1, cardinality(topic_ids)) i,
          -- OFFSET keeps this a loop over i, so that rows go in and come back in order.
          LATERAL (SELECT head, stored_at FROM halfpast.bounds WHERE topic_id = topic_ids[i] AND queue = queues[i] OFFSET 0) b
@@ -468,3 +484,4 @@ COMMENT ON FUNCTION halfpast.publish IS 'Publishes a message if and only if the 
 -- With these, a grant on publish() or on the messages view is all that an application's role needs.
 REVOKE ALL ON ALL FUNCTIONS IN SCHEMA halfpast FROM PUBLIC;
 GRANT USAGE ON SCHEMA halfpast TO PUBLIC;
+GRANT EXECUTE ON FUNCTION halfpast.unpack TO PUBLIC; -- the view calls it with its reader's rights

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -75,7 +74,7 @@ func (r *Repo) apply(t *tx, writes []*mq.Write) error {
 		}
 	}
 	if len(order) > 0 {
-		var rows logRows
+		rows := logRows{hashCuts: []int32{0}, byteCuts: []int32{0}}
 		for _, key := range order {
 			rows.add(key, queues[key])
 		}
@@ -87,32 +86,28 @@ func (r *Repo) apply(t *tx, writes []*mq.Write) error {
 
 // logRows is the arguments of halfpast.append.
 type logRows struct {
-	batches                                                       []mq.Batch
-	topics                                                        []int64
-	locks, queues, skips, firsts, counts, sizes, hashFrom, hashTo []int32
-	hashes                                                        []int32
-	ids                                                           []pgtype.UUID
-	metas, bodies                                                 [][]byte
+	batches                                                  []mq.Batch
+	topics                                                   []int64
+	locks, queues, skips, counts, hashCuts, byteCuts, hashes []int32
+	messages                                                 packed
 }
 
 // add cuts one queue's messages into rows.
 func (a *logRows) add(key queueKey, messages []*mq.Message) {
 	a.locks = append(a.locks, int32(1+(key.topic+int64(key.queue))%queueStripes))
+	a.messages = append(a.messages, messages...)
 	for skip := 0; skip < len(messages); {
-		a.firsts, a.hashFrom = append(a.firsts, int32(len(a.ids)+1)), append(a.hashFrom, int32(len(a.hashes)+1))
 		count, bytes := 0, 0
 		for _, m := range messages[skip:] {
-			if count == maxRowMessages || count > 0 && bytes+len(m.Body)+len(m.Meta) > maxRowBytes {
+			if count == maxRowMessages || count > 0 && bytes+packedSize(m) > maxRowBytes {
 				break
 			}
-			count, bytes = count+1, bytes+len(m.Body)+len(m.Meta)
-			a.ids = append(a.ids, pgtype.UUID{Bytes: m.ID, Valid: true})
-			a.metas, a.bodies = append(a.metas, m.Meta), append(a.bodies, m.Body)
+			count, bytes = count+1, bytes+packedSize(m)
 			a.hashes = m.AppendKeyHashes(append(a.hashes, mq.IDHash(m.ID)))
 		}
-		a.topics, a.queues, a.skips = append(a.topics, key.topic), append(a.queues, int32(key.queue)), append(a.skips, int32(skip))
-		a.counts, a.sizes = append(a.counts, int32(count)), append(a.sizes, int32(bytes))
-		a.hashTo = append(a.hashTo, int32(len(a.hashes)))
+		a.topics, a.queues = append(a.topics, key.topic), append(a.queues, int32(key.queue))
+		a.skips, a.counts = append(a.skips, int32(skip)), append(a.counts, int32(count))
+		a.hashCuts, a.byteCuts = append(a.hashCuts, int32(len(a.hashes))), append(a.byteCuts, a.byteCuts[len(a.byteCuts)-1]+int32(bytes))
 		a.batches = append(a.batches, mq.Batch{TopicID: key.topic, Messages: messages[skip : skip+count : skip+count]})
 		skip += count
 	}
@@ -121,9 +116,8 @@ func (a *logRows) add(key queueKey, messages []*mq.Message) {
 func (a *logRows) send(t *tx) {
 	locks := slices.Compact(slices.Sorted(slices.Values(append(a.locks, lockCatalog))))
 	rest := a.batches
-	t.queue(`SELECT * FROM halfpast.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
-		lockClass, locks, a.topics, a.queues, a.skips, a.firsts, a.counts, a.sizes, a.hashFrom, a.hashTo,
-		a.hashes, a.ids, a.metas, a.bodies,
+	t.queue(`SELECT * FROM halfpast.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		lockClass, locks, a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
 	).each(func(row pgx.Row) error {
 		var first int64
 		var storedAt, era time.Time

@@ -43,11 +43,12 @@ func (t *tx) bury(s *Snapshot, effects *group.Effects) {
 		t.queue(`
 			WITH letters AS (
 			    INSERT INTO halfpast.dead_letters (group_id, consumer, number, queue, "offset", attempts, error, stored_at, id, meta, body)
-			    SELECT $1, $2, b.*, stored_at, ids[i], metas[i], bodies[i]
+			    SELECT $1, $2, b.*, stored_at, m.id, m.meta, m.body
 			    FROM unnest($4::bigint[], $5::int[], $6::bigint[], $7::int[], $8::text[]) b (number, queue, n, attempts, error), LATERAL (
-			        SELECT *, (b.n - first_offset + 1)::int AS i FROM halfpast.log
+			        SELECT * FROM halfpast.log
 			        WHERE topic_id = $3 AND queue = b.queue AND first_offset <= b.n AND first_offset > b.n - $9::int
-			        ORDER BY first_offset DESC LIMIT 1) l
+			        ORDER BY first_offset DESC LIMIT 1) l, halfpast.unpack(l.messages) m
+			    WHERE l.first_offset + m.n = b.n
 			    RETURNING 1)
 			SELECT halfpast.require(count(*) = cardinality($4), 'HP409') FROM letters`,
 			s.Group.ID, s.Consumer, s.Group.Topic.ID, numbers, queues, offsets, attempts, causes, maxRowMessages)

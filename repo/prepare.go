@@ -3,8 +3,6 @@ package repo
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"errors"
 	"slices"
 	"time"
 
@@ -28,7 +26,11 @@ func (r *Repo) Prepare(ctx context.Context, txn *mq.Transaction, checkAfter *tim
 	if err != nil {
 		return nil, err
 	}
-	job := &prepareJob{Transaction: txn, checkAfter: checkAfter, plan: string(plan), messages: packMessages(txn.Drafts)}
+	messages := make(packed, len(txn.Drafts))
+	for i := range messages {
+		messages[i] = txn.Drafts[i].Message
+	}
+	job := &prepareJob{Transaction: txn, checkAfter: checkAfter, plan: string(plan), messages: messages.appendTo(nil)}
 	if err := r.prepares.do(ctx, job, txn.Bytes()); err != nil || job.created {
 		return nil, err
 	}
@@ -99,29 +101,4 @@ func (r *Repo) flushPrepares(ctx context.Context, jobs []*prepareJob) error {
 		})
 		return nil
 	})
-}
-
-func packMessages(drafts []mq.Draft) []byte {
-	packed := []byte{}
-	for _, d := range drafts {
-		for _, part := range [...][]byte{d.Message.Meta, d.Message.Body} {
-			packed = append(binary.AppendUvarint(packed, uint64(len(part))), part...)
-		}
-	}
-	return packed
-}
-
-func unpackMessages(packed []byte, drafts []mq.Draft) error {
-	for i := range drafts {
-		m := &mq.Message{ID: drafts[i].ID}
-		for _, part := range [...]*[]byte{&m.Meta, &m.Body} {
-			n, size := binary.Uvarint(packed)
-			if size <= 0 || n > uint64(len(packed)-size) {
-				return errors.New("half messages are corrupt")
-			}
-			*part, packed = packed[size:size+int(n)], packed[size+int(n):]
-		}
-		drafts[i].Message = m
-	}
-	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
@@ -39,7 +38,7 @@ func (r Reader) do(queue func(*tx)) error {
 	})
 }
 
-const logColumns = `topic_id, queue, first_offset, stored_at, ids, metas, bodies, pg_postmaster_start_time()`
+const logColumns = `topic_id, queue, first_offset, stored_at, messages, pg_postmaster_start_time()`
 
 func scanBatch(row pgx.Row) (mq.Batch, error) {
 	var (
@@ -47,19 +46,13 @@ func scanBatch(row pgx.Row) (mq.Batch, error) {
 		queue         int
 		first         int64
 		storedAt, era time.Time
-		ids           pgtype.FlatArray[pgtype.UUID]
-		metas, bodies [][]byte
 	)
-	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, &ids, &metas, &bodies, &era); err != nil {
+	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, (*packed)(&b.Messages), &era); err != nil {
 		return b, err
 	}
-	messages := make([]mq.Message, len(ids))
-	b.Era, b.Messages = era.UnixMicro(), make([]*mq.Message, len(ids))
-	for i := range messages {
-		m := &messages[i]
-		m.ID, m.Meta, m.Body = ids[i].Bytes, metas[i], bodies[i]
+	b.Era = era.UnixMicro()
+	for i, m := range b.Messages {
 		m.Queue, m.Offset, m.StoredAt = queue, first+int64(i), storedAt
-		b.Messages[i] = m
 	}
 	return b, nil
 }

@@ -71,7 +71,7 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 		config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
 	config.AfterConnect = func(ctx context.Context, conn *pgx.Conn) error {
-		if registerByteaArrays(conn.TypeMap()); r.pooled {
+		if registerCodecs(conn.TypeMap()); r.pooled {
 			return nil
 		}
 		return setUpSession(ctx, conn)

@@ -19,7 +19,8 @@ const transactionColumns = `p.name, t.id, t.fingerprint, t.state, t.prepared_at,
 
 func scanTransaction(row pgx.Row, more ...any) (*mq.Transaction, error) {
 	t := new(mq.Transaction)
-	var plan, result, messages []byte
+	var plan, result []byte
+	var messages packed
 	if err := row.Scan(append([]any{
 		&t.Producer, &t.ID, &t.Fingerprint, (*string)(&t.State), &t.PreparedAt, &t.NextCheckAt, &t.DecidedAt, &t.DecidedBy,
 		&t.Checks, &plan, &result, &messages,
@@ -30,7 +31,9 @@ func scanTransaction(row pgx.Row, more ...any) (*mq.Transaction, error) {
 	switch {
 	case err != nil:
 	case messages != nil:
-		err = unpackMessages(messages, t.Drafts)
+		for i, m := range messages {
+			t.Drafts[i].Message = m
+		}
 	case result != nil:
 		err = mq.Unmarshal(result, &t.Result)
 	case t.State == api.TransactionStateCommitted:
