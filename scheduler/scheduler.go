@@ -182,7 +182,9 @@ func (s *Scheduler) runUpkeep(ctx context.Context) {
 	}
 	var all sync.WaitGroup
 	for name, step := range steps {
-		all.Go(func() { // each on its own, so that a slow one holds up no other
+		// Each runs on its own, so that a slow one holds up no other, and out of step, so that they share a connection.
+		sleep(ctx, upkeepEvery/time.Duration(len(steps)))
+		all.Go(func() {
 			for sleep(ctx, upkeepEvery) {
 				s.repeat(ctx, name, step)
 			}
