@@ -13,6 +13,10 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
+// linger is how long the settle that comes with a long poll may wait for a message, so that the settle and the lease
+// share a commit. It waits only when it can free nothing, and its caller is waiting anyway.
+const linger = 10 * time.Millisecond
+
 // op is a request to a group's state: something to settle, something to receive, or the one and then the other.
 type op struct {
 	ctx     context.Context
@@ -45,12 +49,15 @@ type actor struct {
 	stale    bool // the stored state or settings may have changed
 	running  bool
 	hasWaits bool
+	starved  bool // consumers wait and all is delivered, so the next append makes a step
+	lingered *time.Timer
 	seen     map[string]*presence
 
 	// The rest belongs to the goroutine.
 	snapshot       repo.Snapshot
 	waiters        list.List
 	brief          []*op // waiters that stay only until a step has looked everywhere
+	allOut         bool  // the last step left nothing to deliver
 	contendedUntil time.Time
 	alarm          time.Time
 }
@@ -95,7 +102,11 @@ func (a *actor) submit(o *op) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.inbox = append(a.inbox, o)
-	a.start()
+	if !a.starved || !o.wait || o.settle == nil {
+		a.start()
+	} else if a.lingered == nil {
+		a.lingered = time.AfterFunc(linger, func() { a.kick(false) })
+	}
 }
 
 // withdraw ends an op's wait. The op may still turn out to have been served.
@@ -146,10 +157,15 @@ func (a *actor) eachActive(now time.Time, lease time.Duration, fn func(string, *
 func (a *actor) run() {
 	for {
 		a.mu.Lock()
-		if a.hasWaits = a.waiters.Len() > 0; !a.kicked {
+		a.hasWaits = a.waiters.Len() > 0
+		if a.starved = a.hasWaits && a.allOut; !a.kicked && (a.starved || len(a.inbox) == 0) {
 			a.running = false
 			a.mu.Unlock()
 			return
+		}
+		if a.lingered != nil {
+			a.lingered.Stop()
+			a.lingered = nil
 		}
 		arrivals, leaving, stale := a.inbox, a.leaving, a.stale
 		a.inbox, a.leaving, a.stale, a.kicked = nil, nil, false, false

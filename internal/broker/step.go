@@ -243,6 +243,7 @@ func (a *actor) conclude(try *attempt) {
 		a.broker.hub.Tell(key)
 	}
 	a.busy.Store(waiting && m.Lag() > 0)
+	a.allOut = waiting && m.AllOut()
 	if at, ok := m.Wake(waiting); ok && (at.Before(a.alarm) || a.alarm.UnixMilli() <= m.Now()) {
 		a.alarm, key.Kind = at, wake.Lease
 		a.broker.hub.Alarm(at, key)

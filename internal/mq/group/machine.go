@@ -277,3 +277,15 @@ func (m *Machine) Lag() int64 {
 	}
 	return lag
 }
+
+// AllOut reports whether every unfinished message is leased or parked, so that no settle could make one ready.
+func (m *Machine) AllOut() bool {
+	for i := range m.Queues {
+		q := &m.Queues[i]
+		if q.Next < m.Bounds.Heads[i] || len(q.Waiting)+len(q.Redriven) > 0 ||
+			slices.ContainsFunc(q.Spans, func(s Span) bool { return s.Phase != Leased }) {
+			return false
+		}
+	}
+	return true
+}
