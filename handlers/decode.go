@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"reflect"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,8 +27,18 @@ func (s *server) decode(w http.ResponseWriter, r *http.Request, into any) error 
 	if err := s.readBody(w, r, buf, s.Broker.Limits.RequestBytes); err != nil {
 		return err
 	}
+	if len(*buf) > bulkBytes {
+		bulkDecoders <- struct{}{}
+		defer func() { <-bulkDecoders }()
+	}
 	return decodeJSON(*buf, into, &s.Broker.Limits)
 }
+
+const bulkBytes = 32 << 10
+
+// bulkDecoders keeps a processor free of large requests. Go looks for ready sockets only when one is idle, so small
+// requests would wait for all the large ones at every round trip.
+var bulkDecoders = make(chan struct{}, max(runtime.GOMAXPROCS(0)-1, 1))
 
 // with decodes a request and, if that works, goes on with it.
 func with[T any](s *server, w http.ResponseWriter, r *http.Request, then func(T)) {
