@@ -43,7 +43,6 @@ func TestGroupAndCursorThatRetentionOvertakesAreTold(t *testing.T) {
 		g.status().Has("expired", 4).Has("lag", 0).Has("in_flight", 0).Has("queues.0.next_offset", 5)
 		g.Get(g.topic + "/messages/" + ids[0]).Want(404)
 
-		// A pass of retention that began under the old setting may still take a new message, so none is published.
 		g.nothing("a")
 		g.stale(leased...)
 		g.call("seek", apitest.JSON{"to": "earliest"}).Has("after.0.next_offset", 5)
@@ -53,6 +52,8 @@ func TestGroupAndCursorThatRetentionOvertakesAreTold(t *testing.T) {
 		if event := g.Stream(g.topic + "/stream?cursor=" + cursor).Next(); event.Name != "gap" {
 			t.Errorf("the first event is %q", event.Name)
 		}
+		fresh := g.fill(1)
+		g.poll("a", 10).Has("messages.*.id", fresh)
 	})
 }
 

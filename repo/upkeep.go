@@ -30,17 +30,18 @@ func topicLock(id int64) int32 { return int32(id) }
 // Retain deletes messages that are past retention, from the tail of each queue.
 func (r *Repo) Retain(ctx context.Context) (more bool, err error) {
 	var topics []mq.Topic
+	began := r.Now() // before the settings are read, so that old ones never take a message that came after a change
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT `+topicColumns+` FROM halfpast.topics t WHERE `+hasExpiredRows), &topics, topicFields)
 		return nil
 	})
 	for i := 0; i < len(topics) && err == nil; i++ {
-		err = r.retainTopic(ctx, topics[i], &more)
+		err = r.retainTopic(ctx, topics[i], began.Add(-topics[i].KeepFor-time.Millisecond), &more)
 	}
 	return more, err
 }
 
-func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, more *bool) (err error) {
+func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, before time.Time, more *bool) (err error) {
 	var standings []*Standing
 	if topic.KeepUnconsumed {
 		// In one snapshot, or a message on its way from its retry row back to its state could be seen in neither.
@@ -53,7 +54,7 @@ func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, more *bool) (err
 		if locked, err := t.tryLock(topicLockClass, topicLock(topic.ID)); !locked {
 			return err
 		}
-		return r.retain(t, topic, standings, more)
+		return r.retain(t, topic, before, standings, more)
 	})
 	if errors.Is(err, ErrTopicGone) {
 		return nil
@@ -64,9 +65,9 @@ func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, more *bool) (err
 	return err
 }
 
-// retain deletes what is past retention and finished by the given groups.
-func (r *Repo) retain(t *tx, topic mq.Topic, standings []*Standing, more *bool) error {
-	limits, err := Reader{tx: t}.Offsets(topic.ID, mq.Start(r.Now().Add(-topic.KeepFor-time.Millisecond).Format(time.RFC3339Nano)))
+// retain deletes what was stored before a time and is finished by the given groups.
+func (r *Repo) retain(t *tx, topic mq.Topic, before time.Time, standings []*Standing, more *bool) error {
+	limits, err := Reader{tx: t}.Offsets(topic.ID, mq.Start(before.Format(time.RFC3339Nano)))
 	if err != nil {
 		return err
 	}
