@@ -28,8 +28,7 @@ const (
 )
 
 const (
-	secretBytes    = 32
-	defaultTimeout = 10 * time.Second
+	secretBytes = 32
 	// connectTimeout ends a dial or handshake, which outlives the check that began it.
 	connectTimeout = 30 * time.Second
 	idleTimeout    = 90 * time.Second
@@ -41,7 +40,7 @@ const (
 type Request struct {
 	URL     string
 	Secret  string
-	Timeout time.Duration // for the whole exchange; 10 s if zero
+	Timeout time.Duration // for the whole exchange
 	Payload []byte        // JSON
 }
 
@@ -83,16 +82,8 @@ func NewClient(guard Guard) *Client {
 	}}
 }
 
-// Close drops the connections kept for later checks.
-func (c *Client) Close() {
-	c.transport.CloseIdleConnections()
-}
-
 // Check sends one check. Every failure is an Unknown outcome with its reason.
 func (c *Client) Check(ctx context.Context, req Request) Result {
-	if req.Timeout <= 0 {
-		req.Timeout = defaultTimeout
-	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, req.Timeout)
 	defer cancel()

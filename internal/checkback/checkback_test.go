@@ -37,7 +37,7 @@ func producer(t *testing.T, handler http.HandlerFunc) Request {
 func newClient(t *testing.T, guard Guard) *Client {
 	t.Helper()
 	client := NewClient(guard)
-	t.Cleanup(client.Close)
+	t.Cleanup(client.transport.CloseIdleConnections)
 	return client
 }
 
@@ -178,8 +178,8 @@ func TestRedirectsAndRefusedAddressesAreNotReached(t *testing.T) {
 	target := producer(t, func(http.ResponseWriter, *http.Request) { t.Error("the target was reached") })
 	wantUnknown(t, check(t, producer(t, http.RedirectHandler(target.URL, http.StatusTemporaryRedirect).ServeHTTP)), "redirects")
 	wantUnknown(t, newClient(t, Guard{}).Check(t.Context(), target), "--webhook-allow=127.0.0.1/32")
-	wantUnknown(t, check(t, Request{URL: target.URL, Secret: "whsec_!"}), "secret")
-	wantUnknown(t, check(t, Request{URL: target.URL + " ", Secret: target.Secret}), "space")
+	wantUnknown(t, check(t, Request{URL: target.URL, Secret: "whsec_!", Timeout: time.Minute}), "secret")
+	wantUnknown(t, check(t, Request{URL: target.URL + " ", Secret: target.Secret, Timeout: time.Minute}), "space")
 }
 
 func TestAnUntrustedCertificateIsRefused(t *testing.T) {
