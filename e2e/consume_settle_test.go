@@ -84,6 +84,26 @@ func TestWaitingPollIsWokenByAPublish(t *testing.T) {
 	})
 }
 
+func TestAckOfAWaitingPollIsStoredWhetherOrNotAMessageFollows(t *testing.T) {
+	inGroupModes(t, []string{"cluster", "shared", "ordered"}, nil, func(t *testing.T, g *rig) {
+		g.fill(1)
+		receipts := rigReceipts(g.poll("a", 1))
+		replies := make(chan *apitest.Reply, 2)
+		receive := func(body apitest.JSON) {
+			go func() {
+				reply, _ := g.Try(t.Context(), "POST", g.groupPath+"/receive", body) // the one left waiting is cut off
+				replies <- reply
+			}()
+		}
+		receive(apitest.JSON{"consumer": "b", "wait": "30s"})
+		time.Sleep(rigQuiet) // an ack lingers only beside another waiter
+		receive(apitest.JSON{"consumer": "a", "wait": "30s", "ack": receipts})
+		g.until("lag", 0)
+		ids := g.fill(1)
+		(<-replies).Want(200).Has("messages.*.id", ids).Has("stale", nil)
+	})
+}
+
 func TestPollWhoseClientHasGoneTakesNothing(t *testing.T) {
 	inGroupModes(t, []string{"cluster", "shared", "ordered"}, apitest.JSON{"lease": "1h"}, func(t *testing.T, g *rig) {
 		ctx, hangUp := context.WithCancel(t.Context())

@@ -151,3 +151,18 @@ func TestBlockedSaysWhenAQueueHasTooManyWaitingKeys(t *testing.T) {
 	g.Get(g.groupPath+"/blocked").Has("full_queues", []int{0})
 	g.call("receive", apitest.JSON{"ack": rigReceipts(first)}).Has("messages.*.order_key", []string{"0", "last"})
 }
+
+func TestDeadLettersTakeTheirOwnBodiesOutOfAStoredBatch(t *testing.T) {
+	t.Parallel()
+	g := newRig(t).group("g", "shared", nil)
+	long := strings.Repeat("订单", 20_000)
+	g.Post("/v1/publish", apitest.JSON{"messages": []apitest.JSON{
+		{"topic": g.name, "body": "first"}, {"topic": g.name, "body_base64": "", "tag": "empty"},
+		{"topic": g.name, "body": long}, {"topic": g.name, "body_base64": "AP8=", "keys": []string{"last"}},
+	}}).Want(201)
+	got := g.poll("a", 10)
+	g.bury("bad", rigReceipts(got)[1:]...)
+	g.Get(g.groupPath+"/dead-letters").Has("messages.*.id", got.Texts("messages.*.id")[1:]).
+		Has("messages.0.body_base64", "").Has("messages.0.tag", "empty").Has("messages.1.body", long).
+		Has("messages.2.body_base64", "AP8=").Has("messages.2.keys", []string{"last"})
+}
