@@ -38,7 +38,7 @@ func orderedKeys(c trial) {
 	c.share("Drain, shared", shared, "Drain, ordered with 10,000 keys", ordered, 50)
 }
 
-// stuckKey times the drain from its start, so it includes getting past the stuck key's messages.
+// stuckKey times two things: reading past the stuck key's messages, which happens once, and the flow after that.
 func stuckKey(c trial) {
 	usual, _ := c.drainRate("ordered", withKeys)
 	stuck, _ := c.drainRate("ordered", func(c trial, topic *system.Topic, run *load.Run) {
@@ -47,6 +47,9 @@ func stuckKey(c trial) {
 		system.Call(c.Turn, topic.Nodes[0], http.MethodPost, topic.GroupPath()+"/receive", `{"lease": "1h", "wait": "20s"}`)
 		run.Ballast(c.count(heldBack), time.Time{})
 		run.Held = 1 + c.count(heldBack)
+		start := time.Now()
+		system.Call(c.Turn, topic.Nodes[0], http.MethodPost, topic.GroupPath()+"/receive", "")
+		c.record("Reading past "+number(c.count(heldBack))+" behind a stuck key, once", millisSince(start), report.Millis, nil)
 		withKeys(c, topic, run)
 	})
 	c.share("Drain, ordered", usual, "Drain of other keys, "+number(c.count(heldBack))+" behind a stuck one", stuck, 80)
