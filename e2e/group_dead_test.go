@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -165,4 +166,16 @@ func TestDeadLettersTakeTheirOwnBodiesOutOfAStoredBatch(t *testing.T) {
 	g.Get(g.groupPath+"/dead-letters").Has("messages.*.id", got.Texts("messages.*.id")[1:]).
 		Has("messages.0.body_base64", "").Has("messages.0.tag", "empty").Has("messages.1.body", long).
 		Has("messages.2.body_base64", "AP8=").Has("messages.2.keys", []string{"last"})
+}
+
+func TestDeadLettersKeepTheirOrderAcrossStoredBatchesAndGaps(t *testing.T) {
+	t.Parallel()
+	g := newRig(t).group("g", "shared", nil)
+	ids := slices.Concat(g.fill(300), g.fill(1), g.fill(2))
+	receipts := rigReceipts(g.poll("a", 1000))
+	g.bury("bad", slices.Concat(receipts[5:200], receipts[201:302])...)
+	g.Get(g.groupPath+"/dead-letters?limit=1000").Has("messages.*.id", slices.Concat(ids[5:200], ids[201:302])).
+		Has("messages.195.offset", 201).Has("messages.195.body", 201)
+	g.call("dead-letters/redrive", apitest.JSON{"ids": ids[250:251]}).Has("count", 1)
+	g.poll("a", 10).Has("messages.*.id", ids[250:251])
 }

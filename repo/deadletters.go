@@ -26,37 +26,60 @@ func letterFields(d *mq.DeadLetter) []any {
 
 // bury queues a step's changes to dead letters. A new one takes a copy of its message, so that it outlives retention.
 func (t *tx) bury(s *Snapshot, effects *group.Effects) {
-	var numbers, offsets []int64
-	var queues, attempts []int32
-	var causes []string
+	var runs []group.Burial // each stands for consecutive letters, so that a row of the log is unpacked once for them all
+	var counts []int32
 	for _, b := range effects.Bury {
-		if b.Again {
+		switch last := len(runs) - 1; {
+		case b.Again:
 			t.queue(`UPDATE halfpast.dead_letters SET redriven = false, dead_at = now(), attempts = $4, error = $5
 				WHERE group_id = $1 AND number = $2 AND consumer = $3`, s.Group.ID, b.Letter, s.Consumer, b.Attempts, b.Error)
-			continue
+		case last >= 0 && follows(runs[last], int64(counts[last])) == b:
+			counts[last]++
+		default:
+			runs, counts = append(runs, b), append(counts, 1)
 		}
-		numbers, queues, offsets = append(numbers, b.Letter), append(queues, int32(b.Queue)), append(offsets, b.Offset)
-		attempts, causes = append(attempts, int32(b.Attempts)), append(causes, b.Error)
 	}
-	if len(numbers) > 0 {
-		// If retention has just taken one, the step fails as a conflict, and the next try counts it as expired.
-		t.queue(`
-			WITH letters AS (
-			    INSERT INTO halfpast.dead_letters (group_id, consumer, number, queue, "offset", attempts, error, stored_at, id, meta, body)
-			    SELECT $1, $2, b.*, stored_at, m.id, m.meta, m.body
-			    FROM unnest($4::bigint[], $5::int[], $6::bigint[], $7::int[], $8::text[]) b (number, queue, n, attempts, error), LATERAL (
-			        SELECT * FROM halfpast.log
-			        WHERE topic_id = $3 AND queue = b.queue AND first_offset <= b.n AND first_offset > b.n - $9::int
-			        ORDER BY first_offset DESC LIMIT 1) l, halfpast.unpack(l.messages) m
-			    WHERE l.first_offset + m.n = b.n
-			    RETURNING 1)
-			SELECT halfpast.require(count(*) = cardinality($4), 'HP409') FROM letters`,
-			s.Group.ID, s.Consumer, s.Group.Topic.ID, numbers, queues, offsets, attempts, causes, maxRowMessages)
+	if len(runs) > 0 {
+		t.copyLetters(s, runs, counts)
 	}
 	if len(effects.Redeemed) > 0 {
 		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
 			s.Group.ID, s.Consumer, effects.Redeemed)
 	}
+}
+
+// follows returns the burial that would be n places into a run.
+func follows(first group.Burial, n int64) group.Burial {
+	first.Offset, first.Letter = first.Offset+n, first.Letter+n
+	return first
+}
+
+// copyLetters fails the step as a conflict if retention has just taken a message. The next try counts that as expired.
+func (t *tx) copyLetters(s *Snapshot, runs []group.Burial, counts []int32) {
+	var numbers, offsets []int64
+	var queues, attempts []int32
+	var causes []string
+	for _, b := range runs {
+		numbers, queues, offsets = append(numbers, b.Letter), append(queues, int32(b.Queue)), append(offsets, b.Offset)
+		attempts, causes = append(attempts, int32(b.Attempts)), append(causes, b.Error)
+	}
+	t.queue(`
+		WITH letters AS (
+		    INSERT INTO halfpast.dead_letters (group_id, consumer, number, queue, "offset", attempts, error, stored_at, id, meta, body)
+		    SELECT $1, $2, b.number + l.first_offset + m.n - b.first, b.queue, l.first_offset + m.n, b.attempts, b.error,
+		           l.stored_at, m.id, m.meta, m.body
+		    FROM unnest($4::bigint[], $5::int[], $6::bigint[], $7::int[], $8::int[], $9::text[]) b (number, queue, first, count, attempts, error),
+		    LATERAL (
+		        SELECT first_offset, stored_at, messages FROM halfpast.log
+		        WHERE topic_id = $3 AND queue = b.queue AND first_offset < b.first + b.count AND first_offset >= (
+		            SELECT first_offset FROM halfpast.log
+		            WHERE topic_id = $3 AND queue = b.queue AND first_offset <= b.first AND first_offset > b.first - $10::int
+		            ORDER BY first_offset DESC LIMIT 1) OFFSET 0) l,
+		    halfpast.unpack(l.messages) m
+		    WHERE l.first_offset + m.n BETWEEN b.first AND b.first + b.count - 1
+		    RETURNING 1)
+		SELECT halfpast.require(count(*) = (SELECT sum(n) FROM unnest($7) n), 'HP409') FROM letters`,
+		s.Group.ID, s.Consumer, s.Group.Topic.ID, numbers, queues, offsets, counts, attempts, causes, maxRowMessages)
 }
 
 // DeadLetters returns a group's dead letters whose error contains a text, oldest first, from after the given one and
