@@ -30,6 +30,8 @@ func scanTransaction(row pgx.Row, more ...any) (*mq.Transaction, error) {
 	err := mq.Unmarshal(plan, &t.Write)
 	switch {
 	case err != nil:
+	case messages != nil && len(messages) != len(t.Drafts):
+		err = errCorrupt
 	case messages != nil:
 		for i, m := range messages {
 			t.Drafts[i].Message = m
