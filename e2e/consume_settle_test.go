@@ -85,7 +85,7 @@ func TestWaitingPollIsWokenByAPublish(t *testing.T) {
 }
 
 func TestAckOfAWaitingPollIsStoredWhetherOrNotAMessageFollows(t *testing.T) {
-	inGroupModes(t, []string{"cluster", "shared", "ordered"}, nil, func(t *testing.T, g *rig) {
+	inGroupModes(t, groupAckModes, nil, func(t *testing.T, g *rig) {
 		g.fill(1)
 		receipts := rigReceipts(g.poll("a", 1))
 		replies := make(chan *apitest.Reply, 2)

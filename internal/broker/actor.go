@@ -42,22 +42,22 @@ type actor struct {
 	usage              // guarded by Broker.mu
 	busy   atomic.Bool // consumers wait while there is unfinished work, so another node's step may free some
 
-	mu       sync.Mutex
-	inbox    []*op
-	leaving  []*op
-	kicked   bool
-	stale    bool // the stored state or settings may have changed
-	running  bool
-	hasWaits bool
-	starved  bool // consumers wait and all is delivered, so the next append makes a step
-	lingered *time.Timer
-	seen     map[string]*presence
+	mu        sync.Mutex
+	inbox     []*op
+	leaving   []*op
+	kicked    bool
+	stale     bool // the stored state or settings may have changed
+	running   bool
+	hasWaits  bool
+	mayLinger time.Time // calmUntil, as of the last step to end
+	lingered  *time.Timer
+	seen      map[string]*presence
 
 	// The rest belongs to the goroutine.
 	snapshot       repo.Snapshot
 	waiters        list.List
-	brief          []*op // waiters that stay only until a step has looked everywhere
-	allOut         bool  // the last step left nothing to deliver
+	brief          []*op     // waiters that stay only until a step has looked everywhere
+	calmUntil      time.Time // until then only an append can give the waiters anything, and it makes a step; else zero
 	contendedUntil time.Time
 	alarm          time.Time
 }
@@ -102,7 +102,7 @@ func (a *actor) submit(o *op) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.inbox = append(a.inbox, o)
-	if !a.starved || !o.wait || o.settle == nil {
+	if !o.wait || o.settle == nil || !a.broker.repo.Now().Before(a.mayLinger) {
 		a.start()
 	} else if a.lingered == nil {
 		a.lingered = time.AfterFunc(linger, func() { a.kick(false) })
@@ -157,8 +157,10 @@ func (a *actor) eachActive(now time.Time, lease time.Duration, fn func(string, *
 func (a *actor) run() {
 	for {
 		a.mu.Lock()
-		a.hasWaits = a.waiters.Len() > 0
-		if a.starved = a.hasWaits && a.allOut; !a.kicked && (a.starved || len(a.inbox) == 0) {
+		if a.hasWaits = a.waiters.Len() > 0; !a.hasWaits {
+			a.calmUntil = time.Time{}
+		}
+		if a.mayLinger = a.calmUntil; !a.kicked && (len(a.inbox) == 0 || a.broker.repo.Now().Before(a.calmUntil)) {
 			a.running = false
 			a.mu.Unlock()
 			return

@@ -243,8 +243,12 @@ func (a *actor) conclude(try *attempt) {
 		a.broker.hub.Tell(key)
 	}
 	a.busy.Store(waiting && m.Lag() > 0)
-	a.allOut = waiting && m.AllOut()
-	if at, ok := m.Wake(waiting); ok && (at.Before(a.alarm) || a.alarm.UnixMilli() <= m.Now()) {
+	at, ok := m.Wake(waiting)
+	// A lingering settle must be stored before its lease ends. With other nodes it would cost the next step a load.
+	if a.calmUntil = (time.Time{}); ok && m.AllOut() && a.broker.hub.Alone() {
+		a.calmUntil = at.Add(-2 * linger)
+	}
+	if ok && (at.Before(a.alarm) || a.alarm.UnixMilli() <= m.Now()) {
 		a.alarm, key.Kind = at, wake.Lease
 		a.broker.hub.Alarm(at, key)
 	}

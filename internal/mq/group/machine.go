@@ -278,7 +278,8 @@ func (m *Machine) Lag() int64 {
 	return lag
 }
 
-// AllOut reports whether every unfinished message is leased or parked, so that no settle could make one ready.
+// AllOut reports whether every unfinished message is leased or parked, so that no settle could make one ready. That
+// never holds in an offset mode, where a receive repeats what is unsettled.
 func (m *Machine) AllOut() bool {
 	for i := range m.Queues {
 		q := &m.Queues[i]
@@ -287,5 +288,5 @@ func (m *Machine) AllOut() bool {
 			return false
 		}
 	}
-	return true
+	return !m.Group.ByOffset()
 }
