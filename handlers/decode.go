@@ -27,14 +27,16 @@ func (s *server) decode(w http.ResponseWriter, r *http.Request, into any) error 
 	if err := s.readBody(w, r, buf, s.Broker.Limits.RequestBytes); err != nil {
 		return err
 	}
-	if len(*buf) > bulkBytes {
-		bulkDecoders <- struct{}{}
-		defer func() { <-bulkDecoders }()
+	if len(*buf) > mq.BulkBytes {
+		select {
+		case bulkDecoders <- struct{}{}:
+			defer func() { <-bulkDecoders }()
+		case <-r.Context().Done():
+			return r.Context().Err()
+		}
 	}
 	return decodeJSON(*buf, into, &s.Broker.Limits)
 }
-
-const bulkBytes = 32 << 10
 
 // bulkDecoders keeps a processor free of large requests. Go looks for ready sockets only when one is idle, so small
 // requests would wait for all the large ones at every round trip.

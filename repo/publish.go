@@ -16,8 +16,6 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
-const bulkBytes = 32 << 10
-
 type publishJob struct {
 	*mq.Publish
 	refusal error
@@ -28,7 +26,7 @@ func (r *Repo) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.
 	job := &publishJob{Publish: p}
 	var err error
 	switch bytes := p.Bytes(); {
-	case len(p.Acks) == 0 && bytes < bulkBytes:
+	case len(p.Acks) == 0 && bytes < mq.BulkBytes:
 		err = r.publishes.do(ctx, job, bytes)
 	case len(p.Acks) == 0:
 		err = r.bulk.do(ctx, job, bytes)

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/halfpast/halfpast/client/api"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 type producerRef struct {
@@ -86,7 +87,7 @@ func (c producerTestCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	err = s.detail(check, []row{
-		{"Outcome", check.Outcome}, {"Status", nonZero(check.Status)}, {"Took", check.Took}, {"Reply", check.Reply}, {"Error", check.Error},
+		{"Outcome", check.Outcome}, {"Status", mq.NonZero(check.Status)}, {"Took", check.Took}, {"Reply", check.Reply}, {"Error", check.Error},
 	})
 	// "unknown" is a fair answer about a transaction that does not exist.
 	if err == nil && check.Status/100 != 2 {
@@ -144,7 +145,7 @@ func (s *session) showTransaction(t api.Transaction, err error) error {
 		section("MESSAGE TOPIC", t.Messages, func(m api.TransactionMessage) row { return row{m.ID, m.Topic} }),
 		section("CANCELS_TIMER TOPIC", t.CancelTimers, func(r api.TimerRef) row { return row{r.Timer, r.Topic} }),
 		section("CHECK AT OUTCOME STATUS TOOK ERROR", t.Checks, func(c api.Check) row {
-			return row{c.Attempt, c.At, c.Outcome, nonZero(c.Status), c.Took, c.Error}
+			return row{c.Attempt, c.At, c.Outcome, mq.NonZero(c.Status), c.Took, c.Error}
 		}),
 	)
 }

@@ -70,14 +70,6 @@ func optional[T any](value *T) string {
 	return fmt.Sprint(*value)
 }
 
-// nonZero is nil for a number whose zero means that it is absent.
-func nonZero(n int) *int {
-	if n == 0 {
-		return nil
-	}
-	return &n
-}
-
 // columnsOf counts terminal columns. text/tabwriter counts runes, and so misaligns Chinese.
 func columnsOf(text string) (n int) {
 	for _, r := range text {

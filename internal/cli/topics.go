@@ -8,6 +8,7 @@ import (
 	"github.com/oapi-codegen/nullable"
 
 	"github.com/halfpast/halfpast/client/api"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 // setting leaves out a flag that was not given, so that the setting stays as it is.
@@ -58,7 +59,7 @@ func (s *session) showTopic(t api.Topic, err error) error {
 		return err
 	}
 	return s.detail(t, []row{
-		{"Topic", t.Name}, {"Queues", t.Queues}, {"Priority levels", nonZero(t.PriorityLevels)},
+		{"Topic", t.Name}, {"Queues", t.Queues}, {"Priority levels", mq.NonZero(t.PriorityLevels)},
 		{"Retention", t.Retention}, {"Keep unconsumed", t.KeepUnconsumed}, {"Retained by", t.RetainedBy},
 		{"Appended", t.Appended}, {"Stored", t.Stored}, {"Timers", t.Timers}, {"Created", t.CreatedAt},
 	}, section("QUEUE FLOOR HEAD", t.Offsets, func(q api.QueueRange) row { return row{q.Queue, q.Floor, q.Head} }))

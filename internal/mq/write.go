@@ -8,6 +8,9 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 )
 
+// BulkBytes is the size past which a request goes apart from small ones, so that they do not wait for it.
+const BulkBytes = 32 << 10
+
 // Write is one atomic change to logs and timers: a publish, a commit, or due work.
 type Write struct {
 	Cancels []Cancel `json:"cancels,omitzero"` // run first
