@@ -21,7 +21,7 @@ import (
 type serveCommand struct {
 	Listen string `env:"HALFPAST_LISTEN" default:"127.0.0.1:1230" help:"The address to serve on. Beyond loopback it needs --admin-token or --no-auth."`
 	databaseFlags
-	PoolSize   int    `env:"HALFPAST_POOL_SIZE" default:"16" help:"Database connections, besides two for upkeep and hints."`
+	PoolSize   int    `env:"HALFPAST_POOL_SIZE" default:"16" help:"Database connections, besides two that listen and watch."`
 	AutoCreate bool   `env:"HALFPAST_AUTO_CREATE" default:"true" help:"A publish, a prepare or a group's PUT creates a missing topic, unless --auto-create=false."`
 	Pprof      string `env:"HALFPAST_PPROF" placeholder:"ADDR" help:"Serve Go's profiler on this loopback address."`
 
