@@ -6,6 +6,7 @@ package filter
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -124,8 +125,9 @@ func parseTags(list string) (map[string]bool, error) {
 	if all := trim(list); all == "" || all == "*" {
 		return nil, nil //nolint:nilnil // No set means any tag.
 	}
-	if i := strings.IndexByte(list, ','); i >= 0 {
-		return nil, errorAt(fieldTags, list, i, "a comma does not separate tags; "+form)
+	// Taken for part of a tag, a wrong separator would make a group pass over every message.
+	if at := wrongSeparator.FindStringIndex(strings.ReplaceAll(list, "||", "__")); at != nil {
+		return nil, errorAt(fieldTags, list, at[0], "a comma, a single | or OR does not separate tags; "+form)
 	}
 	set := map[string]bool{}
 	for part := range strings.SplitSeq(list, "||") {
@@ -138,6 +140,8 @@ func parseTags(list string) (map[string]bool, error) {
 	}
 	return set, nil
 }
+
+var wrongSeparator = regexp.MustCompile(`[,，|｜]|\sOR\s`)
 
 // trim removes outer white space, and the byte order mark of a saved file.
 func trim(text string) string {

@@ -107,6 +107,18 @@ func TestTagsAndSQLMustBothHold(t *testing.T) {
 	}
 }
 
+func TestAWrongSeparatorOfTagsIsRefused(t *testing.T) {
+	for tags, position := range map[string]int{"a|b": 2, "a || b | c": 8, "a ||| b": 5, "a OR b": 2, "已付，已发": 3, "已付｜｜已发": 3} {
+		_, err := Compile(tags, "")
+		if e, ok := errors.AsType[*Error](err); !ok || e.Position != position || !strings.Contains(e.Message, "paid || shipped") {
+			t.Errorf("%q: got %v, want an error at %d", tags, err, position)
+		}
+	}
+	if f, err := Compile("buy or sell || ORDER", ""); err != nil || !f.Match("buy or sell", nil) || !f.Match("ORDER", nil) {
+		t.Errorf("words that only look like a separator: %v", err)
+	}
+}
+
 func TestErrorsShowThePlaceAndTheWayOut(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct{ tags, sql, place, advice string }{
