@@ -72,7 +72,7 @@ func (r lineReader) read(ctx context.Context, lines chan<- line) {
 func (r lineReader) parse(text []byte) (client.Message, error) {
 	err := syntaxError(text)
 	if err != nil {
-		return client.Message{}, fmt.Errorf("not one JSON value: %w", err)
+		return client.Message{}, fmt.Errorf("not one JSON value: %w (for one value on several lines, use --file=-)", err)
 	}
 	m := r.defaults
 	if !r.envelope {
