@@ -119,6 +119,38 @@ func TestASQLMessageExistsOnlyIfItsTransactionCommitsAndBlocksNobodyMeanwhile(t 
 	fresh.await(1).Has("messages.*.body", []int{1})
 }
 
+func TestASQLTimerIsPendingFromItsCommitOn(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t) // on a node of its own the outbox is idle, and polled slowly
+	conn := sqlConn(t, n.DatabaseURL)
+	cancel := func(s site) string { return `"cancel_timers": [{"topic": "` + s.topic + `", "timer": "t"}]` }
+	for call, use := range map[string]func(s site, publish func()){
+		"get":    func(s site, publish func()) { publish(); s.Get(s.path + "/timers/t").Want(200) },
+		"list":   func(s site, publish func()) { publish(); s.Get(s.path+"/timers").Has("timers.0.timer", "t") },
+		"move":   func(s site, publish func()) { publish(); s.Patch(s.path+"/timers/t", `{"delay": "2h"}`).Want(200) },
+		"delete": func(s site, publish func()) { publish(); s.Delete(s.path + "/timers/t").Want(204) },
+		"batch": func(s site, publish func()) {
+			publish()
+			s.Post("/v1/publish", "{"+cancel(s)+"}").Has("timers.0.cancelled", true)
+		},
+		"replace": func(s site, publish func()) {
+			publish()
+			s.send(`{"body": 1, "delay": "1h", "timer": "t"}`).Text("replaced")
+		},
+		"commit": func(s site, publish func()) {
+			s.Put("/v1/producers/shop", nil).Want(201)
+			s.Post("/v1/producers/shop/transactions", `{"id": "paid", `+cancel(s)+"}").Want(201)
+			publish()
+			s.Post("/v1/producers/shop/transactions/paid/commit", nil).Has("timers.0.cancelled", true)
+		},
+	} {
+		t.Run(call, func(t *testing.T) {
+			s := site{Client: n.For(t), t: t, topic: call, path: "/v1/topics/" + call}
+			use(s, func() { sqlExec(t, conn, s.publishSQL(`'0', delay => '1h', timer => 't'`)) })
+		})
+	}
+}
+
 func TestASQLMessageWhoseTopicChangedMeanwhileIsStillDelivered(t *testing.T) {
 	t.Parallel()
 	s, conn := newSite(t), sqlConn(t, sharedDatabase(t))

@@ -60,6 +60,11 @@ func (r *Repo) ReleaseCheck(ctx context.Context, producerID int64, id string) er
 // RecordCheck adds a check to a transaction's history and acts on it, and returns the transaction. An unknown answer
 // to one that an operator asked for changes nothing else, so that looking cannot exhaust a transaction.
 func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check api.Check, planned bool) (txn *mq.Transaction, err error) {
+	if check.Outcome == api.CheckOutcomeCommit {
+		if err := r.AdmitTimers(ctx); err != nil {
+			return nil, err
+		}
+	}
 	err = r.write(ctx, func(t *tx) error {
 		t.enter()
 		if txn, err = t.transaction(p.Name, id, `FOR UPDATE`); err != nil {

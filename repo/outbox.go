@@ -31,10 +31,10 @@ type outboxRow struct {
 	fields, body []byte
 }
 
-// OutboxMark lets a mover skip the dead rows of what has been moved, which another client's snapshot may be keeping.
+// outboxMark lets a mover skip the dead rows of what has been moved, which another client's snapshot may be keeping.
 // A lower seq may commit late, so a moved seq becomes the floor only when every transaction that was open at the move
-// has ended. Its zero value is ready for use.
-type OutboxMark struct {
+// has ended.
+type outboxMark struct {
 	era      time.Time
 	floor    int64 // no row is, or will be, at or below it
 	moved    int64
@@ -42,7 +42,7 @@ type OutboxMark struct {
 }
 
 // waiting reports whether the outbox has rows, and moves the floor up if it can.
-func (m *OutboxMark) waiting(t *tx) (bool, error) {
+func (m *outboxMark) waiting(t *tx) (bool, error) {
 	var first *int64
 	var oldestXID int64
 	var era time.Time
@@ -52,7 +52,7 @@ func (m *OutboxMark) waiting(t *tx) (bool, error) {
 	case err != nil:
 		return false, err
 	case !era.Equal(m.era): // a failover may have set the sequence back
-		*m = OutboxMark{era: era}
+		*m = outboxMark{era: era}
 		return true, nil
 	case m.movedXID != 0 && oldestXID > m.movedXID:
 		if m.floor, m.movedXID = m.moved, 0; first != nil {
@@ -63,7 +63,10 @@ func (m *OutboxMark) waiting(t *tx) (bool, error) {
 }
 
 // MoveOutbox publishes what halfpast.publish has accepted, oldest first, and returns how many messages it moved.
-func (r *Repo) MoveOutbox(ctx context.Context, mark *OutboxMark) (int, error) {
+// Only one goroutine may call it.
+func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
+	mark := *r.outbox.Load()
+	defer r.outbox.Store(&mark)
 	var waiting bool
 	err := r.read(ctx, func(t *tx) (err error) {
 		waiting, err = mark.waiting(t)
@@ -72,11 +75,54 @@ func (r *Repo) MoveOutbox(ctx context.Context, mark *OutboxMark) (int, error) {
 	if err != nil || !waiting {
 		return 0, err
 	}
-	var rows []outboxRow
-	var xid int64
+	rows, xid, err := r.moveOutbox(ctx, &mark, false)
+	if err == nil && len(rows) > 0 && mark.movedXID == 0 {
+		mark.moved, mark.movedXID = rows[len(rows)-1].seq, xid
+	}
+	return len(rows), err
+}
+
+// AdmitTimers moves the timers that SQL has committed so far out of the outbox. It comes before whatever names a timer,
+// or a cancel could miss one that then fires.
+func (r *Repo) AdmitTimers(ctx context.Context) error { return r.admissions.do(ctx, struct{}{}, 0) }
+
+func (r *Repo) flushAdmissions(ctx context.Context, _ []struct{}) error {
+	mark, deadline := r.outbox.Load(), time.Now().Add(callTimeout)
+	var last int64
+	err := r.read(ctx, func(t *tx) error {
+		mark.lastTimer(t, &last)
+		return nil
+	})
+	for err == nil && last > 0 {
+		if time.Now().After(deadline) {
+			return unavailable(context.DeadlineExceeded)
+		}
+		var rows []outboxRow
+		if rows, _, err = r.moveOutbox(ctx, mark, true); len(rows) == 0 || rows[len(rows)-1].seq >= last {
+			break
+		}
+	}
+	if mq.Transient(err) {
+		return unavailable(err) // whatever became of the move, nothing of the caller's was written
+	}
+	return err
+}
+
+// aboveFloor is true of the outbox's rows past a mark's floor ($1), which holds only in its era ($2).
+const aboveFloor = `seq > CASE WHEN $2 = pg_postmaster_start_time() THEN $1::bigint ELSE 0 END`
+
+// lastTimer queues a look for the seq of the outbox's newest timer.
+func (m *outboxMark) lastTimer(t *tx, seq *int64) {
+	t.queue(`SELECT seq FROM halfpast.outbox WHERE `+aboveFloor+` AND fields ? 'deliver_at' ORDER BY seq DESC LIMIT 1`,
+		m.floor, m.era).scan(seq)
+}
+
+// moveOutbox makes one bounded move. One mover at a time keeps the order: if there is another, it waits or moves nothing.
+func (r *Repo) moveOutbox(ctx context.Context, mark *outboxMark, wait bool) (rows []outboxRow, xid int64, err error) {
 	err = r.write(ctx, func(t *tx) error {
-		t.enter()
-		if locked, err := t.tryLock(lockClass, lockOutbox); !locked { // one mover at a time keeps the order
+		if t.enter(); wait {
+			t.lock(lockClass, lockOutbox)
+		} else if locked, err := t.tryLock(lockClass, lockOutbox); !locked {
 			return err
 		}
 		collect(t.queue(`
@@ -84,10 +130,11 @@ func (r *Repo) MoveOutbox(ctx context.Context, mark *OutboxMark) (int, error) {
 			    DELETE FROM halfpast.outbox WHERE seq = ANY(ARRAY(
 			        SELECT seq FROM (
 			            SELECT seq, sum(length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(body) AS before
-			            FROM halfpast.outbox WHERE seq > $3 ORDER BY seq LIMIT $1) o
-			        WHERE before < $2))
+			            FROM halfpast.outbox WHERE `+aboveFloor+` ORDER BY seq LIMIT $3) o
+			        WHERE before < $4))
 			    RETURNING seq, published_at, id, is_binary, topic, fields, body)
-			SELECT *, pg_current_xact_id()::text::bigint FROM moved ORDER BY seq`, maxFireTimers, maxFireBytes, mark.floor), &rows, func(o *outboxRow) []any {
+			SELECT *, pg_current_xact_id()::text::bigint FROM moved ORDER BY seq`,
+			mark.floor, mark.era, maxFireTimers, maxFireBytes), &rows, func(o *outboxRow) []any {
 			return []any{&o.seq, &o.publishedAt, (*[16]byte)(&o.id), &o.binary, &o.topic, &o.fields, &o.body, &xid}
 		})
 		if err := t.flush(); err != nil {
@@ -110,10 +157,7 @@ func (r *Repo) MoveOutbox(ctx context.Context, mark *OutboxMark) (int, error) {
 		}
 		return r.apply(t, []*mq.Write{w})
 	})
-	if err == nil && len(rows) > 0 && mark.movedXID == 0 {
-		mark.moved, mark.movedXID = rows[len(rows)-1].seq, xid
-	}
-	return len(rows), err
+	return rows, xid, err
 }
 
 func (o *outboxRow) draft(topic mq.TopicRef) (mq.Draft, error) {

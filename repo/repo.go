@@ -42,12 +42,14 @@ type Repo struct {
 	turns  turns
 
 	listenerPID atomic.Uint32
+	outbox      atomic.Pointer[outboxMark]
 
-	publishes *batcher[*publishJob]
-	bulk      *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
-	prepares  *batcher[*prepareJob]
-	decisions *batcher[*decideJob]
-	saves     *batcher[*saveJob]
+	publishes  *batcher[*publishJob]
+	bulk       *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
+	prepares   *batcher[*prepareJob]
+	decisions  *batcher[*decideJob]
+	saves      *batcher[*saveJob]
+	admissions *batcher[struct{}]
 }
 
 // Open connects to a migrated database.
@@ -90,6 +92,8 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 	r.prepares = newBatcher(r.flushPrepares)
 	r.decisions = newBatcher(r.flushDecisions)
 	r.saves = newBatcher(r.flushSaves)
+	r.admissions = newBatcher(r.flushAdmissions)
+	r.outbox.Store(new(outboxMark))
 	for range 3 { // the first samples of the clock include the time to connect
 		if _, err := r.Pulse(ctx); err != nil {
 			r.Close()

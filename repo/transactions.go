@@ -3,6 +3,7 @@ package repo
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -130,17 +131,27 @@ type transactionKey struct{ producer, id string }
 
 type decideJob struct {
 	transactionKey
-	state   api.TransactionState
-	allow   func(*mq.Transaction) error
-	txn     *mq.Transaction
-	refusal error
+	state    api.TransactionState
+	allow    func(*mq.Transaction) error
+	txn      *mq.Transaction
+	refusal  error
+	admitted bool // AdmitTimers has run for it
 }
+
+// errUnadmitted turns back a commit that names timers while the outbox holds some.
+var errUnadmitted = errors.New("the outbox holds timers")
 
 // Decide commits or rolls back a transaction, if allow lets it, and returns it. The first decision wins: a repeat
 // changes nothing, and the opposite is refused.
 func (r *Repo) Decide(ctx context.Context, producer, id string, state api.TransactionState, allow func(*mq.Transaction) error) (*mq.Transaction, error) {
 	job := &decideJob{transactionKey: transactionKey{producer, id}, state: state, allow: allow}
-	if err := cmp.Or(r.decisions.do(ctx, job, 0), job.refusal); err != nil || job.txn != nil {
+	err := cmp.Or(r.decisions.do(ctx, job, 0), job.refusal)
+	if errors.Is(err, errUnadmitted) {
+		if job.admitted, err = true, r.AdmitTimers(ctx); err == nil {
+			err = cmp.Or(r.decisions.do(ctx, job, 0), job.refusal)
+		}
+	}
+	if err != nil || job.txn != nil {
 		return job.txn, err
 	}
 	if _, err := r.Producer(ctx, producer); err != nil {
@@ -188,6 +199,8 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 				}
 				return nil
 			})
+		var outboxTimer int64
+		r.outbox.Load().lastTimer(t, &outboxTimer)
 		if err := t.flush(); err != nil {
 			return err
 		}
@@ -199,6 +212,8 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 			}
 			switch job.refusal = job.allow(job.txn); {
 			case job.refusal != nil:
+			case job.txn.Undecided() && outboxTimer > 0 && !job.admitted && job.txn.NamesTimers():
+				job.refusal = errUnadmitted
 			case job.txn.Undecided():
 				job.txn.State, job.txn.DecidedBy, job.txn.DecidedAt = job.state, new(api.TransactionDecidedByAPI), new(r.Now())
 				decided = append(decided, locked)

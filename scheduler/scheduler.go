@@ -133,9 +133,8 @@ func (s *Scheduler) runSchedules(ctx context.Context) {
 // runOutbox polls, because a NOTIFY from halfpast.publish would make the application's commits queue for one lock.
 func (s *Scheduler) runOutbox(ctx context.Context) {
 	var lastMoved time.Time
-	var mark repo.OutboxMark
 	for pause := outboxIdle; sleep(ctx, pause); {
-		moved, err := s.repo.MoveOutbox(ctx, &mark)
+		moved, err := s.repo.MoveOutbox(ctx)
 		switch {
 		case s.failed("move the outbox", err):
 			pause = outboxIdle

@@ -49,6 +49,11 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 	if err != nil {
 		return nil, err
 	}
+	if len(req.CancelTimers) > 0 || slices.ContainsFunc(req.Messages, func(m api.NewMessage) bool { return m.Timer != nil }) {
+		if err := b.repo.AdmitTimers(ctx); err != nil {
+			return nil, err
+		}
+	}
 	c := composer{Broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, topic: req.Topic, allow: req.Allow}
 	c.origin.Traceparent = req.Traceparent
 	if p.Key != uuid.Nil || len(p.Acks) > 0 {

@@ -14,9 +14,17 @@ func notPending(topic, timer string) error {
 	return mq.NotFound("topic %q has no pending timer %q: it has fired, was cancelled, or is a half message not yet committed", topic, timer)
 }
 
+// timerTopic returns a topic, once it has the timers that SQL has published. One of them may be what creates it.
+func (b *Broker) timerTopic(ctx context.Context, name string) (mq.Topic, error) {
+	if err := b.repo.AdmitTimers(ctx); err != nil {
+		return mq.Topic{}, err
+	}
+	return b.repo.Topic(ctx, name)
+}
+
 // Timers lists a topic's pending timers.
 func (b *Broker) Timers(ctx context.Context, name string, page mq.Page) (out api.TimerPage, err error) {
-	topic, err := b.repo.Topic(ctx, name)
+	topic, err := b.timerTopic(ctx, name)
 	if err != nil {
 		return out, err
 	}
@@ -45,7 +53,7 @@ func (b *Broker) MoveTimer(ctx context.Context, topic, name string, in api.Timer
 }
 
 func (b *Broker) onTimer(ctx context.Context, topic, name string, find func(topicID int64) (*mq.Timer, error)) (api.Message, error) {
-	found, err := b.repo.Topic(ctx, topic)
+	found, err := b.timerTopic(ctx, topic)
 	if err != nil {
 		return api.Message{}, err
 	}
@@ -61,7 +69,7 @@ func (b *Broker) onTimer(ctx context.Context, topic, name string, find func(topi
 
 // CancelTimer cancels a pending timer. Once it has succeeded, the message will never be delivered.
 func (b *Broker) CancelTimer(ctx context.Context, topic, name string) error {
-	found, err := b.repo.Topic(ctx, topic)
+	found, err := b.timerTopic(ctx, topic)
 	if err != nil {
 		return err
 	}

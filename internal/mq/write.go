@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -33,6 +34,11 @@ func (w *Write) Bytes() (n int) {
 		n += len(w.Drafts[i].Message.Body) + len(w.Drafts[i].Message.Meta) + 256
 	}
 	return n + 256*len(w.Cancels)
+}
+
+// NamesTimers reports whether the write cancels a timer, or may replace one.
+func (w *Write) NamesTimers() bool {
+	return len(w.Cancels) > 0 || slices.ContainsFunc(w.Drafts, func(d Draft) bool { return d.Timer != "" })
 }
 
 // Topics lists the topics that the write touches, with repeats.
