@@ -118,6 +118,8 @@ func TestRefusals(t *testing.T) {
 		{"60 * * * *", "", "cron", "[0, 59]"},
 		{"* * * * 8", "", "cron", "out of valid range"},
 		{"*/0 * * * *", "", "cron", "step"},
+		{"*/90 * * * *", "", "cron", "@every"},
+		{"0 0 */36 * * *", "", "cron", "@every"},
 		{"0 0 30 2 *", "", "cron", "never occurs"},
 		{"0 0 * * 5#5", "", "cron", "5L"},
 		{"TZ=UTC", "", "cron", `"timezone"`},

@@ -90,8 +90,25 @@ func split(expr string) ([]string, error) {
 		return nil, invalid("expected 5 or 6 fields, found %d; %s", n, form)
 	case fifthWeekday.MatchString(fields[n-1]):
 		return nil, invalid(`#5 is not supported; for the last such day of the month use L, as in "5L"`)
+	case overstepped(fields):
+		return nil, invalid(`a step is longer than its field, which starts over before it ends; for an interval write "@every 90m"`)
 	}
 	return fields, nil
+}
+
+var stepOf = regexp.MustCompile(`/(\d+)`)
+
+// overstepped spots a step such as */90 in the minutes, which would run every 60.
+func overstepped(fields []string) bool {
+	spans := []int{60, 60, 24, 31, 12, 7}[6-len(fields):]
+	for i, field := range fields {
+		for _, match := range stepOf.FindAllStringSubmatch(field, -1) {
+			if step, _ := strconv.Atoi(match[1]); step > spans[i] { // too many digits give the largest int
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // In a month with no fifth such weekday, the library would run on a wrong day.
