@@ -68,6 +68,7 @@ func TestServeRefusesUnsafeOrWrongFlagsAndNamesTheWayOut(t *testing.T) {
 	wantRefusal(t, "--admin-token", database, "--listen=0.0.0.0:0")
 	wantRefusal(t, "--tls-key", database, "--tls-cert", os.Args[0])
 	wantRefusal(t, "--webhook-allow", database, "--webhook-allow", "shop")
+	wantRefusal(t, "list each origin", database, "--allow-origin=https://*.example.com")
 	wantRefusal(t, "--max-body-bytes", database, "--max-body-bytes=0")
 	wantRefusal(t, "address already in use", database, "--listen="+strings.TrimPrefix(shared(t).URL, "http://"))
 }

@@ -2,9 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/halfpast/halfpast/internal/localpg"
 	"github.com/halfpast/halfpast/migrations"
@@ -50,11 +54,22 @@ func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn f
 		}()
 		url = private.URL()
 	}
-	schema, err := migrations.Up(ctx, url)
+	schema, err := migrate(ctx, url)
 	if err != nil {
 		return err
 	}
 	return fn(ctx, url, schema)
+}
+
+// migrate waits for a PostgreSQL that says that it is starting, as one does that was started together with the node.
+func migrate(ctx context.Context, url string) (schema uint, err error) {
+	const cannotConnectNow, patience = "57P03", time.Minute
+	for started := time.Now(); ; time.Sleep(200 * time.Millisecond) {
+		schema, err = migrations.Up(ctx, url)
+		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != cannotConnectNow || time.Since(started) > patience {
+			return schema, err
+		}
+	}
 }
 
 type migrateCommand struct {

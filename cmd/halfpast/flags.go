@@ -126,6 +126,9 @@ func parseOrigin(text string) (string, error) {
 	if err != nil || u.Scheme == "" || u.Host == "" || strings.Trim(u.Path, "/") != "" {
 		return "", fmt.Errorf("--allow-origin: %q is not an origin; write one such as https://shop.example.com", text)
 	}
+	if strings.Contains(u.Host, "*") {
+		return "", fmt.Errorf("--allow-origin: %q has a wildcard; list each origin, or write * for all", text)
+	}
 	return u.Scheme + "://" + strings.TrimSuffix(u.Host, map[string]string{"http": ":80", "https": ":443"}[u.Scheme]), nil
 }
 
