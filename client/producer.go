@@ -14,9 +14,9 @@ import (
 // decideTimeout bounds each step that follows a local transaction. Checks finish what they leave.
 const decideTimeout = 10 * time.Second
 
-// ErrOverruled says that the local transaction committed but its messages will never be
-// delivered: an operator, or on_exhausted "rollback", rolled them back on the server first.
-var ErrOverruled = errors.New("the local transaction committed, but the server has rolled its messages back")
+// ErrOverruled says that the server had already decided the other way: by an operator, or by on_exhausted "rollback".
+// The decision's State is the server's, and the local transaction had the opposite outcome.
+var ErrOverruled = errors.New("the server's decision is the opposite of the local transaction's outcome")
 
 // Transaction is what the server does if, and only if, a local transaction commits.
 type Transaction struct {
@@ -94,8 +94,12 @@ func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx
 	case err == nil:
 		decision = decided
 	case errors.Is(err, ErrOverruled):
-		decision.State = api.TransactionStateRolledBack
-		return decision, err
+		if outcome == verdictCommit {
+			decision.State = api.TransactionStateRolledBack
+			return decision, err
+		}
+		decision.State = api.TransactionStateCommitted
+		return decision, errors.Join(err, localErr)
 	default:
 		p.client.log.WarnContext(ctx, "halfpast: the server did not take a transaction's outcome",
 			"producer", p.name, "transaction", t.ID, "outcome", outcome, "error", err)
@@ -129,7 +133,7 @@ func (p *Producer[Tx]) decide(ctx context.Context, id string, outcome verdict) (
 	decision, err := retry(ctx, p.client, p.client.usual(), func(ctx context.Context) (api.Decision, error) {
 		return send(ctx, p.name, id)
 	})
-	if outcome == verdictCommit && hasCode(err, api.ProblemCodeAlreadyDecided) {
+	if hasCode(err, api.ProblemCodeAlreadyDecided) {
 		err = fmt.Errorf("%w: %w", ErrOverruled, err)
 	}
 	return decision, err

@@ -180,6 +180,10 @@ func TestTheMessageFollowsTheLocalTransaction(t *testing.T) {
 		if !errors.Is(err, client.ErrOverruled) {
 			t.Errorf("got %v", err)
 		}
+		forced, err := s.transact(t.Context(), "forced", func() error { s.Post(transactions+"forced/commit", nil).Want(200); return errSoldOut })
+		if !errors.Is(err, client.ErrOverruled) || !errors.Is(err, errSoldOut) || forced.State != api.TransactionStateCommitted {
+			t.Errorf("got %+v, %v", forced, err)
+		}
 	})
 }
 
