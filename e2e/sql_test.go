@@ -129,6 +129,11 @@ func TestASQLTimerIsPendingFromItsCommitOn(t *testing.T) {
 		"list":   func(s site, publish func()) { publish(); s.Get(s.path+"/timers").Has("timers.0.timer", "t") },
 		"move":   func(s site, publish func()) { publish(); s.Patch(s.path+"/timers/t", `{"delay": "2h"}`).Want(200) },
 		"delete": func(s site, publish func()) { publish(); s.Delete(s.path + "/timers/t").Want(204) },
+		"lookup": func(s site, publish func()) {
+			publish()
+			s.Get(s.path+"/lookup?key=k").Has("messages.0.state", "scheduled")
+		},
+		"drop": func(s site, publish func()) { publish(); s.Delete(s.path).Problem(409, "in_use", "force") },
 		"batch": func(s site, publish func()) {
 			publish()
 			s.Post("/v1/publish", "{"+cancel(s)+"}").Has("timers.0.cancelled", true)
@@ -146,7 +151,7 @@ func TestASQLTimerIsPendingFromItsCommitOn(t *testing.T) {
 	} {
 		t.Run(call, func(t *testing.T) {
 			s := site{Client: n.For(t), t: t, topic: call, path: "/v1/topics/" + call}
-			use(s, func() { sqlExec(t, conn, s.publishSQL(`'0', delay => '1h', timer => 't'`)) })
+			use(s, func() { sqlExec(t, conn, s.publishSQL(`'0', delay => '1h', timer => 't', keys => '{k}'`)) })
 		})
 	}
 }

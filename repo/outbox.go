@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -82,15 +83,18 @@ func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
 	return len(rows), err
 }
 
-// AdmitTimers moves the timers that SQL has committed so far out of the outbox. It comes before whatever names a timer,
-// or a cancel could miss one that then fires.
-func (r *Repo) AdmitTimers(ctx context.Context) error { return r.admissions.do(ctx, struct{}{}, 0) }
+// Admit moves all that SQL has committed so far out of the outbox, for a call that must not overlook any of it.
+func (r *Repo) Admit(ctx context.Context) error { return r.admissions.do(ctx, true, 0) }
 
-func (r *Repo) flushAdmissions(ctx context.Context, _ []struct{}) error {
+// AdmitTimers is Admit up to the last timer. It comes before whatever names one, or a cancel could miss a timer that
+// then fires.
+func (r *Repo) AdmitTimers(ctx context.Context) error { return r.admissions.do(ctx, false, 0) }
+
+func (r *Repo) flushAdmissions(ctx context.Context, all []bool) error {
 	mark, deadline := r.outbox.Load(), time.Now().Add(callTimeout)
 	var last int64
 	err := r.read(ctx, func(t *tx) error {
-		mark.lastTimer(t, &last)
+		mark.last(t, slices.Contains(all, true), &last)
 		return nil
 	})
 	for err == nil && last > 0 {
@@ -111,10 +115,10 @@ func (r *Repo) flushAdmissions(ctx context.Context, _ []struct{}) error {
 // aboveFloor is true of the outbox's rows past a mark's floor ($1), which holds only in its era ($2).
 const aboveFloor = `seq > CASE WHEN $2 = pg_postmaster_start_time() THEN $1::bigint ELSE 0 END`
 
-// lastTimer queues a look for the seq of the outbox's newest timer.
-func (m *outboxMark) lastTimer(t *tx, seq *int64) {
-	t.queue(`SELECT seq FROM halfpast.outbox WHERE `+aboveFloor+` AND fields ? 'deliver_at' ORDER BY seq DESC LIMIT 1`,
-		m.floor, m.era).scan(seq)
+// last queues a look for the seq of the outbox's newest row, or of its newest timer.
+func (m *outboxMark) last(t *tx, anyRow bool, seq *int64) {
+	t.queue(`SELECT seq FROM halfpast.outbox WHERE `+aboveFloor+` AND ($3 OR fields ? 'deliver_at') ORDER BY seq DESC LIMIT 1`,
+		m.floor, m.era, anyRow).scan(seq)
 }
 
 // moveOutbox makes one bounded move. One mover at a time keeps the order: if there is another, it waits or moves nothing.

@@ -49,7 +49,7 @@ type Repo struct {
 	prepares   *batcher[*prepareJob]
 	decisions  *batcher[*decideJob]
 	saves      *batcher[*saveJob]
-	admissions *batcher[struct{}]
+	admissions *batcher[bool]
 }
 
 // Open connects to a migrated database.

@@ -200,7 +200,7 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 				return nil
 			})
 		var outboxTimer int64
-		r.outbox.Load().lastTimer(t, &outboxTimer)
+		r.outbox.Load().last(t, false, &outboxTimer)
 		if err := t.flush(); err != nil {
 			return err
 		}

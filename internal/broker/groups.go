@@ -15,11 +15,16 @@ import (
 
 // PutGroup creates or updates a group.
 func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
-	g, created, err := b.repo.PutGroup(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) { return g.With(in, &b.Limits) })
-	if err != nil {
-		return view, false, err
+	for range putTries {
+		var g mq.Group
+		g, created, err = b.repo.PutGroup(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) { return g.With(in, &b.Limits) })
+		if err != nil {
+			return view, false, err
+		}
+		if view, err = b.changed(ctx, &g); mq.CodeOf(err) != api.ProblemCodeNotFound {
+			break
+		}
 	}
-	view, err = b.changed(ctx, &g)
 	return view, created, err
 }
 

@@ -39,6 +39,9 @@ func (b *Broker) Message(ctx context.Context, topic, id string) (api.Message, er
 }
 
 func (b *Broker) lookup(ctx context.Context, name string, sought repo.Sought, page mq.Page) (api.MessagePage, error) {
+	if err := b.repo.Admit(ctx); err != nil {
+		return api.MessagePage{}, err
+	}
 	topic, err := b.repo.Topic(ctx, name)
 	if err != nil {
 		return api.MessagePage{}, err

@@ -10,13 +10,19 @@ import (
 
 // PutTopic creates or updates a topic.
 func (b *Broker) PutTopic(ctx context.Context, name string, in api.TopicSettings) (view api.Topic, created bool, err error) {
-	_, created, err = b.repo.PutTopic(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) })
-	if err != nil {
-		return view, false, err
+	for range putTries {
+		if _, created, err = b.repo.PutTopic(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) }); err != nil {
+			return view, false, err
+		}
+		if view, err = b.Topic(ctx, name); mq.CodeOf(err) != api.ProblemCodeNotFound {
+			break
+		}
 	}
-	view, err = b.Topic(ctx, name)
 	return view, created, written(err)
 }
+
+// putTries is how often a PUT is made if what it has put is deleted before it can be read back.
+const putTries = 4
 
 // written keeps the failure of a read after a write from claiming that nothing was written.
 func written(err error) error {
@@ -79,6 +85,9 @@ func (b *Broker) topicViews(ctx context.Context, topics []mq.Topic) (views []api
 
 // DeleteTopic deletes a topic and all that is under it.
 func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error {
+	if err := b.repo.Admit(ctx); err != nil { // what is left in the outbox would make the topic anew
+		return err
+	}
 	id, err := b.repo.DeleteTopic(ctx, name, force)
 	if err == nil {
 		b.topics.Delete(name)
