@@ -480,6 +480,27 @@ paths:
             application/json:
               schema: { $ref: '#/components/schemas/Group' }
         default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/groups/{group}/retries:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/group_in_path' }
+    get:
+      operationId: listRetries
+      tags: [ Groups ]
+      summary: List what waits for a retry and holds nothing up
+      description: By consumer, queue and offset, each with its `attempt`, its `error`, and in `deliver_at` the time of
+        the retry. A failing message that holds up a key or a queue is under `blocked`.
+      x-access: read consume
+      parameters:
+        - { $ref: '#/components/parameters/limit' }
+        - { $ref: '#/components/parameters/page' }
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/MessagePage' }
+        default: { $ref: '#/components/responses/Problem' }
   /v1/topics/{topic}/groups/{group}/blocked:
     parameters:
       - { $ref: '#/components/parameters/topic_in_path' }

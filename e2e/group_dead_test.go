@@ -179,3 +179,25 @@ func TestDeadLettersKeepTheirOrderAcrossStoredBatchesAndGaps(t *testing.T) {
 	g.call("dead-letters/redrive", apitest.JSON{"ids": ids[250:251]}).Has("count", 1)
 	g.poll("a", 10).Has("messages.*.id", ids[250:251])
 }
+
+func TestRetriesAreListedWithTheirErrorsAndPaged(t *testing.T) {
+	t.Parallel()
+	g := newRig(t).group("g", "shared", apitest.JSON{"backoff": []string{"1h"}})
+	path, ids := g.groupPath+"/retries", g.fill(4)
+	g.Get(path).Has("messages", []any{})
+	receipts := rigReceipts(g.poll("a", 4))
+	g.nack(apitest.JSON{"error": "no database"}, receipts[:3]...)
+	g.bury("bad", receipts[3])
+	g.call("dead-letters/redrive", apitest.JSON{"all": true})
+	g.nack(apitest.JSON{"error": "still bad"}, rigReceipts(g.poll("a", 1))...)
+
+	page := g.Get(path+"?limit=2").Has("messages.*.id", ids[:2]).Has("messages.0.error", "no database").Has("messages.0.attempt", 1)
+	if wait := time.Until(page.Time("messages.0.deliver_at")); wait < 50*time.Minute || wait > 61*time.Minute {
+		t.Errorf("the retry is in %v", wait)
+	}
+	g.Get(path+"?limit=2&page="+page.Text("next_page")).Has("messages.*.id", ids[2:]).Has("next_page", nil).
+		Has("messages.1.error", "still bad").Has("messages.1.redriven", true).Has("messages.1.body", 3)
+	g.call("retry-now", nil)
+	g.settle("ack", rigReceipts(g.poll("a", 4))...)
+	g.Get(path).Has("messages", []any{})
+}

@@ -48,6 +48,12 @@ func (s *server) RetryNow(w http.ResponseWriter, r *http.Request, topic, group s
 	s.ok(w)(s.Broker.RetryNow(r.Context(), topic, group))
 }
 
+func (s *server) ListRetries(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListRetriesParams) {
+	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
+		return s.Broker.Retries(r.Context(), topic, group, page)
+	})
+}
+
 func (s *server) ListBlocked(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListBlockedParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.Blocked, error) {
 		return s.Broker.Blocked(r.Context(), topic, group, page)

@@ -193,6 +193,26 @@ func (r *Repo) Seek(ctx context.Context, g *mq.Group, consumer string, offsets m
 	})
 }
 
+// Parked is a retry that waits in a row of its own.
+type Parked struct {
+	group.Retry
+	Consumer string
+}
+
+// Parked returns a group's parked retries, from after the given one.
+func (r *Repo) Parked(ctx context.Context, groupID int64, after Parked, limit int) (parked []Parked, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		collect(t.queue(`SELECT consumer, letter, queue, "offset", failures, due_ms, error FROM halfpast.retries
+			WHERE group_id = $1 AND (consumer, letter, queue, "offset") > ($2, $3, $4::bigint, $5)
+			ORDER BY consumer, letter, queue, "offset" LIMIT $6`, groupID, after.Consumer, after.Letter, after.Queue, after.Offset, limit),
+			&parked, func(p *Parked) []any {
+				return []any{&p.Consumer, &p.Letter, &p.Queue, &p.Offset, &p.Failures, &p.Due, &p.Error}
+			})
+		return nil
+	})
+	return parked, err
+}
+
 // RetryNow ends every backoff of one state.
 func (r *Repo) RetryNow(ctx context.Context, g *mq.Group, consumer string) error {
 	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {

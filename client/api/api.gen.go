@@ -1381,6 +1381,15 @@ type ListDeadLettersParams struct {
 	Page Page `form:"page,omitempty" json:"page,omitempty,omitzero"`
 }
 
+// ListRetriesParams defines parameters for ListRetries.
+type ListRetriesParams struct {
+	// Limit Items in a page. Default 100.
+	Limit Limit `form:"limit,omitempty" json:"limit,omitempty,omitzero"`
+
+	// Page `next_page` of the previous reply.
+	Page Page `form:"page,omitempty" json:"page,omitempty,omitzero"`
+}
+
 // LookupMessagesParams defines parameters for LookupMessages.
 type LookupMessagesParams struct {
 	// Key A key or an order key.
@@ -1962,6 +1971,20 @@ func (c *Client) ResumeGroup(ctx context.Context, topic string, group string) (G
 	r.setPath("topic", topic)
 	r.setPath("group", group)
 	var reply Group
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// ListRetries is GET /v1/topics/{topic}/groups/{group}/retries: list what waits for a retry and holds nothing up
+//
+// By consumer, queue and offset, each with its `attempt`, its `error`, and in `deliver_at` the time of the retry. A failing message that holds up a key or a queue is under `blocked`.
+func (c *Client) ListRetries(ctx context.Context, topic string, group string, params ListRetriesParams) (MessagePage, error) {
+	r := newRequest("GET", "/v1/topics/{topic}/groups/{group}/retries")
+	r.setPath("topic", topic)
+	r.setPath("group", group)
+	setParam(r.query, "limit", params.Limit)
+	setParam(r.query, "page", params.Page)
+	var reply MessagePage
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }

@@ -1572,6 +1572,15 @@ type ListDeadLettersParams struct {
 	Page *Page `form:"page,omitempty" json:"page,omitempty"`
 }
 
+// ListRetriesParams defines parameters for ListRetries.
+type ListRetriesParams struct {
+	// Limit Items in a page. Default 100.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Page `next_page` of the previous reply.
+	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
 // StreamGroupParams defines parameters for StreamGroup.
 type StreamGroupParams struct {
 	// Consumer Required in `cluster` and `broadcast`.

@@ -24,6 +24,7 @@ type groupsCmd struct {
 	Pause    groupPauseCmd    `cmd:"" help:"Stop delivering."`
 	Resume   groupResumeCmd   `cmd:"" help:"Deliver again."`
 	RetryNow groupRetryNowCmd `cmd:"" help:"End every backoff, and retry blocked messages."`
+	Retries  groupRetriesCmd  `cmd:"" help:"List the messages that wait for a retry and hold nothing up."`
 	Blocked  groupBlockedCmd  `cmd:"" help:"List the messages that hold up a key or a queue."`
 	Skip     groupSkipCmd     `cmd:"" help:"Dead-letter blocked messages, so that their key or queue goes on."`
 }
@@ -172,26 +173,42 @@ func (c groupRetryNowCmd) Run(ctx context.Context, s *session) error {
 	return s.result(g, "The retrying and blocked messages of %s are ready.", g.Name)
 }
 
+func failureListing(none string, fetch func(limit int, page string) ([]api.Message, string, error)) listing[api.Message] {
+	return listing[api.Message]{
+		none: none, fetch: fetch,
+		header: "ID POSITION ORDER_KEY CONSUMER ATTEMPT RETRY_AT ERROR",
+		cells: func(m api.Message) row {
+			return row{m.ID, position(m.Queue, m.Offset), m.OrderKey, m.Consumer, m.Attempt, m.DeliverAt, excerpt(m.Error)}
+		},
+	}
+}
+
+type groupRetriesCmd struct {
+	groupRef
+	paging
+}
+
+func (c groupRetriesCmd) Run(ctx context.Context, s *session) error {
+	const none = "No retry waits. One that holds up a key or a queue is under `groups blocked`."
+	return failureListing(none, func(limit int, page string) ([]api.Message, string, error) {
+		reply, err := s.api.ListRetries(ctx, c.Topic, c.Group, api.ListRetriesParams{Limit: limit, Page: page})
+		return reply.Messages, reply.NextPage, err
+	}).print(s.printer, c.paging)
+}
+
 type groupBlockedCmd struct {
 	groupRef
 	paging
 }
 
 func (c groupBlockedCmd) Run(ctx context.Context, s *session) error {
-	return listing[api.Message]{
-		none:   "No message is blocked.",
-		header: "ID POSITION ORDER_KEY CONSUMER ATTEMPT RETRY_AT ERROR",
-		cells: func(m api.Message) row {
-			return row{m.ID, position(m.Queue, m.Offset), m.OrderKey, m.Consumer, m.Attempt, m.DeliverAt, excerpt(m.Error)}
-		},
-		fetch: func(limit int, page string) ([]api.Message, string, error) {
-			reply, err := s.api.ListBlocked(ctx, c.Topic, c.Group, api.ListBlockedParams{Limit: limit, Page: page})
-			if page == "" && len(reply.FullQueues) > 0 {
-				s.note("Queues %v wait because too many of their keys do.", reply.FullQueues)
-			}
-			return reply.Messages, reply.NextPage, err
-		},
-	}.print(s.printer, c.paging)
+	return failureListing("No message is blocked.", func(limit int, page string) ([]api.Message, string, error) {
+		reply, err := s.api.ListBlocked(ctx, c.Topic, c.Group, api.ListBlockedParams{Limit: limit, Page: page})
+		if page == "" && len(reply.FullQueues) > 0 {
+			s.note("Queues %v wait because too many of their keys do.", reply.FullQueues)
+		}
+		return reply.Messages, reply.NextPage, err
+	}).print(s.printer, c.paging)
 }
 
 type groupSkipCmd struct {

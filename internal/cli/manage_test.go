@@ -61,6 +61,7 @@ func TestBlockedMessagesAndDeadLetters(t *testing.T) {
 	if out := sh.do(0, "groups blocked orders workers").stdout; !strings.Contains(out, " 甲         -") || !strings.Contains(out, " b          -") {
 		t.Errorf("the table is not aligned:\n%s", out)
 	}
+	sh.do(0, "groups retries orders workers").says("No retry waits")
 	sh.do(0, "groups retry-now orders workers --json").has("blocked", "0")
 	fail()
 	ids := sh.do(0, "groups blocked orders workers --json").field("id")

@@ -38,9 +38,16 @@ export function groupTests(): void {
     );
   });
 
+  pageTest("the overview leads to the error of a shared group that only retries", open.url, async (page) => {
+    await failing("retries", { mode: "shared", max_attempts: 2, backoff: ["1h"] }, [markup("retry")]);
+    await page.goto("/");
+    await follow(page, "retries / workers");
+    await see(page, markup("retry"));
+  });
+
   pageTest("a blocked key is shown and skipped", open.url, async (page) => {
     const group = await failing("stuck", { mode: "ordered", on_exhausted: "block" }, [markup("blocked")]);
-    await page.goto("/#/groups/stuck/workers/blocked");
+    await page.goto("/#/groups/stuck/workers/failing");
     await see(page, markup("blocked"));
     await press(page, "Skip");
     await confirm(page, "Skip");

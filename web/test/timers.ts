@@ -6,6 +6,8 @@ export function timerTests(): void {
   pageTest("a timer is moved in the browser's zone, and cancelled", open.url, async (page) => {
     const path = "/v1/topics/later/timers/unpaid";
     await open.post("/v1/topics/later/messages", { body: markup("timer"), delay: "1h", timer: "unpaid" });
+    await page.goto("/#/search?q=unpaid");
+    await see(page, markup("timer"));
     await page.goto("/#/timers?topic=later");
     await see(page, markup("timer"));
     await press(page, "Move");

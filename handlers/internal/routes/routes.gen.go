@@ -147,6 +147,9 @@ type ServerInterface interface {
 	// ResumeGroup Resume a group
 	// (POST /v1/topics/{topic}/groups/{group}/resume)
 	ResumeGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
+	// ListRetries List what waits for a retry and holds nothing up
+	// (GET /v1/topics/{topic}/groups/{group}/retries)
+	ListRetries(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params ListRetriesParams)
 	// RetryNow End every backoff
 	// (POST /v1/topics/{topic}/groups/{group}/retry-now)
 	RetryNow(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
@@ -470,6 +473,12 @@ func (_ Unimplemented) ReleaseMessages(w http.ResponseWriter, r *http.Request, t
 // ResumeGroup Resume a group
 // (POST /v1/topics/{topic}/groups/{group}/resume)
 func (_ Unimplemented) ResumeGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ListRetries List what waits for a retry and holds nothing up
+// (GET /v1/topics/{topic}/groups/{group}/retries)
+func (_ Unimplemented) ListRetries(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params ListRetriesParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -2207,6 +2216,70 @@ func (siw *ServerInterfaceWrapper) ResumeGroup(w http.ResponseWriter, r *http.Re
 	handler.ServeHTTP(w, r)
 }
 
+// ListRetries operation middleware
+func (siw *ServerInterfaceWrapper) ListRetries(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "group" -------------
+	var group GroupInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "group", chi.URLParam(r, "group"), &group, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "group", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params ListRetriesParams
+
+	// ------------- Optional query parameter "limit" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "limit", r.URL.Query(), &params.Limit, runtime.BindQueryParameterOptions{Type: "integer", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "limit"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "limit", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "page" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "page", r.URL.Query(), &params.Page, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "page"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "page", Err: err})
+		}
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ListRetries(w, r, topic, group, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // RetryNow operation middleware
 func (siw *ServerInterfaceWrapper) RetryNow(w http.ResponseWriter, r *http.Request) {
 
@@ -3527,6 +3600,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/retry-now", wrapper.RetryNow)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/topics/{topic}/groups/{group}/retries", wrapper.ListRetries)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/topics/{topic}/groups/{group}/blocked", wrapper.ListBlocked)

@@ -44,6 +44,11 @@ async function addByKey(story: Story, topic: string, key: string): Promise<void>
   if (found.next_page) story.gaps.add(`Only the first ${STORY_LIMIT} messages of ${topic} are shown.`);
 }
 
+async function addTimer(story: Story, topic: string, timer: string): Promise<void> {
+  const { id } = await call(api.GET("/v1/topics/{topic}/timers/{timer}", { params: { path: { topic, timer } } }));
+  await addMessage(story, topic, id);
+}
+
 /** Adds the transaction that a key such as shop/order-1 names. */
 async function addTransaction(story: Story, key: string): Promise<void> {
   if (story.transactions.has(key)) return;
@@ -65,6 +70,8 @@ export async function search(text: string, { topics, producers }: Snapshot): Pro
   const id = text.trim();
   if (NAME.test(id)) await lookIn(story, producers, ({ name }) => addTransaction(story, `${name}/${id}`));
   await addMessagesOfTransactions(story);
+  const withTimers = topics.filter(({ timers }) => timers > 0);
+  if (NAME.test(id)) await lookIn(story, withTimers, ({ name }) => addTimer(story, name, id));
   if (UUID.test(id)) await lookIn(story, topics, ({ name }) => addMessage(story, name, id.toLowerCase()));
   // Spaces around the text are mostly from pasting, but a key may have them.
   for (const key of new Set([id, text])) await lookIn(story, topics, ({ name }) => addByKey(story, name, key));

@@ -8,8 +8,8 @@ import { act, Confirm, Opens } from "../ui/dialog";
 import type { Values } from "../ui/form";
 import { Await, Badge, Card, curl, Empty, Facts, NotFound, Notice, Page, Stat, Tabs, Time } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
-import { Blocked } from "./blocked";
 import { DeadLetters } from "./dead-letters";
+import { Failing } from "./failing";
 import { Health, oldest } from "./groups";
 import { Seek } from "./seek";
 
@@ -151,7 +151,7 @@ function Settings({ group }: { group: Group }) {
 const VIEWS = new Map([
   ["", Queues],
   ["dead-letters", DeadLetters],
-  ["blocked", Blocked],
+  ["failing", Failing],
   ["settings", Settings],
 ]);
 
@@ -177,7 +177,7 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
         tabs={[
           ["", "Queues"],
           ["dead-letters", "Dead letters", badge(group.dead)],
-          ["blocked", "Blocked", badge(group.blocked)],
+          ["failing", "Failing", badge(group.retrying + group.blocked)],
           ["settings", "Settings"],
         ]}
       />

@@ -34,7 +34,6 @@ const columns = ({ history }: Snapshot): Column<Group>[] => [
   },
   {
     title: "Topic",
-    kind: "extra",
     cell: ({ topic }) => (
       <a class="subtle" href={href(["topics", topic])}>
         {topic}

@@ -1,5 +1,5 @@
 import type { Group } from "../api/client";
-import { lagIsGrowing, type Snapshot } from "../api/monitor";
+import { groupKey, lagIsGrowing, rate, type Snapshot } from "../api/monitor";
 import { count, plural, seconds, span } from "../lib/format";
 import type { Tone } from "../ui/layout";
 
@@ -25,11 +25,15 @@ export function concernsOf(group: Group, history: Snapshot["history"]): Concern[
 
   if (group.blocked > 0) {
     const text = `${plural(group.blocked, "message")} out of attempts; later ones of the same ${heldUp(group)} wait`;
-    concerns.push({ tone: "bad", label: "Blocked", text, tab: "blocked" });
+    concerns.push({ tone: "bad", label: "Blocked", text, tab: "failing" });
   }
   if (group.dead > 0) {
     const text = `${plural(group.dead, "message")} to redrive or purge`;
     concerns.push({ tone: "bad", label: "Dead letters", text, tab: "dead-letters" });
+  }
+  if (group.retrying > 0 && rate(history, "finished", groupKey(group)) === 0) {
+    const text = `${plural(group.retrying, "message")} to retry, and none is being finished`;
+    concerns.push({ tone: "warn", label: "Failing", text, tab: "failing" });
   }
   if (group.paused) {
     concerns.push({ tone: "warn", label: "Paused", text: group.lag ? backlog : "Nothing is delivered" });

@@ -112,7 +112,6 @@ export function Badge({ tone = "plain", children }: { tone?: Tone; children: Chi
 const TONES: Record<string, Tone> = {
   committed: "good",
   commit: "good",
-  passed: "good",
   live: "good",
   prepared: "info",
   in_flight: "info",

@@ -88,7 +88,11 @@ function Standings({ message: { topic, groups = [] } }: { message: Message }) {
             {consumer && ` (${consumer})`}
           </a>
           <State state={status} />
-          <span class="muted">{[attempt && `attempt ${attempt}`, error].filter(Boolean).join(" · ")}</span>
+          <span class="muted">
+            {status === "passed"
+              ? "settled, filtered out or sought past"
+              : [attempt && `attempt ${attempt}`, error].filter(Boolean).join(" · ")}
+          </span>
         </li>
       ))}
     </ul>

@@ -1,3 +1,4 @@
+import type { ComponentChildren } from "preact";
 import { api, call, type Group, type Message, ofGroup } from "../api/client";
 import { plural, relative } from "../lib/format";
 import { usePages } from "../lib/load";
@@ -34,12 +35,30 @@ function Standing({ message: { deliver_at, queue, offset } }: { message: Message
   );
 }
 
-export function Blocked({ group }: { group: Group }) {
+function Failed({ message, actions }: { message: Message; actions?: ComponentChildren }) {
+  return (
+    <MessageRow
+      message={message}
+      lead={<Standing message={message} />}
+      summary={<Failure message={message} />}
+      actions={actions}
+    />
+  );
+}
+
+const keyOf = ({ id, consumer, redriven }: Message) => `${id} ${consumer} ${redriven}`;
+
+function Blocked({ group }: { group: Group }) {
   const loaded = usePages("blocked", (query) =>
     call(api.GET("/v1/topics/{topic}/groups/{group}/blocked", { params: { ...ofGroup(group), query } })),
   );
+  const skip = (message: Message) => (
+    <Opens kind="risky" dialog={<Skip group={group} message={message} />}>
+      Skip
+    </Opens>
+  );
   return (
-    <Card>
+    <Card title={`Holding up a ${heldUp(group)}`}>
       <Await loaded={loaded}>
         {({ messages, full_queues }) => (
           <>
@@ -47,29 +66,45 @@ export function Blocked({ group }: { group: Group }) {
               <Notice tone="warn">So many keys are held up that these queues wait: {full_queues.join(", ")}.</Notice>
             )}
             {messages.map((message) => (
-              <MessageRow
-                key={`${message.id} ${message.consumer}`}
-                message={message}
-                lead={<Standing message={message} />}
-                summary={<Failure message={message} />}
-                actions={
-                  <Opens kind="risky" dialog={<Skip group={group} message={message} />}>
-                    Skip
-                  </Opens>
-                }
-              />
+              <Failed key={keyOf(message)} message={message} actions={skip(message)} />
             ))}
-            {messages.length === 0 && (
-              <Empty title="Nothing is blocked">
-                {group.mode === "shared"
-                  ? "In a shared group, a failing message holds up no other."
-                  : `A failing message that holds up its ${heldUp(group)} appears here.`}
-              </Empty>
-            )}
+            {messages.length === 0 && <Empty title="Nothing is blocked" />}
           </>
         )}
       </Await>
       <Pager paging={loaded.paging} />
     </Card>
+  );
+}
+
+function Retries({ group }: { group: Group }) {
+  const loaded = usePages("retries", (query) =>
+    call(api.GET("/v1/topics/{topic}/groups/{group}/retries", { params: { ...ofGroup(group), query } })),
+  );
+  // Outside a shared group, nearly every failing message holds something up.
+  if (group.mode !== "shared" && !loaded.data?.messages.length) return null;
+  return (
+    <Card title="Waiting for a retry">
+      <Await loaded={loaded}>
+        {({ messages }) => (
+          <>
+            {messages.map((message) => (
+              <Failed key={keyOf(message)} message={message} />
+            ))}
+            {messages.length === 0 && <Empty title="Nothing waits for a retry" />}
+          </>
+        )}
+      </Await>
+      <Pager paging={loaded.paging} />
+    </Card>
+  );
+}
+
+export function Failing({ group }: { group: Group }) {
+  return (
+    <>
+      {group.mode !== "shared" && <Blocked group={group} />}
+      <Retries group={group} />
+    </>
   );
 }
