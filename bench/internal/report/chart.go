@@ -15,8 +15,8 @@ const (
 	ourColour  = "#2f81f7"
 	peerColour = "#8c959f"
 
-	panelWidth  = 440
-	labelWidth  = 122
+	panelWidth  = 470
+	labelWidth  = 138
 	barWidth    = 225
 	rowHeight   = 21
 	titleHeight = 26
