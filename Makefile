@@ -6,7 +6,7 @@ REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes 
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak dist
+.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -17,11 +17,13 @@ run: ## Serve on a private PostgreSQL (flags in ARGS)
 test: ## Run every test
 	go test ./...
 
-lint: lint-go lint-openapi lint-npm lint-python lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
+lint: lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
 
 lint-go:
-	golangci-lint run ./...
-	$(if $(wildcard bench/go.mod),cd bench && golangci-lint run ./...)
+	golangci-lint run --allow-parallel-runners ./...
+
+lint-bench:
+	cd bench && golangci-lint run --allow-parallel-runners ./...
 
 lint-openapi:
 	$(REDOCLY) lint
@@ -43,7 +45,7 @@ lint-compose:
 generate: $(NPM_DEPS) ## Regenerate code from openapi.yaml and rebuild the console
 	go generate ./...
 	for dir in $(NPM_DIRS); do npm --prefix $$dir run --if-present generate || exit; done
-	$(if $(wildcard web/package.json),npm --prefix web run build)
+	npm --prefix web run build
 
 npm-deps: $(NPM_DEPS)
 

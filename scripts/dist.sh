@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 version=${1:?usage: scripts/dist.sh VERSION OS/ARCH...}
 shift
-export CGO_ENABLED=0 GOFLAGS=-trimpath
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS:-} -trimpath"
 
 # stage DIR fills DIR with what is shipped for $GOOS and $GOARCH.
 stage() {
