@@ -6,7 +6,7 @@
 // [nullable.Nullable], since leaving one out differs from restoring its default.
 package api
 
-//go:generate go tool oapi-codegen -config oapi-codegen.yaml ../../openapi.yaml
+//go:generate go run github.com/oapi-codegen/oapi-codegen/v2/cmd/oapi-codegen -config oapi-codegen.yaml ../../openapi.yaml
 
 import (
 	"bytes"
