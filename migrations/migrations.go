@@ -29,6 +29,16 @@ const oldestServer = 14_00_00
 // ErrNewerSchema means that a later release has migrated the database.
 var ErrNewerSchema = errors.New("the database schema is newer than this Halfpast")
 
+// Latest returns the newest version of the schema that this binary knows. The binary may run on a database whose
+// halfpast.settings.oldest_binary is no higher.
+func Latest() uint {
+	version, err := latestVersion(files)
+	if err != nil {
+		panic(err) // The files are compiled in, so only a broken build gets here.
+	}
+	return version
+}
+
 // Up applies the pending migrations and returns the schema's version. Any number of
 // nodes may call it at once. It writes nothing when the schema is current.
 func Up(ctx context.Context, databaseURL string) (version uint, err error) {
@@ -41,7 +51,7 @@ func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
 		return 0, err
 	}
 	defer src.Close()
-	latest, err := latestVersion(src)
+	latest, err := latestVersion(fsys)
 	if err != nil {
 		return 0, err
 	}
@@ -91,16 +101,20 @@ func apply(d *driver, src source.Driver, latest uint) error {
 	return nil
 }
 
-func latestVersion(src source.Driver) (uint, error) {
-	version, err := src.First()
-	for err == nil {
-		var next uint
-		if next, err = src.Next(version); errors.Is(err, fs.ErrNotExist) {
-			return version, nil
-		}
-		version = next
+func latestVersion(fsys fs.FS) (uint, error) {
+	names, err := fs.Glob(fsys, "*.up.sql")
+	if err != nil {
+		return 0, fmt.Errorf("list the migrations: %w", err)
 	}
-	return 0, fmt.Errorf("list the migrations: %w", err)
+	var latest uint
+	for _, name := range names {
+		migration, err := source.Parse(name)
+		if err != nil {
+			return 0, fmt.Errorf("read the version of %s: %w", name, err)
+		}
+		latest = max(latest, migration.Version)
+	}
+	return latest, nil
 }
 
 // parseURL never quotes the URL: in a malformed one, nobody can tell which part is the password.
