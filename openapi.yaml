@@ -11,7 +11,8 @@ info:
 
     - A request body is read as JSON whatever its `Content-Type`, and an empty one means `{}`. An unknown field or query
       parameter is a 400 that names it.
-    - Durations are strings with units (`250ms`, `30m`, `7d`). Times are RFC 3339 with a zone; replies use UTC.
+    - Durations are strings with units (`250ms`, `30m`, `7d`). Times are RFC 3339 with a zone; replies use UTC, except
+      in a schedule's `upcoming`.
     - Errors are RFC 9457 problems with a stable `code`.
     - Later releases may add fields to replies, so a client should ignore those that it does not know.
 
@@ -124,6 +125,8 @@ paths:
       parameters:
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
+        - { $ref: '#/components/parameters/tracestate' }
+        - { $ref: '#/components/parameters/baggage' }
       requestBody:
         required: true
         content:
@@ -168,7 +171,7 @@ paths:
       tags: [ Publishing ]
       summary: Publish the request's bytes
       description: They come back in `body` as JSON if sent as JSON, as a string if sent as text or a form and valid UTF-8,
-        else in `body_base64`.
+        else in `body_base64`; and byte for byte from `.../messages/{id}/raw`.
       x-access: publish
       parameters:
         - name: tag
@@ -213,6 +216,8 @@ paths:
           schema: { type: integer }
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
+        - { $ref: '#/components/parameters/tracestate' }
+        - { $ref: '#/components/parameters/baggage' }
       requestBody:
         required: false
         content:
@@ -237,6 +242,8 @@ paths:
       parameters:
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
+        - { $ref: '#/components/parameters/tracestate' }
+        - { $ref: '#/components/parameters/baggage' }
       requestBody:
         required: true
         content:
@@ -259,8 +266,8 @@ paths:
       tags: [ Reading ]
       summary: Stream without a group
       description: Each message is an unnamed event whose `data` is a `Message` and whose `id` is a cursor. A `gap` event says
-        that messages were missed. While the database is away or the node is stopping, the reply is a 200 with `retry:`
-        that closes.
+        that messages were missed. A `cursor` event has no message, and only moves the cursor. While the database is away or
+        the node is stopping, the reply is a 200 with `retry:` that closes.
       x-access: read
       parameters:
         - { $ref: '#/components/parameters/cursor' }
@@ -294,6 +301,24 @@ paths:
           content:
             application/json:
               schema: { $ref: '#/components/schemas/Message' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/messages/{id}/raw:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/id_in_path' }
+    get:
+      operationId: getRawBody
+      tags: [ Reading ]
+      summary: Download a message's bytes
+      description: What was sent to `.../raw`, byte for byte. Of any other message, the bytes of `body_base64`, the text of a
+        string whose `content_type` is text or a form, or else `body` as compact JSON.
+      x-access: read
+      responses:
+        '200':
+          description: An attachment that no browser will run, whatever the message's `content_type`.
+          content:
+            application/octet-stream:
+              schema: { type: string, format: binary }
         default: { $ref: '#/components/responses/Problem' }
   /v1/topics/{topic}/lookup:
     parameters:
@@ -724,11 +749,19 @@ paths:
           in: query
           description: A substring of the last error.
           schema: { type: string }
+        - name: error_equals
+          in: query
+          description: The whole of the last error, in place of `error`. Empty, it selects those with no error.
+          schema: { type: string }
+        - name: through
+          in: query
+          description: From an earlier list or dry run. Leaves out all that died after it.
+          schema: { type: string }
         - { $ref: '#/components/parameters/limit' }
         - { $ref: '#/components/parameters/page' }
       responses:
         '200':
-          description: Messages, with `attempt`, `error` and `dead_at`.
+          description: Messages, with `attempt`, `error` and `dead_at`; and `through`.
           content:
             application/json:
               schema: { $ref: '#/components/schemas/MessagePage' }
@@ -1059,10 +1092,14 @@ paths:
       tags: [ Transactions ]
       summary: Prepare a transaction
       description: Stores half messages, which no consumer sees before commit. Needs `publish` on every topic that it names.
-        Other content under the same id, or an id that was rolled back, is a 409.
+        Other content under the same id, or an id that was rolled back, is a 409. Without an `id`, an `Idempotency-Key`
+        makes it safe to repeat.
       x-access: publish
       parameters:
+        - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
+        - { $ref: '#/components/parameters/tracestate' }
+        - { $ref: '#/components/parameters/baggage' }
       requestBody:
         required: true
         content:
@@ -1070,7 +1107,7 @@ paths:
             schema: { $ref: '#/components/schemas/NewTransaction' }
       responses:
         '200':
-          description: The same id and content again, with the present state.
+          description: The same id or idempotency key and the same content again, with the present state.
           content:
             application/json:
               schema: { $ref: '#/components/schemas/Prepared' }
@@ -1445,12 +1482,27 @@ components:
     idempotency_key:
       name: Idempotency-Key
       in: header
-      description: Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+      description: Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every
+        topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do
+        not collide.
       schema: { type: string }
     traceparent:
       name: traceparent
       in: header
-      description: W3C trace context; becomes the property `traceparent` of each message that has none.
+      description: W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if
+        it is malformed or sent twice.
+      schema: { type: string }
+    tracestate:
+      name: tracestate
+      in: header
+      description: W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header.
+        It is left out where it does not fit.
+      schema: { type: string }
+    baggage:
+      name: baggage
+      in: header
+      description: W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not
+        fit.
       schema: { type: string }
     last_event_id:
       name: Last-Event-ID
@@ -1601,6 +1653,8 @@ components:
         - timers
         - retained_by
         - offsets
+        - errors
+        - set_aside
       properties:
         name: { $ref: '#/components/schemas/Name' }
         queues: { type: integer }
@@ -1627,6 +1681,27 @@ components:
         offsets:
           type: array
           items: { $ref: '#/components/schemas/QueueRange' }
+        errors:
+          type: array
+          description: Background work of this topic that is failing. Empty when all is well.
+          items: { $ref: '#/components/schemas/JobError' }
+        set_aside:
+          type: integer
+          description: Stored rows that could not be applied, and were set aside.
+          format: int64
+    JobError:
+      type: object
+      description: Background work that is failing, and is being tried again.
+      required: [ job, error, since ]
+      properties:
+        job:
+          type: string
+          description: Such as `fire`, `outbox`, `schedule`, `retain` or `index`.
+        error: { type: string, description: The latest cause. }
+        since:
+          type: string
+          description: When it began to fail.
+          format: date-time
     QueueRange:
       type: object
       description: The offsets that a queue holds.
@@ -1677,7 +1752,9 @@ components:
           x-omitzero: true
           x-omitempty: false
         content_type: { type: string, description: 'A label, returned as given.' }
-        tag: { type: string, description: For tag filters. }
+        tag:
+          type: string
+          description: For tag filters. A tag list matches if it names any of the tag's parts, which `||` separates.
         keys:
           type: array
           description: Business keys to look the message up by.
@@ -1929,6 +2006,9 @@ components:
         next_page:
           type: string
           description: Present while there is more; send it as `page`.
+        through:
+          type: string
+          description: In a list of dead letters. Send it with a redrive or purge to leave out all that die later.
     TimerPage:
       type: object
       description: One page of timers.
@@ -1973,7 +2053,7 @@ components:
       type: object
       description: Publishes once for each occurrence.
       additionalProperties: false
-      required: [ name, topic, cron, timezone, message ]
+      required: [ name, topic, cron, timezone, message, upcoming, warnings ]
       properties:
         name: { $ref: '#/components/schemas/Name' }
         topic: { $ref: '#/components/schemas/Name' }
@@ -1988,6 +2068,17 @@ components:
           type: string
           description: When it last published.
           format: date-time
+        upcoming:
+          type: array
+          description: Its next five runs, each with the offset of its own zone.
+          items: { type: string, format: date-time }
+        warnings:
+          type: array
+          description: Where Unix cron, Quartz or Spring would read `cron` otherwise, and how to say it plainly.
+          items: { type: string }
+        error:
+          type: string
+          description: Why its last run could not be published. It is tried again each minute.
     SchedulePage:
       type: object
       description: One page of schedules.
@@ -2144,6 +2235,9 @@ components:
           type: array
           description: The first 1,000 by name.
           items: { $ref: '#/components/schemas/Consumer' }
+        error:
+          type: string
+          description: Present if its stored settings or state cannot be read.
     GroupPage:
       type: object
       description: One page of groups.
@@ -2263,7 +2357,9 @@ components:
         receipts:
           type: array
           items: { type: string }
-        error: { type: string, description: 'Kept with a dead letter, up to 2 KiB.' }
+        error:
+          type: string
+          description: Kept with a dead letter, up to 2 KiB. Text that is not valid Unicode is cleaned, never refused.
         delay:
           $ref: '#/components/schemas/Duration'
           description: In place of the group's backoff.
@@ -2282,7 +2378,7 @@ components:
           items: { type: string }
         lease:
           $ref: '#/components/schemas/Duration'
-          description: "Counted from now. Default: the group's."
+          description: Counted from now. Without it the group's applies, and never shortens a lease.
     SeekRequest:
       type: object
       description: Exactly one of `to` and `offsets`.
@@ -2303,7 +2399,7 @@ components:
       type: object
       description: Every queue, before and after. In `broadcast`, of the slowest consumer moved.
       additionalProperties: false
-      required: [ before, after ]
+      required: [ before, after, redelivered, skipped ]
       properties:
         before:
           type: array
@@ -2311,6 +2407,14 @@ components:
         after:
           type: array
           items: { $ref: '#/components/schemas/Offset' }
+        redelivered:
+          type: integer
+          description: Finished messages that will come again, over all consumers moved and before filters.
+          format: int64
+        skipped:
+          type: integer
+          description: Unfinished messages that will never come, over all consumers moved and before filters.
+          format: int64
     Blocked:
       type: object
       description: What holds up a key or a queue.
@@ -2340,7 +2444,7 @@ components:
           items: { type: string }
     DeadLetterSelection:
       type: object
-      description: Exactly one of `ids`, `error` and `all`.
+      description: Exactly one of `ids`, `error`, `error_equals` and `all`.
       additionalProperties: false
       properties:
         ids:
@@ -2349,7 +2453,13 @@ components:
         error:
           type: string
           description: A non-empty substring of the last error.
+        error_equals:
+          type: string
+          description: The whole of the last error. `""` selects those with no error.
         all: { type: boolean }
+        through:
+          type: string
+          description: From a list or a dry run. Leaves out all that died after it.
         dry_run: { type: boolean }
       examples:
         - { error: timeout, dry_run: true }
@@ -2360,6 +2470,9 @@ components:
       required: [ count ]
       properties:
         count: { type: integer, format: int64 }
+        through:
+          type: string
+          description: In a dry run on dead letters. Send it with the real call to leave out all that die later.
     ErrorCount:
       type: object
       description: Dead letters with one error.
@@ -2377,6 +2490,9 @@ components:
         errors:
           type: array
           items: { $ref: '#/components/schemas/ErrorCount' }
+        through:
+          type: string
+          description: Send it with a redrive or purge to leave out all that die later.
     ProducerSettings:
       type: object
       description: A field left out takes its default on create and stays on update; `null` restores the default.

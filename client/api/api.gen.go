@@ -246,9 +246,12 @@ type Consumer struct {
 // Count How many messages or transactions were, or would be, affected.
 type Count struct {
 	Count int64 `json:"count"`
+
+	// Through In a dry run on dead letters. Send it with the real call to leave out all that die later.
+	Through string `json:"through,omitempty,omitzero"`
 }
 
-// DeadLetterSelection Exactly one of `ids`, `error` and `all`.
+// DeadLetterSelection Exactly one of `ids`, `error`, `error_equals` and `all`.
 //
 // Examples: {"dry_run":true,"error":"timeout"}
 type DeadLetterSelection struct {
@@ -256,8 +259,14 @@ type DeadLetterSelection struct {
 	DryRun bool `json:"dry_run,omitempty,omitzero"`
 
 	// Error A non-empty substring of the last error.
-	Error string   `json:"error,omitempty,omitzero"`
-	IDs   []string `json:"ids,omitempty,omitzero"`
+	Error string `json:"error,omitempty,omitzero"`
+
+	// ErrorEquals The whole of the last error. `""` selects those with no error.
+	ErrorEquals *string  `json:"error_equals,omitempty"`
+	IDs         []string `json:"ids,omitempty,omitzero"`
+
+	// Through From a list or a dry run. Leaves out all that died after it.
+	Through string `json:"through,omitempty,omitzero"`
 }
 
 // Decision The outcome of a transaction. A repeat gets the same reply.
@@ -289,11 +298,14 @@ type ErrorCount struct {
 // ErrorCounts The 100 commonest errors among the newest 100,000 dead letters.
 type ErrorCounts struct {
 	Errors []ErrorCount `json:"errors"`
+
+	// Through Send it with a redrive or purge to leave out all that die later.
+	Through string `json:"through,omitempty,omitzero"`
 }
 
 // ExtendRequest The receipts stay valid.
 type ExtendRequest struct {
-	// Lease Counted from now. Default: the group's.
+	// Lease Counted from now. Without it the group's applies, and never shortens a lease.
 	//
 	// Examples: 30m
 	Lease    Duration `json:"lease,omitempty,omitzero"`
@@ -323,6 +335,9 @@ type Group struct {
 	Consumers []Consumer `json:"consumers"`
 	CreatedAt time.Time  `json:"created_at"`
 	Dead      int64      `json:"dead"`
+
+	// Error Present if its stored settings or state cannot be read.
+	Error string `json:"error,omitempty,omitzero"`
 
 	// Expired Messages lost to retention or to consumer expiry.
 	Expired int64  `json:"expired"`
@@ -471,6 +486,18 @@ type Identity struct {
 	Version string `json:"version"`
 }
 
+// JobError Background work that is failing, and is being tried again.
+type JobError struct {
+	// Error The latest cause.
+	Error string `json:"error"`
+
+	// Job Such as `fire`, `outbox`, `schedule`, `retain` or `index`.
+	Job string `json:"job"`
+
+	// Since When it began to fail.
+	Since time.Time `json:"since"`
+}
+
 // Message A message as it is read back. Each optional field says where it appears.
 //
 // Examples: {"body":{"order":"A-1001"},"id":"019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10","offset":0,"published_at":"2026-12-25T12:00:00.001Z","queue":0,"stored_at":"2026-12-25T12:00:00.002Z","tag":"created","topic":"orders"}
@@ -577,6 +604,9 @@ type MessagePage struct {
 
 	// NextPage Present while there is more; send it as `page`.
 	NextPage string `json:"next_page,omitempty,omitzero"`
+
+	// Through In a list of dead letters. Send it with a redrive or purge to leave out all that die later.
+	Through string `json:"through,omitempty,omitzero"`
 }
 
 // NackRequest Each message is charged an attempt.
@@ -591,7 +621,7 @@ type NackRequest struct {
 	// Examples: 30m
 	Delay Duration `json:"delay,omitempty,omitzero"`
 
-	// Error Kept with a dead letter, up to 2 KiB.
+	// Error Kept with a dead letter, up to 2 KiB. Text that is not valid Unicode is cleaned, never refused.
 	Error    string   `json:"error,omitempty,omitzero"`
 	Receipts []string `json:"receipts"`
 }
@@ -649,7 +679,7 @@ type NewMessage struct {
 	// Properties A flat map for filters. A number or boolean is kept as its text.
 	Properties map[string]string `json:"properties,omitempty,omitzero"`
 
-	// Tag For tag filters.
+	// Tag For tag filters. A tag list matches if it names any of the tag's parts, which `||` separates.
 	Tag string `json:"tag,omitempty,omitzero"`
 
 	// Timer Names a delayed message, and replaces the pending one of that name. Default: the message's id.
@@ -949,6 +979,9 @@ type Received struct {
 type Schedule struct {
 	Cron string `json:"cron"`
 
+	// Error Why its last run could not be published. It is tried again each minute.
+	Error string `json:"error,omitempty,omitzero"`
+
 	// LastAt When it last published.
 	LastAt time.Time `json:"last_at,omitempty,omitzero"`
 
@@ -970,6 +1003,12 @@ type Schedule struct {
 	//
 	// Examples: orders
 	Topic Name `json:"topic"`
+
+	// Upcoming Its next five runs, each with the offset of its own zone.
+	Upcoming []time.Time `json:"upcoming"`
+
+	// Warnings Where Unix cron, Quartz or Spring would read `cron` otherwise, and how to say it plainly.
+	Warnings []string `json:"warnings"`
 }
 
 // SchedulePage One page of schedules.
@@ -1016,6 +1055,12 @@ type SeekRequest struct {
 type SeekResult struct {
 	After  []Offset `json:"after"`
 	Before []Offset `json:"before"`
+
+	// Redelivered Finished messages that will come again, over all consumers moved and before filters.
+	Redelivered int64 `json:"redelivered"`
+
+	// Skipped Unfinished messages that will never come, over all consumers moved and before filters.
+	Skipped int64 `json:"skipped"`
 }
 
 // SkipRequest Blocked messages to dead-letter.
@@ -1089,9 +1134,12 @@ type TimerRef struct {
 // Topic A topic and its counts.
 type Topic struct {
 	// Appended Messages that ever entered the log.
-	Appended       int64     `json:"appended"`
-	CreatedAt      time.Time `json:"created_at"`
-	KeepUnconsumed bool      `json:"keep_unconsumed"`
+	Appended  int64     `json:"appended"`
+	CreatedAt time.Time `json:"created_at"`
+
+	// Errors Background work of this topic that is failing. Empty when all is well.
+	Errors         []JobError `json:"errors"`
+	KeepUnconsumed bool       `json:"keep_unconsumed"`
 
 	// Name 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -1110,6 +1158,9 @@ type Topic struct {
 	//
 	// Examples: 30m
 	Retention Duration `json:"retention"`
+
+	// SetAside Stored rows that could not be applied, and were set aside.
+	SetAside int64 `json:"set_aside"`
 
 	// Stored Messages in the log now.
 	Stored int64 `json:"stored"`
@@ -1196,6 +1247,9 @@ type TransactionState string
 // APIKeyInPath defines model for api_key_in_path.
 type APIKeyInPath = string
 
+// Baggage defines model for baggage.
+type Baggage = string
+
 // Cursor defines model for cursor.
 type Cursor = string
 
@@ -1260,6 +1314,9 @@ type TopicInPath = Name
 // Traceparent defines model for traceparent.
 type Traceparent = string
 
+// Tracestate defines model for tracestate.
+type Tracestate = string
+
 // TransactionInPath 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 //
 // Examples: orders
@@ -1317,17 +1374,32 @@ type ListTransactionsParams struct {
 
 // PrepareTransactionParams defines parameters for PrepareTransaction.
 type PrepareTransactionParams struct {
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
+
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent Traceparent `json:"traceparent,omitempty,omitzero"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate Tracestate `json:"tracestate,omitempty,omitzero"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage Baggage `json:"baggage,omitempty,omitzero"`
 }
 
 // PublishBatchParams defines parameters for PublishBatch.
 type PublishBatchParams struct {
-	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
 
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent Traceparent `json:"traceparent,omitempty,omitzero"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate Tracestate `json:"tracestate,omitempty,omitzero"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage Baggage `json:"baggage,omitempty,omitzero"`
 }
 
 // ListTopicsParams defines parameters for ListTopics.
@@ -1373,6 +1445,12 @@ type ListBlockedParams struct {
 type ListDeadLettersParams struct {
 	// Error A substring of the last error.
 	Error string `form:"error,omitempty" json:"error,omitempty,omitzero"`
+
+	// ErrorEquals The whole of the last error, in place of `error`. Empty, it selects those with no error.
+	ErrorEquals *string `form:"error_equals,omitempty" json:"error_equals,omitempty"`
+
+	// Through From an earlier list or dry run. Leaves out all that died after it.
+	Through string `form:"through,omitempty" json:"through,omitempty,omitzero"`
 
 	// Limit Items in a page. Default 100.
 	Limit Limit `form:"limit,omitempty" json:"limit,omitempty,omitzero"`
@@ -1431,11 +1509,17 @@ type ReadMessagesParams struct {
 
 // PublishMessageParams defines parameters for PublishMessage.
 type PublishMessageParams struct {
-	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
 
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent Traceparent `json:"traceparent,omitempty,omitzero"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate Tracestate `json:"tracestate,omitempty,omitzero"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage Baggage `json:"baggage,omitempty,omitzero"`
 }
 
 // ListSchedulesParams defines parameters for ListSchedules.
@@ -1627,11 +1711,14 @@ func (c *Client) ListTransactions(ctx context.Context, producer string, params L
 
 // PrepareTransaction is POST /v1/producers/{producer}/transactions: prepare a transaction
 //
-// Stores half messages, which no consumer sees before commit. Needs `publish` on every topic that it names. Other content under the same id, or an id that was rolled back, is a 409.
+// Stores half messages, which no consumer sees before commit. Needs `publish` on every topic that it names. Other content under the same id, or an id that was rolled back, is a 409. Without an `id`, an `Idempotency-Key` makes it safe to repeat.
 func (c *Client) PrepareTransaction(ctx context.Context, producer string, params PrepareTransactionParams, body NewTransaction) (Prepared, error) {
 	r := newRequest("POST", "/v1/producers/{producer}/transactions")
 	r.setPath("producer", producer)
+	setParam(r.header, "Idempotency-Key", params.IdempotencyKey)
 	setParam(r.header, "traceparent", params.Traceparent)
+	setParam(r.header, "tracestate", params.Tracestate)
+	setParam(r.header, "baggage", params.Baggage)
 	r.body = body
 	var reply Prepared
 	err := c.do(ctx, r, &reply)
@@ -1693,6 +1780,8 @@ func (c *Client) PublishBatch(ctx context.Context, params PublishBatchParams, bo
 	r := newRequest("POST", "/v1/publish")
 	setParam(r.header, "Idempotency-Key", params.IdempotencyKey)
 	setParam(r.header, "traceparent", params.Traceparent)
+	setParam(r.header, "tracestate", params.Tracestate)
+	setParam(r.header, "baggage", params.Baggage)
 	r.body = body
 	var reply BatchResult
 	err := c.do(ctx, r, &reply)
@@ -1854,6 +1943,8 @@ func (c *Client) ListDeadLetters(ctx context.Context, topic string, group string
 	r.setPath("topic", topic)
 	r.setPath("group", group)
 	setParam(r.query, "error", params.Error)
+	setParam(r.query, "error_equals", params.ErrorEquals)
+	setParam(r.query, "through", params.Through)
 	setParam(r.query, "limit", params.Limit)
 	setParam(r.query, "page", params.Page)
 	var reply MessagePage
@@ -2055,6 +2146,8 @@ func (c *Client) PublishMessage(ctx context.Context, topic string, params Publis
 	r.setPath("topic", topic)
 	setParam(r.header, "Idempotency-Key", params.IdempotencyKey)
 	setParam(r.header, "traceparent", params.Traceparent)
+	setParam(r.header, "tracestate", params.Tracestate)
+	setParam(r.header, "baggage", params.Baggage)
 	r.body = body
 	var reply Published
 	err := c.do(ctx, r, &reply)

@@ -17,6 +17,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"reflect"
 	"strconv"
 	"strings"
 	"time"
@@ -71,9 +72,11 @@ func (r *request) setPath(name, value string) {
 }
 
 func setParam[T comparable](to interface{ Set(name, value string) }, name string, value T) {
-	if value != *new(T) {
-		to.Set(name, fmt.Sprint(value))
+	if value == *new(T) {
+		return
 	}
+	// A parameter is a pointer where an empty value differs from none.
+	to.Set(name, fmt.Sprint(reflect.Indirect(reflect.ValueOf(value))))
 }
 
 func (c *Client) do(ctx context.Context, r *request, reply any) error {

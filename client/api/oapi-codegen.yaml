@@ -13,7 +13,7 @@ output-options:
   prefer-skip-optional-pointer: true
   prefer-skip-optional-pointer-with-omitzero: true
   # These do not exchange JSON.
-  exclude-operation-ids: [publishRaw, streamMessages, streamGroup, getMetrics, getOpenApi]
+  exclude-operation-ids: [publishRaw, getRawBody, streamMessages, streamGroup, getMetrics, getOpenApi]
   overlay:
     path: overlay.yaml
   # The stock client encodes with a process-wide codec that rewrites "<" in message

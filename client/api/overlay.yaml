@@ -12,3 +12,7 @@ actions:
     update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.*.properties.ids
     update: { x-go-name: IDs }
+  - target: $.components.schemas.DeadLetterSelection.properties.error_equals
+    update: { x-go-type-skip-optional-pointer: false }
+  - target: $.paths.*.get.parameters[?(@.name == 'error_equals')]
+    update: { x-go-type-skip-optional-pointer: false }

@@ -437,9 +437,12 @@ type Consumer struct {
 // Count How many messages or transactions were, or would be, affected.
 type Count struct {
 	Count int64 `json:"count"`
+
+	// Through In a dry run on dead letters. Send it with the real call to leave out all that die later.
+	Through *string `json:"through,omitempty"`
 }
 
-// DeadLetterSelection Exactly one of `ids`, `error` and `all`.
+// DeadLetterSelection Exactly one of `ids`, `error`, `error_equals` and `all`.
 //
 // Examples: {"dry_run":true,"error":"timeout"}
 type DeadLetterSelection struct {
@@ -447,8 +450,14 @@ type DeadLetterSelection struct {
 	DryRun *bool `json:"dry_run,omitempty"`
 
 	// Error A non-empty substring of the last error.
-	Error *string  `json:"error,omitempty"`
-	Ids   []string `json:"ids,omitempty"`
+	Error *string `json:"error,omitempty"`
+
+	// ErrorEquals The whole of the last error. `""` selects those with no error.
+	ErrorEquals *string  `json:"error_equals,omitempty"`
+	Ids         []string `json:"ids,omitempty"`
+
+	// Through From a list or a dry run. Leaves out all that died after it.
+	Through *string `json:"through,omitempty"`
 }
 
 // Decision The outcome of a transaction. A repeat gets the same reply.
@@ -480,11 +489,14 @@ type ErrorCount struct {
 // ErrorCounts The 100 commonest errors among the newest 100,000 dead letters.
 type ErrorCounts struct {
 	Errors []ErrorCount `json:"errors"`
+
+	// Through Send it with a redrive or purge to leave out all that die later.
+	Through *string `json:"through,omitempty"`
 }
 
 // ExtendRequest The receipts stay valid.
 type ExtendRequest struct {
-	// Lease Counted from now. Default: the group's.
+	// Lease Counted from now. Without it the group's applies, and never shortens a lease.
 	//
 	// Examples: 30m
 	Lease    *Duration `json:"lease,omitempty"`
@@ -514,6 +526,9 @@ type Group struct {
 	Consumers []Consumer `json:"consumers"`
 	CreatedAt time.Time  `json:"created_at"`
 	Dead      int64      `json:"dead"`
+
+	// Error Present if its stored settings or state cannot be read.
+	Error *string `json:"error,omitempty"`
 
 	// Expired Messages lost to retention or to consumer expiry.
 	Expired int64  `json:"expired"`
@@ -662,6 +677,18 @@ type Identity struct {
 	Version string `json:"version"`
 }
 
+// JobError Background work that is failing, and is being tried again.
+type JobError struct {
+	// Error The latest cause.
+	Error string `json:"error"`
+
+	// Job Such as `fire`, `outbox`, `schedule`, `retain` or `index`.
+	Job string `json:"job"`
+
+	// Since When it began to fail.
+	Since time.Time `json:"since"`
+}
+
 // Message A message as it is read back. Each optional field says where it appears.
 //
 // Examples: {"body":{"order":"A-1001"},"id":"019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10","offset":0,"published_at":"2026-12-25T12:00:00.001Z","queue":0,"stored_at":"2026-12-25T12:00:00.002Z","tag":"created","topic":"orders"}
@@ -768,6 +795,9 @@ type MessagePage struct {
 
 	// NextPage Present while there is more; send it as `page`.
 	NextPage *string `json:"next_page,omitempty"`
+
+	// Through In a list of dead letters. Send it with a redrive or purge to leave out all that die later.
+	Through *string `json:"through,omitempty"`
 }
 
 // NackRequest Each message is charged an attempt.
@@ -782,7 +812,7 @@ type NackRequest struct {
 	// Examples: 30m
 	Delay *Duration `json:"delay,omitempty"`
 
-	// Error Kept with a dead letter, up to 2 KiB.
+	// Error Kept with a dead letter, up to 2 KiB. Text that is not valid Unicode is cleaned, never refused.
 	Error    *string  `json:"error,omitempty"`
 	Receipts []string `json:"receipts"`
 }
@@ -840,7 +870,7 @@ type NewMessage struct {
 	// Properties A flat map for filters. A number or boolean is kept as its text.
 	Properties map[string]string `json:"properties,omitempty"`
 
-	// Tag For tag filters.
+	// Tag For tag filters. A tag list matches if it names any of the tag's parts, which `||` separates.
 	Tag *string `json:"tag,omitempty"`
 
 	// Timer Names a delayed message, and replaces the pending one of that name. Default: the message's id.
@@ -1140,6 +1170,9 @@ type Received struct {
 type Schedule struct {
 	Cron string `json:"cron"`
 
+	// Error Why its last run could not be published. It is tried again each minute.
+	Error *string `json:"error,omitempty"`
+
 	// LastAt When it last published.
 	LastAt *time.Time `json:"last_at,omitempty"`
 
@@ -1161,6 +1194,12 @@ type Schedule struct {
 	//
 	// Examples: orders
 	Topic Name `json:"topic"`
+
+	// Upcoming Its next five runs, each with the offset of its own zone.
+	Upcoming []time.Time `json:"upcoming"`
+
+	// Warnings Where Unix cron, Quartz or Spring would read `cron` otherwise, and how to say it plainly.
+	Warnings []string `json:"warnings"`
 }
 
 // SchedulePage One page of schedules.
@@ -1207,6 +1246,12 @@ type SeekRequest struct {
 type SeekResult struct {
 	After  []Offset `json:"after"`
 	Before []Offset `json:"before"`
+
+	// Redelivered Finished messages that will come again, over all consumers moved and before filters.
+	Redelivered int64 `json:"redelivered"`
+
+	// Skipped Unfinished messages that will never come, over all consumers moved and before filters.
+	Skipped int64 `json:"skipped"`
 }
 
 // SkipRequest Blocked messages to dead-letter.
@@ -1280,9 +1325,12 @@ type TimerRef struct {
 // Topic A topic and its counts.
 type Topic struct {
 	// Appended Messages that ever entered the log.
-	Appended       int64     `json:"appended"`
-	CreatedAt      time.Time `json:"created_at"`
-	KeepUnconsumed bool      `json:"keep_unconsumed"`
+	Appended  int64     `json:"appended"`
+	CreatedAt time.Time `json:"created_at"`
+
+	// Errors Background work of this topic that is failing. Empty when all is well.
+	Errors         []JobError `json:"errors"`
+	KeepUnconsumed bool       `json:"keep_unconsumed"`
 
 	// Name 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -1301,6 +1349,9 @@ type Topic struct {
 	//
 	// Examples: 30m
 	Retention Duration `json:"retention"`
+
+	// SetAside Stored rows that could not be applied, and were set aside.
+	SetAside int64 `json:"set_aside"`
 
 	// Stored Messages in the log now.
 	Stored int64 `json:"stored"`
@@ -1387,6 +1438,9 @@ type TransactionState string
 // APIKeyInPath defines model for api_key_in_path.
 type APIKeyInPath = string
 
+// Baggage defines model for baggage.
+type Baggage = string
+
 // Cursor defines model for cursor.
 type Cursor = string
 
@@ -1451,6 +1505,9 @@ type TopicInPath = Name
 // Traceparent defines model for traceparent.
 type Traceparent = string
 
+// Tracestate defines model for tracestate.
+type Tracestate = string
+
 // TransactionInPath 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 //
 // Examples: orders
@@ -1508,17 +1565,32 @@ type ListTransactionsParams struct {
 
 // PrepareTransactionParams defines parameters for PrepareTransaction.
 type PrepareTransactionParams struct {
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
+
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent *Traceparent `json:"traceparent,omitempty"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate *Tracestate `json:"tracestate,omitempty"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage *Baggage `json:"baggage,omitempty"`
 }
 
 // PublishBatchParams defines parameters for PublishBatch.
 type PublishBatchParams struct {
-	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
 
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent *Traceparent `json:"traceparent,omitempty"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate *Tracestate `json:"tracestate,omitempty"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage *Baggage `json:"baggage,omitempty"`
 }
 
 // ListTopicsParams defines parameters for ListTopics.
@@ -1564,6 +1636,12 @@ type ListBlockedParams struct {
 type ListDeadLettersParams struct {
 	// Error A substring of the last error.
 	Error *string `form:"error,omitempty" json:"error,omitempty"`
+
+	// ErrorEquals The whole of the last error, in place of `error`. Empty, it selects those with no error.
+	ErrorEquals *string `form:"error_equals,omitempty" json:"error_equals,omitempty"`
+
+	// Through From an earlier list or dry run. Leaves out all that died after it.
+	Through *string `form:"through,omitempty" json:"through,omitempty"`
 
 	// Limit Items in a page. Default 100.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -1634,11 +1712,17 @@ type ReadMessagesParams struct {
 
 // PublishMessageParams defines parameters for PublishMessage.
 type PublishMessageParams struct {
-	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
 
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent *Traceparent `json:"traceparent,omitempty"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate *Tracestate `json:"tracestate,omitempty"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage *Baggage `json:"baggage,omitempty"`
 }
 
 // PublishRawParams defines parameters for PublishRaw.
@@ -1670,11 +1754,17 @@ type PublishRawParams struct {
 	// Priority On a priority topic.
 	Priority *int `form:"priority,omitempty" json:"priority,omitempty"`
 
-	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply.
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
 
-	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none.
+	// Traceparent W3C trace context; becomes the property `traceparent` of each message that has none. It is ignored if it is malformed or sent twice.
 	Traceparent *Traceparent `json:"traceparent,omitempty"`
+
+	// Tracestate W3C trace context; becomes the property `tracestate` of each message that takes the `traceparent` header. It is left out where it does not fit.
+	Tracestate *Tracestate `json:"tracestate,omitempty"`
+
+	// Baggage W3C baggage; becomes the property `baggage` of each message that has none. It is left out where it does not fit.
+	Baggage *Baggage `json:"baggage,omitempty"`
 }
 
 // ListSchedulesParams defines parameters for ListSchedules.

@@ -171,6 +171,9 @@ type ServerInterface interface {
 	// GetMessage Find a message by id
 	// (GET /v1/topics/{topic}/messages/{id})
 	GetMessage(w http.ResponseWriter, r *http.Request, topic TopicInPath, id IDInPath)
+	// GetRawBody Download a message's bytes
+	// (GET /v1/topics/{topic}/messages/{id}/raw)
+	GetRawBody(w http.ResponseWriter, r *http.Request, topic TopicInPath, id IDInPath)
 	// PublishRaw Publish the request's bytes
 	// (POST /v1/topics/{topic}/raw)
 	PublishRaw(w http.ResponseWriter, r *http.Request, topic TopicInPath, params PublishRawParams)
@@ -521,6 +524,12 @@ func (_ Unimplemented) PublishMessage(w http.ResponseWriter, r *http.Request, to
 // GetMessage Find a message by id
 // (GET /v1/topics/{topic}/messages/{id})
 func (_ Unimplemented) GetMessage(w http.ResponseWriter, r *http.Request, topic TopicInPath, id IDInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// GetRawBody Download a message's bytes
+// (GET /v1/topics/{topic}/messages/{id}/raw)
+func (_ Unimplemented) GetRawBody(w http.ResponseWriter, r *http.Request, topic TopicInPath, id IDInPath) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1109,6 +1118,25 @@ func (siw *ServerInterfaceWrapper) PrepareTransaction(w http.ResponseWriter, r *
 
 	headers := r.Header
 
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = &IdempotencyKey
+
+	}
+
 	// ------------- Optional header parameter "traceparent" -------------
 	if valueList, found := headers[http.CanonicalHeaderKey("traceparent")]; found {
 		var Traceparent Traceparent
@@ -1125,6 +1153,44 @@ func (siw *ServerInterfaceWrapper) PrepareTransaction(w http.ResponseWriter, r *
 		}
 
 		params.Traceparent = &Traceparent
+
+	}
+
+	// ------------- Optional header parameter "tracestate" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("tracestate")]; found {
+		var Tracestate Tracestate
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "tracestate", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "tracestate", valueList[0], &Tracestate, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tracestate", Err: err})
+			return
+		}
+
+		params.Tracestate = &Tracestate
+
+	}
+
+	// ------------- Optional header parameter "baggage" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("baggage")]; found {
+		var Baggage Baggage
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "baggage", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "baggage", valueList[0], &Baggage, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "baggage", Err: err})
+			return
+		}
+
+		params.Baggage = &Baggage
 
 	}
 
@@ -1325,6 +1391,44 @@ func (siw *ServerInterfaceWrapper) PublishBatch(w http.ResponseWriter, r *http.R
 		}
 
 		params.Traceparent = &Traceparent
+
+	}
+
+	// ------------- Optional header parameter "tracestate" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("tracestate")]; found {
+		var Tracestate Tracestate
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "tracestate", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "tracestate", valueList[0], &Tracestate, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tracestate", Err: err})
+			return
+		}
+
+		params.Tracestate = &Tracestate
+
+	}
+
+	// ------------- Optional header parameter "baggage" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("baggage")]; found {
+		var Baggage Baggage
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "baggage", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "baggage", valueList[0], &Baggage, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "baggage", Err: err})
+			return
+		}
+
+		params.Baggage = &Baggage
 
 	}
 
@@ -1860,6 +1964,32 @@ func (siw *ServerInterfaceWrapper) ListDeadLetters(w http.ResponseWriter, r *htt
 			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "error"})
 		} else {
 			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "error", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "error_equals" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "error_equals", r.URL.Query(), &params.ErrorEquals, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "error_equals"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "error_equals", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "through" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "through", r.URL.Query(), &params.Through, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "through"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "through", Err: err})
 		}
 		return
 	}
@@ -2694,6 +2824,44 @@ func (siw *ServerInterfaceWrapper) PublishMessage(w http.ResponseWriter, r *http
 
 	}
 
+	// ------------- Optional header parameter "tracestate" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("tracestate")]; found {
+		var Tracestate Tracestate
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "tracestate", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "tracestate", valueList[0], &Tracestate, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tracestate", Err: err})
+			return
+		}
+
+		params.Tracestate = &Tracestate
+
+	}
+
+	// ------------- Optional header parameter "baggage" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("baggage")]; found {
+		var Baggage Baggage
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "baggage", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "baggage", valueList[0], &Baggage, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "baggage", Err: err})
+			return
+		}
+
+		params.Baggage = &Baggage
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PublishMessage(w, r, topic, params)
 	}))
@@ -2731,6 +2899,41 @@ func (siw *ServerInterfaceWrapper) GetMessage(w http.ResponseWriter, r *http.Req
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.GetMessage(w, r, topic, id)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// GetRawBody operation middleware
+func (siw *ServerInterfaceWrapper) GetRawBody(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "id" -------------
+	var id IDInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "id", chi.URLParam(r, "id"), &id, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "id", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.GetRawBody(w, r, topic, id)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2912,6 +3115,44 @@ func (siw *ServerInterfaceWrapper) PublishRaw(w http.ResponseWriter, r *http.Req
 		}
 
 		params.Traceparent = &Traceparent
+
+	}
+
+	// ------------- Optional header parameter "tracestate" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("tracestate")]; found {
+		var Tracestate Tracestate
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "tracestate", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "tracestate", valueList[0], &Tracestate, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "tracestate", Err: err})
+			return
+		}
+
+		params.Tracestate = &Tracestate
+
+	}
+
+	// ------------- Optional header parameter "baggage" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("baggage")]; found {
+		var Baggage Baggage
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "baggage", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "baggage", valueList[0], &Baggage, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "baggage", Err: err})
+			return
+		}
+
+		params.Baggage = &Baggage
 
 	}
 
@@ -3570,6 +3811,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/topics/{topic}/messages/{id}", wrapper.GetMessage)
+	})
+	r.Group(func(r chi.Router) {
+		r.Get(options.BaseURL+"/v1/topics/{topic}/messages/{id}/raw", wrapper.GetRawBody)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/topics/{topic}/lookup", wrapper.LookupMessages)
