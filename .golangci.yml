@@ -102,6 +102,7 @@ linters:
             - github.com/halfpast/halfpast/internal/checkback
             - github.com/halfpast/halfpast/internal/filter
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/wake
             - github.com/halfpast/halfpast/repo
           deny:
@@ -116,6 +117,7 @@ linters:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/checkback
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/wake
             - github.com/halfpast/halfpast/repo
             - github.com/halfpast/halfpast/scheduler/wheel
@@ -135,6 +137,7 @@ linters:
             - github.com/halfpast/halfpast/internal/broker
             - github.com/halfpast/halfpast/internal/metrics
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/web
           deny:
             - pkg: github.com/halfpast/halfpast

@@ -131,7 +131,7 @@ func (s *server) send(w http.ResponseWriter, status int, contentType string, bod
 
 // paged reads a list's parameters and answers with what list returns.
 func paged[T any](s *server, w http.ResponseWriter, limit *int, token *string, list func(mq.Page) (T, error)) {
-	page, err := mq.ParsePage(limit, token)
+	page, err := s.Broker.Limits.ParsePage(limit, token)
 	if err == nil {
 		err = s.replies.room()
 	}

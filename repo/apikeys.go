@@ -3,36 +3,39 @@ package repo
 import (
 	"context"
 
-	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
-func (r *Repo) apiKeys(ctx context.Context, condition string, args ...any) (keys []api.APIKey, err error) {
+// APIKeys are the keys of callers.
+type APIKeys struct{ *database }
+
+func (r *database) apiKeys(ctx context.Context, condition string, args ...any) (keys []mq.APIKey, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT id, name, grants, created_at FROM halfpast.api_keys WHERE `+condition, args...),
-			&keys, func(k *api.APIKey) []any { return []any{&k.ID, &k.Name, &k.Grants, &k.CreatedAt} })
+			&keys, func(k *mq.APIKey) []any { return []any{&k.ID, &k.Name, &k.Grants, &k.CreatedAt} })
 		return nil
 	})
 	return keys, err
 }
 
-// APIKeys returns keys by id, which is the order of creation, from after the given one.
-func (r *Repo) APIKeys(ctx context.Context, after string, limit int) ([]api.APIKey, error) {
+// List returns keys by id, which is the order of creation, from after the given one.
+func (r APIKeys) List(ctx context.Context, after string, limit int) ([]mq.APIKey, error) {
 	return r.apiKeys(ctx, `id > $1 ORDER BY id LIMIT $2`, after, limit)
 }
 
-// APIKeysByID returns those of the keys that are not revoked.
-func (r *Repo) APIKeysByID(ctx context.Context, ids ...string) ([]api.APIKey, error) {
+// ByID returns those of the keys that are not revoked.
+func (r APIKeys) ByID(ctx context.Context, ids ...string) ([]mq.APIKey, error) {
 	return r.apiKeys(ctx, `id = ANY($1)`, ids)
 }
 
-// APIKeyByHash returns the key with a hash, or nil.
-func (r *Repo) APIKeyByHash(ctx context.Context, hash []byte) (*api.APIKey, error) {
+// ByHash returns the key with a hash, or nil.
+func (r APIKeys) ByHash(ctx context.Context, hash []byte) (*mq.APIKey, error) {
 	keys, err := r.apiKeys(ctx, `hash = $1`, hash)
 	return first(keys), err
 }
 
-// CreateAPIKey stores a key, and fills in when.
-func (r *Repo) CreateAPIKey(ctx context.Context, key *api.APIKey, hash []byte) error {
+// Create stores a key, and fills in when.
+func (r APIKeys) Create(ctx context.Context, key *mq.APIKey, hash []byte) error {
 	return r.write(ctx, func(t *tx) error {
 		t.queue(`INSERT INTO halfpast.api_keys (id, name, hash, grants) VALUES ($1, $2, $3, $4) RETURNING created_at`,
 			key.ID, key.Name, hash, key.Grants).scan(&key.CreatedAt)
@@ -40,8 +43,8 @@ func (r *Repo) CreateAPIKey(ctx context.Context, key *api.APIKey, hash []byte) e
 	})
 }
 
-// DeleteAPIKey revokes a key, and reports whether there was one.
-func (r *Repo) DeleteAPIKey(ctx context.Context, id string) (bool, error) {
+// Delete revokes a key, and reports whether there was one.
+func (r APIKeys) Delete(ctx context.Context, id string) (bool, error) {
 	var n int64
 	err := r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.api_keys WHERE id = $1`, id).count(&n)
@@ -51,7 +54,7 @@ func (r *Repo) DeleteAPIKey(ctx context.Context, id string) (bool, error) {
 }
 
 // TicketSecret returns the secret that every node signs tickets with.
-func (r *Repo) TicketSecret(ctx context.Context) (secret []byte, err error) {
+func (r APIKeys) TicketSecret(ctx context.Context) (secret []byte, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		t.queue(`SELECT ticket_secret FROM halfpast.settings`).scan(&secret)
 		return nil

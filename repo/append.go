@@ -42,7 +42,7 @@ type queueKey struct {
 
 // apply queues all that the writes do, in order. It is the one way into the log. The results are whole after the
 // next flush.
-func (r *Repo) apply(t *tx, writes []*mq.Write) error {
+func (r *database) apply(t *tx, writes []*mq.Write) error {
 	for _, w := range writes {
 		w.Result = api.BatchResult{Messages: make([]api.Published, len(w.Drafts)), Timers: make([]api.TimerOutcome, len(w.Cancels))}
 	}
@@ -79,7 +79,7 @@ func (r *Repo) apply(t *tx, writes []*mq.Write) error {
 			rows.add(key, queues[key])
 		}
 		rows.send(t)
-		t.after = append(t.after, func() { r.Events.Appended(rows.batches) })
+		t.after = append(t.after, func() { r.events.Appended.emit(rows.batches) })
 	}
 	return nil
 }

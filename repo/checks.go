@@ -8,6 +8,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// Checks are the questions to producers about their undecided transactions.
+type Checks struct{ *database }
+
 const (
 	// claimGrace is how long after its timeout a check is given up for lost, as when its node died.
 	claimGrace  = 3 * time.Second
@@ -24,9 +27,9 @@ type Claim struct {
 	Next         *time.Time // when the producer's next check is due, if that is soon
 }
 
-// ClaimChecks takes up to limit of a producer's checks that fell due since from. It moves each past its timeout, so
+// Claim takes up to limit of a producer's checks that fell due since from. It moves each past its timeout, so
 // that no other node takes it and no lock is held across the call.
-func (r *Repo) ClaimChecks(ctx context.Context, producerID int64, from time.Time, limit int, horizon time.Duration) (c Claim, err error) {
+func (r Checks) Claim(ctx context.Context, producerID int64, from time.Time, limit int, horizon time.Duration) (c Claim, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		producers, err := t.producers(`id = $1 AND settings ->> 'check_url' <> ''`, producerID)
 		if err != nil || len(producers) == 0 {
@@ -48,8 +51,8 @@ func (r *Repo) ClaimChecks(ctx context.Context, producerID int64, from time.Time
 	return c, err
 }
 
-// ReleaseCheck gives up a claim, so that another node need not wait for it to run out.
-func (r *Repo) ReleaseCheck(ctx context.Context, producerID int64, id string) error {
+// Release gives up a claim, so that another node need not wait for it to run out.
+func (r Checks) Release(ctx context.Context, producerID int64, id string) error {
 	return r.write(ctx, func(t *tx) error {
 		t.queue(`UPDATE halfpast.transactions SET next_check_at = now() WHERE producer_id = $1 AND id = $2 AND state = 'prepared'`,
 			producerID, id)
@@ -57,16 +60,16 @@ func (r *Repo) ReleaseCheck(ctx context.Context, producerID int64, id string) er
 	})
 }
 
-// RecordCheck adds a check to a transaction's history and acts on it, and returns the transaction. An unknown answer
+// Record adds a check to a transaction's history and acts on it, and returns the transaction. An unknown answer
 // to one that an operator asked for changes nothing else, so that looking cannot exhaust a transaction.
-func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check api.Check, planned bool) (txn *mq.Transaction, err error) {
+func (r Checks) Record(ctx context.Context, p mq.Producer, id string, check api.Check, planned bool) (txn *mq.Transaction, err error) {
 	if check.Outcome == api.CheckOutcomeCommit {
-		if err := r.AdmitTimers(ctx); err != nil {
+		if err := (Outbox{r.database}).DrainTimers(ctx); err != nil {
 			return nil, err
 		}
 	}
 	err = r.write(ctx, func(t *tx) error {
-		t.enter()
+		t.lockCatalogShared()
 		if txn, err = t.transaction(p.Name, id, `FOR UPDATE`); err != nil {
 			return err
 		}
@@ -85,15 +88,15 @@ func (r *Repo) RecordCheck(ctx context.Context, p mq.Producer, id string, check 
 		t.queue(`UPDATE halfpast.transactions SET state = $3, next_check_at = $4 WHERE producer_id = $1 AND id = $2`,
 			p.ID, id, string(txn.State), txn.NextCheckAt)
 		if due := txn.NextCheckAt; due != nil {
-			t.after = append(t.after, func() { r.Events.CheckSet(p.ID, *due) })
+			t.after = append(t.after, func() { r.events.CheckSet.emit(Due{ID: p.ID, At: *due}) })
 		}
 		return nil
 	})
 	return txn, err
 }
 
-// Recheck starts the checks again for a producer's unresolved transactions, and returns how many.
-func (r *Repo) Recheck(ctx context.Context, producerID int64) (total int64, err error) {
+// Restart starts the checks again for a producer's unresolved transactions, and returns how many.
+func (r Checks) Restart(ctx context.Context, producerID int64) (total int64, err error) {
 	var after time.Time // moves on, so that one which runs out of checks again meanwhile is not taken twice
 	for n := int64(recheckStep); n == recheckStep && err == nil; total += n {
 		n = 0
@@ -114,12 +117,12 @@ func (r *Repo) Recheck(ctx context.Context, producerID int64) (total int64, err 
 }
 
 // announceCheck tells the scheduler of a producer's earliest check, once the transaction commits.
-func (r *Repo) announceCheck(t *tx, producerID int64) {
+func (r *database) announceCheck(t *tx, producerID int64) {
 	var due *time.Time
 	t.queue(nextCheck, producerID, time.Time{}, r.Now().Add(time.Minute)).scan(&due)
 	t.after = append(t.after, func() {
 		if due != nil {
-			r.Events.CheckSet(producerID, *due)
+			r.events.CheckSet.emit(Due{ID: producerID, At: *due})
 		}
 	})
 }

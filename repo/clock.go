@@ -32,7 +32,7 @@ func (c *clock) observe(sent, database, received time.Time) {
 }
 
 // Now returns the time by the database's clock, with no round trip.
-func (r *Repo) Now() time.Time {
+func (r *database) Now() time.Time {
 	return time.Unix(0, r.clock.offset.Load()+int64(time.Since(processStart))).UTC()
 }
 

@@ -5,10 +5,12 @@ import (
 	"math"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
+
+// DeadLetters are the messages that groups gave up on.
+type DeadLetters struct{ *database }
 
 const (
 	letterColumns = `number, consumer, attempts, error, dead_at, queue, "offset", stored_at, id, meta, body`
@@ -24,11 +26,11 @@ func letterFields(d *mq.DeadLetter) []any {
 	}
 }
 
-// bury queues a step's changes to dead letters. A new one takes a copy of its message, so that it outlives retention.
-func (t *tx) bury(s *Snapshot, effects *group.Effects) {
-	var runs []group.Burial // each stands for consecutive letters, so that a row of the log is unpacked once for them all
+// storeDeadLetters queues a step's changes to dead letters. A new one takes a copy of its message, so that it outlives retention.
+func (t *tx) storeDeadLetters(s *Snapshot, effects *group.Effects) {
+	var runs []group.DeadLetter // each stands for consecutive letters, so that a row of the log is unpacked once for them all
 	var counts []int32
-	for _, b := range effects.Bury {
+	for _, b := range effects.DeadLetters {
 		switch last := len(runs) - 1; {
 		case b.Again:
 			t.queue(`UPDATE halfpast.dead_letters SET redriven = false, dead_at = now(), attempts = $4, error = $5
@@ -42,20 +44,20 @@ func (t *tx) bury(s *Snapshot, effects *group.Effects) {
 	if len(runs) > 0 {
 		t.copyLetters(s, runs, counts)
 	}
-	if len(effects.Redeemed) > 0 {
+	if len(effects.RedrivesSettled) > 0 {
 		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
-			s.Group.ID, s.Consumer, effects.Redeemed)
+			s.Group.ID, s.Consumer, effects.RedrivesSettled)
 	}
 }
 
 // follows returns the burial that would be n places into a run.
-func follows(first group.Burial, n int64) group.Burial {
+func follows(first group.DeadLetter, n int64) group.DeadLetter {
 	first.Offset, first.Letter = first.Offset+n, first.Letter+n
 	return first
 }
 
 // copyLetters fails the step as a conflict if retention has just taken a message. The next try counts that as expired.
-func (t *tx) copyLetters(s *Snapshot, runs []group.Burial, counts []int32) {
+func (t *tx) copyLetters(s *Snapshot, runs []group.DeadLetter, counts []int32) {
 	var numbers, offsets []int64
 	var queues, attempts []int32
 	var causes []string
@@ -82,9 +84,9 @@ func (t *tx) copyLetters(s *Snapshot, runs []group.Burial, counts []int32) {
 		s.Group.ID, s.Consumer, s.Group.Topic.ID, numbers, queues, offsets, counts, attempts, causes, maxRowMessages)
 }
 
-// DeadLetters returns a group's dead letters whose error contains a text, oldest first, from after the given one and
+// List returns a group's dead letters whose error contains a text, oldest first, from after the given one and
 // up to about maxBytes.
-func (r *Repo) DeadLetters(ctx context.Context, groupID int64, contains string, afterNumber int64, afterConsumer string, limit, maxBytes int) (letters []mq.DeadLetter, err error) {
+func (r DeadLetters) List(ctx context.Context, groupID int64, contains string, afterNumber int64, afterConsumer string, limit, maxBytes int) (letters []mq.DeadLetter, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`
 			SELECT `+letterColumns+` FROM (
@@ -98,14 +100,14 @@ func (r *Repo) DeadLetters(ctx context.Context, groupID int64, contains string, 
 	return letters, err
 }
 
-// DeadLetterErrors counts the commonest errors among a group's newest dead letters.
-func (r *Repo) DeadLetterErrors(ctx context.Context, groupID int64) (counts []api.ErrorCount, err error) {
+// Errors counts the commonest errors among a group's newest dead letters.
+func (r DeadLetters) Errors(ctx context.Context, groupID int64) (counts []mq.ErrorCount, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`
 			SELECT error, count(*) FROM (
 			    SELECT error FROM halfpast.dead_letters WHERE group_id = $1 AND NOT redriven ORDER BY number DESC LIMIT 100000) d
 			GROUP BY error ORDER BY count(*) DESC, error LIMIT 100`, groupID),
-			&counts, func(c *api.ErrorCount) []any { return []any{&c.Error, &c.Count} })
+			&counts, func(c *mq.ErrorCount) []any { return []any{&c.Error, &c.Count} })
 		return nil
 	})
 	return counts, err
@@ -119,7 +121,7 @@ type Selection struct {
 }
 
 // Redrive sends dead letters back to their group, and returns how many.
-func (r *Repo) Redrive(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
+func (r DeadLetters) Redrive(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
 	return r.eachLetterStep(ctx, g, which, func(t *tx, m *group.Machine, consumer string, numbers []int64) (n int64, err error) {
 		t.queue(`
 			WITH letters AS (
@@ -134,7 +136,7 @@ func (r *Repo) Redrive(ctx context.Context, g *mq.Group, which Selection) (int64
 }
 
 // Purge deletes dead letters, and returns how many.
-func (r *Repo) Purge(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
+func (r DeadLetters) Purge(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
 	return r.eachLetterStep(ctx, g, which, func(t *tx, m *group.Machine, consumer string, numbers []int64) (n int64, err error) {
 		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3) AND NOT redriven`,
 			g.ID, consumer, numbers).count(&n)
@@ -146,7 +148,7 @@ func (r *Repo) Purge(ctx context.Context, g *mq.Group, which Selection) (int64, 
 
 // eachLetterStep applies fn to the selected dead letters, a bounded number at a time, so that consumers get their
 // turn. It leaves those that die after it started, so it ends however fast they come.
-func (r *Repo) eachLetterStep(ctx context.Context, g *mq.Group, which Selection,
+func (r *database) eachLetterStep(ctx context.Context, g *mq.Group, which Selection,
 	fn func(t *tx, m *group.Machine, consumer string, numbers []int64) (int64, error),
 ) (total int64, err error) {
 	started := r.Now().Add(time.Millisecond)
@@ -184,12 +186,10 @@ func partial(err error, done int64, which Selection) error {
 	if !mq.Transient(err) || done == 0 || which.DryRun {
 		return err
 	}
-	e := mq.Errorf(api.ProblemCodeOutcomeUnknown, "the database went away after %d dead letters; repeat the call for the rest", done)
-	e.Cause = err
-	return e
+	return mq.OutcomeUnknown(err, "the database went away after %d dead letters; repeat the call for the rest", done)
 }
 
-func (r *Repo) selectLetters(ctx context.Context, groupID int64, which Selection, after mq.DeadLetter, deadBy time.Time) (letters []mq.DeadLetter, err error) {
+func (r *database) selectLetters(ctx context.Context, groupID int64, which Selection, after mq.DeadLetter, deadBy time.Time) (letters []mq.DeadLetter, err error) {
 	const rest = ` AND NOT redriven AND dead_at <= $2 AND (number, consumer) > ($3, $4) ORDER BY number, consumer LIMIT $5`
 	err = r.read(ctx, func(t *tx) error {
 		var s statement

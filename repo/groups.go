@@ -6,10 +6,12 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
+
+// Groups are the consumer groups and their settings.
+type Groups struct{ *database }
 
 // nextVersion is a group's version after a change. It comes from the clock for the reason that a state's does.
 const nextVersion = `greatest(version + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)`
@@ -44,8 +46,8 @@ func (t *tx) group(topic, name, condition string, args ...any) (*mq.Group, error
 
 const groupByName = `t.name = $1 AND g.name = $2`
 
-// Group returns a group, or a not-found error.
-func (r *Repo) Group(ctx context.Context, topic, name string) (g *mq.Group, err error) {
+// Get returns a group, or a not-found error.
+func (r Groups) Get(ctx context.Context, topic, name string) (g *mq.Group, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		g, err = t.group(topic, name, groupByName, topic, name)
 		return err
@@ -53,8 +55,8 @@ func (r *Repo) Group(ctx context.Context, topic, name string) (g *mq.Group, err 
 	return g, err
 }
 
-// GroupsByID returns those of the groups that still exist.
-func (r *Repo) GroupsByID(ctx context.Context, ids []int64) (groups []*mq.Group, err error) {
+// ByID returns those of the groups that still exist.
+func (r Groups) ByID(ctx context.Context, ids []int64) (groups []*mq.Group, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		groups, err = t.groups(`g.id = ANY($1)`, ids)
 		return err
@@ -62,8 +64,8 @@ func (r *Repo) GroupsByID(ctx context.Context, ids []int64) (groups []*mq.Group,
 	return groups, err
 }
 
-// GroupVersions returns the version of each of the groups that still exists.
-func (r *Repo) GroupVersions(ctx context.Context, ids []int64) (map[int64]int64, error) {
+// Versions returns the version of each of the groups that still exists.
+func (r Groups) Versions(ctx context.Context, ids []int64) (map[int64]int64, error) {
 	versions := map[int64]int64{}
 	err := r.read(ctx, func(t *tx) error {
 		t.queue(`SELECT id, version FROM halfpast.groups WHERE id = ANY($1)`, ids).into(versions)
@@ -82,56 +84,54 @@ func (s statement) into(numbers map[int64]int64) {
 	})
 }
 
-// PutGroup stores what change makes of a group, or of an empty one if there is none. It creates a missing topic if
+// Put stores what change makes of a group, or of an empty one if there is none. It creates a missing topic if
 // told to, and only together with the group.
-func (r *Repo) PutGroup(ctx context.Context, topic, name string, createTopic bool, change func(mq.Group) (mq.Group, error)) (g mq.Group, created bool, err error) {
-	err = retry(errRace, func() error {
-		return r.write(ctx, func(t *tx) error {
-			t.enter()
-			find := t.topic
-			if createTopic {
-				find = t.ensureTopic
-			}
-			parent, err := find(topic)
-			if err != nil {
-				return err
-			}
-			found, err := t.groups(groupByName+` FOR UPDATE OF g`, topic, name)
-			if err != nil {
-				return err
-			}
-			was := mq.Group{Name: name, Topic: parent.TopicRef}
-			if created = len(found) == 0; !created {
-				was = *found[0]
-			}
-			if g, err = change(was); err != nil {
-				return err
-			}
-			if created {
-				return r.createGroup(t, &g)
-			}
-			if !reflect.DeepEqual(g.Settings, was.Settings) {
-				t.queue(`UPDATE halfpast.groups SET settings = $2, consumer_expiry_ms = $3, version = `+nextVersion+` WHERE id = $1`,
-					g.ID, g.Settings, consumerExpiry(&g))
-			}
-			return nil
-		})
+func (r Groups) Put(ctx context.Context, topic, name string, createTopic bool, change func(mq.Group) (mq.Group, error)) (g mq.Group, created bool, err error) {
+	err = r.put(ctx, func(t *tx) error {
+		t.lockCatalogShared()
+		find := t.topic
+		if createTopic {
+			find = t.ensureTopic
+		}
+		parent, err := find(topic)
+		if err != nil {
+			return err
+		}
+		found, err := t.groups(groupByName+` FOR UPDATE OF g`, topic, name)
+		if err != nil {
+			return err
+		}
+		was := mq.Group{Name: name, Topic: parent.TopicRef}
+		if created = len(found) == 0; !created {
+			was = *found[0]
+		}
+		if g, err = change(was); err != nil {
+			return err
+		}
+		if created {
+			return r.createGroup(t, &g)
+		}
+		if !reflect.DeepEqual(g.Settings, was.Settings) {
+			t.queue(`UPDATE halfpast.groups SET settings = $2, consumer_expiry_ms = $3, version = `+nextVersion+` WHERE id = $1`,
+				g.ID, g.Settings, consumerExpiry(&g))
+		}
+		return nil
 	})
 	return g, created, err
 }
 
 func consumerExpiry(g *mq.Group) *int64 {
-	if g.Mode != api.GroupModeBroadcast {
+	if g.Mode != mq.ModeBroadcast {
 		return nil
 	}
 	return new(g.ConsumerExpiry.Milliseconds())
 }
 
-func (r *Repo) createGroup(t *tx, g *mq.Group) error {
+func (r *database) createGroup(t *tx, g *mq.Group) error {
 	g.ID, g.Version = newID(), r.Now().UnixMicro()
 	t.queue(`INSERT INTO halfpast.groups (id, topic_id, name, version, settings, consumer_expiry_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
 		g.ID, g.Topic.ID, g.Name, g.Version, g.Settings, consumerExpiry(g))
-	if g.Mode == api.GroupModeBroadcast {
+	if g.Mode == mq.ModeBroadcast {
 		return nil // each consumer gets its state when it first comes
 	}
 	offsets, err := Reader{tx: t}.Offsets(g.Topic.ID, g.Start)
@@ -141,7 +141,7 @@ func (r *Repo) createGroup(t *tx, g *mq.Group) error {
 }
 
 // SetPaused pauses or resumes a group.
-func (r *Repo) SetPaused(ctx context.Context, groupID int64, paused bool) error {
+func (r Groups) SetPaused(ctx context.Context, groupID int64, paused bool) error {
 	return r.write(ctx, func(t *tx) error {
 		t.queue(`UPDATE halfpast.groups SET paused = $2, version = `+nextVersion+` WHERE id = $1`, groupID, paused)
 		return nil
@@ -149,25 +149,25 @@ func (r *Repo) SetPaused(ctx context.Context, groupID int64, paused bool) error 
 }
 
 // Touch changes a group's version, so that idle consumers on every node look at their state again.
-func (r *Repo) Touch(ctx context.Context, groupID int64) error {
+func (r Groups) Touch(ctx context.Context, groupID int64) error {
 	return r.write(ctx, func(t *tx) error {
 		t.queue(`UPDATE halfpast.groups SET version = `+nextVersion+` WHERE id = $1`, groupID)
 		return nil
 	})
 }
 
-// DeleteGroup deletes a group. Its rows are freed later, in bounded steps.
-func (r *Repo) DeleteGroup(ctx context.Context, g *mq.Group, force bool) error {
+// Delete deletes a group. Its rows are freed later, in bounded steps.
+func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 	return r.write(ctx, func(t *tx) error {
 		var letters bool
-		t.enter()
+		t.lockCatalogShared()
 		t.lock(stateLockClass, stateKey{group: g.ID}.lock()) // so that no step buries a message after the check
 		t.queue(`SELECT EXISTS (SELECT FROM halfpast.dead_letters WHERE group_id = $1)`, g.ID).scan(&letters)
 		if err := t.flush(); err != nil {
 			return err
 		}
 		if letters && !force {
-			return mq.Errorf(api.ProblemCodeInUse,
+			return mq.InUse(
 				"group %q has dead letters; redrive or purge them, or add ?force=true to delete it anyway", g.Name)
 		}
 		t.queue(`WITH g AS (DELETE FROM halfpast.groups WHERE id = $1 RETURNING id)
@@ -177,7 +177,7 @@ func (r *Repo) DeleteGroup(ctx context.Context, g *mq.Group, force bool) error {
 }
 
 // Seek moves some queues of one state to the given offsets.
-func (r *Repo) Seek(ctx context.Context, g *mq.Group, consumer string, offsets map[int]int64) error {
+func (r States) Seek(ctx context.Context, g *mq.Group, consumer string, offsets map[int]int64) error {
 	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {
 		if m.Absent {
 			return nil
@@ -200,7 +200,7 @@ type Parked struct {
 }
 
 // Parked returns a group's parked retries, from after the given one.
-func (r *Repo) Parked(ctx context.Context, groupID int64, after Parked, limit int) (parked []Parked, err error) {
+func (r States) Parked(ctx context.Context, groupID int64, after Parked, limit int) (parked []Parked, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT consumer, letter, queue, "offset", failures, due_ms, error FROM halfpast.retries
 			WHERE group_id = $1 AND (consumer, letter, queue, "offset") > ($2, $3, $4::bigint, $5)
@@ -214,7 +214,7 @@ func (r *Repo) Parked(ctx context.Context, groupID int64, after Parked, limit in
 }
 
 // RetryNow ends every backoff of one state.
-func (r *Repo) RetryNow(ctx context.Context, g *mq.Group, consumer string) error {
+func (r States) RetryNow(ctx context.Context, g *mq.Group, consumer string) error {
 	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {
 		t.queue(`UPDATE halfpast.retries SET due_ms = $3 WHERE group_id = $1 AND consumer = $2 AND due_ms > $3`, g.ID, consumer, m.Now())
 		m.RetryNow()
@@ -223,7 +223,7 @@ func (r *Repo) RetryNow(ctx context.Context, g *mq.Group, consumer string) error
 }
 
 // Skip dead-letters those of the places that hold something up in one state, and returns how many.
-func (r *Repo) Skip(ctx context.Context, g *mq.Group, consumer string, places []Place) (n int64, err error) {
+func (r States) Skip(ctx context.Context, g *mq.Group, consumer string, places []Place) (n int64, err error) {
 	err = r.change(ctx, g, consumer, func(_ *tx, m *group.Machine) error {
 		n = 0
 		for _, p := range places {
@@ -236,11 +236,11 @@ func (r *Repo) Skip(ctx context.Context, g *mq.Group, consumer string, places []
 	return n, err
 }
 
-// StoreBurials stores the dead letters that a standing's expired leases have made. With no consumer left, nothing
+// StoreDeadLetters stores the dead letters that a status's expired leases have made. With no consumer left, nothing
 // else would.
-func (r *Repo) StoreBurials(ctx context.Context, s *Standing) error {
+func (r States) StoreDeadLetters(ctx context.Context, s *GroupStatus) error {
 	for _, state := range s.States {
-		if len(state.Bury) > 0 {
+		if len(state.DeadLetters) > 0 {
 			if err := r.change(ctx, s.Group, state.Consumer, func(*tx, *group.Machine) error { return nil }); err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ const unindexed = `halfpast.topics t
 	LATERAL (SELECT greatest(b.floor, r.marks[b.queue + 1]) AS mark) u`
 
 // Index writes a run for each topic that needs one, and reports whether it wrote any.
-func (r *Repo) Index(ctx context.Context) (more bool, err error) {
+func (r Upkeep) Index(ctx context.Context) (more bool, err error) {
 	var topics []int64
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT t.id FROM `+unindexed+` GROUP BY t.id HAVING sum(b.head - u.mark) >= $1::int`, runMessages),

@@ -73,7 +73,7 @@ func (s *search) offer(key mq.PageKey, m *mq.Message, view api.Message, state ap
 }
 
 // Lookup returns a page of a topic's half, scheduled and stored messages, with where each group stands.
-func (r *Repo) Lookup(ctx context.Context, topic mq.TopicRef, sought Sought, page mq.Page, maxBytes int) (api.MessagePage, error) {
+func (r Log) Lookup(ctx context.Context, topic mq.TopicRef, sought Sought, page mq.Page, maxBytes int) (api.MessagePage, error) {
 	s := &search{Sought: sought, topic: topic, page: page, maxBytes: maxBytes}
 	err := r.snapshot(ctx, func(t *tx) error {
 		for stage, find := range []func(*tx) error{s.half, s.scheduled, s.inLog} {
@@ -86,11 +86,11 @@ func (r *Repo) Lookup(ctx context.Context, topic mq.TopicRef, sought Sought, pag
 		if len(s.found) == 0 {
 			return nil
 		}
-		standings, err := r.survey(t, `t.id = $1 ORDER BY g.name`, topic.ID)
+		statuses, err := r.readStatuses(t, `t.id = $1 ORDER BY g.name`, topic.ID)
 		if err != nil {
 			return err
 		}
-		return s.addGroups(t, standings)
+		return s.addGroups(t, statuses)
 	})
 	result := api.MessagePage{Messages: s.found}
 	if s.full {
@@ -195,13 +195,13 @@ type failure struct {
 }
 
 // addGroups says where each group stands with each message. One that is not in the log yet is waiting for all.
-func (s *search) addGroups(t *tx, standings []*Standing) error {
+func (s *search) addGroups(t *tx, statuses []*GroupStatus) error {
 	failures := map[failure]failure{} // keyed by state and place alone
 	var groups, offsets []int64
 	var queues []int32
 	var ids [][16]byte
-	for _, standing := range standings {
-		groups = append(groups, standing.Group.ID)
+	for _, status := range statuses {
+		groups = append(groups, status.Group.ID)
 	}
 	for _, m := range s.stored {
 		queues, offsets, ids = append(queues, int32(m.Queue)), append(offsets, m.Offset), append(ids, m.ID)
@@ -224,12 +224,12 @@ func (s *search) addGroups(t *tx, standings []*Standing) error {
 	}
 	for i := range s.found {
 		view := &s.found[i]
-		for _, standing := range standings {
-			for _, state := range standing.States[:min(len(standing.States), mq.MaxPage)] {
-				entry := api.GroupStanding{Group: standing.Group.Name, Consumer: mq.NonZero(state.Consumer), Status: api.GroupStandingStatusWaiting}
+		for _, status := range statuses {
+			for _, state := range status.States[:min(len(status.States), mq.MaxPage)] {
+				entry := api.GroupStanding{Group: status.Group.Name, Consumer: mq.NonZero(state.Consumer), Status: api.GroupStandingStatusWaiting}
 				if n := i - (len(s.found) - len(s.stored)); n >= 0 {
 					m := s.stored[n]
-					f, failed := failures[failure{state: stateKey{standing.Group.ID, state.Consumer}, place: Place{m.Queue, m.Offset}}]
+					f, failed := failures[failure{state: stateKey{status.Group.ID, state.Consumer}, place: Place{m.Queue, m.Offset}}]
 					state.describe(&entry, m, f, failed)
 				}
 				if !state.Absent || entry.Status == api.GroupStandingStatusDead {
@@ -241,13 +241,13 @@ func (s *search) addGroups(t *tx, standings []*Standing) error {
 	return nil
 }
 
-func (s *StateStanding) describe(entry *api.GroupStanding, m *mq.Message, f failure, failed bool) {
+func (s *StateStatus) describe(entry *api.GroupStanding, m *mq.Message, f failure, failed bool) {
 	q := &s.Queues[m.Queue]
 	span, unfinished := q.At(m.Offset)
 	if i := slices.IndexFunc(q.Redriven, func(s group.Span) bool { return s.From == m.Offset }); i >= 0 {
 		span, unfinished = q.Redriven[i], true
 	}
-	for _, b := range s.Bury { // its last lease has just run out
+	for _, b := range s.DeadLetters { // its last lease has just run out
 		if b.Queue == m.Queue && b.Offset == m.Offset {
 			f, failed = failure{attempts: b.Attempts, cause: b.Error, dead: true}, true
 		}

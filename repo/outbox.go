@@ -11,8 +11,11 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// SetPublishRules gives halfpast.publish the rules that this node's API enforces.
-func (r *Repo) SetPublishRules(ctx context.Context, l mq.Limits, autoCreate bool) error {
+// Outbox is what halfpast.publish has accepted and no node has yet moved to its topic.
+type Outbox struct{ *database }
+
+// SetRules gives halfpast.publish the rules that this node's API enforces.
+func (r Outbox) SetRules(ctx context.Context, l mq.Limits, autoCreate bool) error {
 	rules := map[string]any{
 		"auto_create": autoCreate, "body_bytes": l.BodyBytes, "keys": l.Keys, "properties": l.Properties,
 		"property_bytes": l.PropertyBytes, "label_bytes": l.LabelBytes, "json_depth": l.JSONDepth, "delay_ms": l.Delay.Milliseconds(),
@@ -63,9 +66,9 @@ func (m *outboxMark) waiting(t *tx) (bool, error) {
 	return first != nil, nil
 }
 
-// MoveOutbox publishes what halfpast.publish has accepted, oldest first, and returns how many messages it moved.
+// Move publishes what halfpast.publish has accepted, oldest first, and returns how many messages it moved.
 // Only one goroutine may call it.
-func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
+func (r Outbox) Move(ctx context.Context) (int, error) {
 	mark := *r.outbox.Load()
 	defer r.outbox.Store(&mark)
 	var waiting bool
@@ -83,14 +86,14 @@ func (r *Repo) MoveOutbox(ctx context.Context) (int, error) {
 	return len(rows), err
 }
 
-// Admit moves all that SQL has committed so far out of the outbox, for a call that must not overlook any of it.
-func (r *Repo) Admit(ctx context.Context) error { return r.admissions.do(ctx, true, 0) }
+// Drain moves all that SQL has committed so far out of the outbox, for a call that must not overlook any of it.
+func (r Outbox) Drain(ctx context.Context) error { return r.admissions.do(ctx, true, 0) }
 
-// AdmitTimers is Admit up to the last timer. It comes before whatever names one, or a cancel could miss a timer that
+// DrainTimers is Admit up to the last timer. It comes before whatever names one, or a cancel could miss a timer that
 // then fires.
-func (r *Repo) AdmitTimers(ctx context.Context) error { return r.admissions.do(ctx, false, 0) }
+func (r Outbox) DrainTimers(ctx context.Context) error { return r.admissions.do(ctx, false, 0) }
 
-func (r *Repo) flushAdmissions(ctx context.Context, all []bool) error {
+func (r *database) flushAdmissions(ctx context.Context, all []bool) error {
 	mark, deadline := r.outbox.Load(), time.Now().Add(callTimeout)
 	var last int64
 	err := r.read(ctx, func(t *tx) error {
@@ -122,9 +125,9 @@ func (m *outboxMark) last(t *tx, anyRow bool, seq *int64) {
 }
 
 // moveOutbox makes one bounded move. One mover at a time keeps the order: if there is another, it waits or moves nothing.
-func (r *Repo) moveOutbox(ctx context.Context, mark *outboxMark, wait bool) (rows []outboxRow, xid int64, err error) {
+func (r *database) moveOutbox(ctx context.Context, mark *outboxMark, wait bool) (rows []outboxRow, xid int64, err error) {
 	err = r.write(ctx, func(t *tx) error {
-		if t.enter(); wait {
+		if t.lockCatalogShared(); wait {
 			t.lock(lockClass, lockOutbox)
 		} else if locked, err := t.tryLock(lockClass, lockOutbox); !locked {
 			return err

@@ -21,7 +21,7 @@ type prepareJob struct {
 }
 
 // Prepare stores a transaction's half messages. If its id is taken it stores nothing, and returns what has the id.
-func (r *Repo) Prepare(ctx context.Context, txn *mq.Transaction, checkAfter *time.Duration) (existing *mq.Transaction, err error) {
+func (r Transactions) Prepare(ctx context.Context, txn *mq.Transaction, checkAfter *time.Duration) (existing *mq.Transaction, err error) {
 	plan, err := mq.Marshal(txn.Write)
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (r *Repo) Prepare(ctx context.Context, txn *mq.Transaction, checkAfter *tim
 	return existing, err
 }
 
-func (r *Repo) flushPrepares(ctx context.Context, jobs []*prepareJob) error {
+func (r *database) flushPrepares(ctx context.Context, jobs []*prepareJob) error {
 	slices.SortStableFunc(jobs, func(a, b *prepareJob) int {
 		return cmp.Or(cmp.Compare(a.Producer, b.Producer), cmp.Compare(a.ID, b.ID))
 	})
@@ -96,7 +96,7 @@ func (r *Repo) flushPrepares(ctx context.Context, jobs []*prepareJob) error {
 		})
 		t.after = append(t.after, func() {
 			for producer, due := range earliest {
-				r.Events.CheckSet(producer, due)
+				r.events.CheckSet.emit(Due{ID: producer, At: due})
 			}
 		})
 		return nil

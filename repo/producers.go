@@ -9,6 +9,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// Producers are the sources of transactions.
+type Producers struct{ *database }
+
 // undecidedTransactions is a FROM list whose t is every undecided transaction, with p as its producer.
 const undecidedTransactions = `halfpast.producers p, unnest('{prepared,unresolved}'::text[]) s (state), LATERAL (
 	SELECT * FROM halfpast.transactions WHERE producer_id = p.id AND state = s.state AND prepared_at > 'epoch'
@@ -37,8 +40,8 @@ func (t *tx) producer(name string) (mq.Producer, error) {
 	return mq.Deref(first(producers)), err
 }
 
-// Producer returns a producer, or a not-found error.
-func (r *Repo) Producer(ctx context.Context, name string) (p mq.Producer, err error) {
+// Get returns a producer, or a not-found error.
+func (r Producers) Get(ctx context.Context, name string) (p mq.Producer, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		p, err = t.producer(name)
 		return err
@@ -46,8 +49,8 @@ func (r *Repo) Producer(ctx context.Context, name string) (p mq.Producer, err er
 	return p, err
 }
 
-// Producers returns producers by name, from after the given one, among those that match one of the LIKE patterns.
-func (r *Repo) Producers(ctx context.Context, patterns []string, after string, limit int) (producers []mq.Producer, err error) {
+// List returns producers by name, from after the given one, among those that match one of the LIKE patterns.
+func (r Producers) List(ctx context.Context, patterns []string, after string, limit int) (producers []mq.Producer, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		producers, err = t.producers(`name > $1 AND name LIKE ANY($2) ORDER BY name LIMIT $3`, after, patterns, limit)
 		return err
@@ -56,7 +59,7 @@ func (r *Repo) Producers(ctx context.Context, patterns []string, after string, l
 }
 
 // Undecided counts, up to mq.CountLimit, the prepared and the unresolved transactions of each producer.
-func (r *Repo) Undecided(ctx context.Context, producers []mq.Producer) (prepared, unresolved map[int64]int64, err error) {
+func (r Producers) Undecided(ctx context.Context, producers []mq.Producer) (prepared, unresolved map[int64]int64, err error) {
 	ids := make([]int64, len(producers))
 	for i, p := range producers {
 		ids[i] = p.ID
@@ -73,38 +76,36 @@ func (r *Repo) Undecided(ctx context.Context, producers []mq.Producer) (prepared
 	return prepared, unresolved, err
 }
 
-// PutProducer stores what change makes of a producer, or of an empty one if there is none.
-func (r *Repo) PutProducer(ctx context.Context, name string, change func(mq.Producer) (mq.Producer, error)) (p mq.Producer, created bool, err error) {
-	err = retry(errRace, func() error {
-		return r.write(ctx, func(t *tx) error {
-			found, err := t.producers(`name = $1 FOR UPDATE`, name)
-			if err != nil {
-				return err
-			}
-			was := mq.Producer{Name: name}
-			if created = len(found) == 0; !created {
-				was = found[0]
-			}
-			if p, err = change(was); err != nil {
-				return err
-			}
-			if created {
-				p.ID = newID()
-				t.queue(`INSERT INTO halfpast.producers (id, name, secret, settings, check_after_ms) VALUES ($1, $2, $3, $4, $5)
+// Put stores what change makes of a producer, or of an empty one if there is none.
+func (r Producers) Put(ctx context.Context, name string, change func(mq.Producer) (mq.Producer, error)) (p mq.Producer, created bool, err error) {
+	err = r.put(ctx, func(t *tx) error {
+		found, err := t.producers(`name = $1 FOR UPDATE`, name)
+		if err != nil {
+			return err
+		}
+		was := mq.Producer{Name: name}
+		if created = len(found) == 0; !created {
+			was = found[0]
+		}
+		if p, err = change(was); err != nil {
+			return err
+		}
+		if created {
+			p.ID = newID()
+			t.queue(`INSERT INTO halfpast.producers (id, name, secret, settings, check_after_ms) VALUES ($1, $2, $3, $4, $5)
 					RETURNING created_at`, p.ID, name, p.Secret, p.Settings, p.CheckAfter.Milliseconds()).scan(&p.CreatedAt)
-			} else if p.Settings != was.Settings {
-				t.queue(`UPDATE halfpast.producers SET settings = $2, check_after_ms = $3 WHERE id = $1`,
-					p.ID, p.Settings, p.CheckAfter.Milliseconds())
-				r.announceCheck(t, p.ID) // it may have just got a check_url
-			}
-			return nil
-		})
+		} else if p.Settings != was.Settings {
+			t.queue(`UPDATE halfpast.producers SET settings = $2, check_after_ms = $3 WHERE id = $1`,
+				p.ID, p.Settings, p.CheckAfter.Milliseconds())
+			r.announceCheck(t, p.ID) // it may have just got a check_url
+		}
+		return nil
 	})
 	return p, created, err
 }
 
-// DeleteProducer deletes a producer that has no undecided transactions. Its decisions are freed later.
-func (r *Repo) DeleteProducer(ctx context.Context, name string) error {
+// Delete deletes a producer that has no undecided transactions. Its decisions are freed later.
+func (r Producers) Delete(ctx context.Context, name string) error {
 	return r.write(ctx, func(t *tx) error {
 		var undecided bool
 		t.lock(lockClass, lockCatalog) // waits for every prepare in progress
@@ -114,7 +115,7 @@ func (r *Repo) DeleteProducer(ctx context.Context, name string) error {
 			return err
 		}
 		if undecided {
-			return mq.Errorf(api.ProblemCodeInUse, "producer %q has undecided transactions; commit them or roll them back first", name)
+			return mq.InUse("producer %q has undecided transactions; commit them or roll them back first", name)
 		}
 		t.queue(`DELETE FROM halfpast.producers WHERE id = $1`, p.ID)
 		t.queue(`INSERT INTO halfpast.garbage (id, kind) VALUES ($1, 'producer')`, p.ID)

@@ -16,13 +16,16 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
+// Log is the messages of all topics: how they are published, read and looked up.
+type Log struct{ *database }
+
 type publishJob struct {
 	*mq.Publish
 	refusal error
 }
 
 // Publish stores a publish and fills in its result. groups holds the group of each receipt, unless it is gone.
-func (r *Repo) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
+func (r Log) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
 	job := &publishJob{Publish: p}
 	var err error
 	switch bytes := p.Bytes(); {
@@ -38,14 +41,14 @@ func (r *Repo) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.
 	return cmp.Or(err, job.refusal)
 }
 
-// Rehearse replays a publish or refuses it, if its idempotency key or receipts call for that, and stores nothing.
-func (r *Repo) Rehearse(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
+// Precheck replays a publish or refuses it, if its idempotency key or receipts call for that, and stores nothing.
+func (r Log) Precheck(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
 	job := &publishJob{Publish: p}
 	err := r.publishAlone(ctx, job, groups, true)
 	return cmp.Or(err, job.refusal)
 }
 
-func (r *Repo) flushPublishes(ctx context.Context, jobs []*publishJob) error {
+func (r *database) flushPublishes(ctx context.Context, jobs []*publishJob) error {
 	return r.write(ctx, func(t *tx) error {
 		fresh, err := t.replay(jobs)
 		if err != nil {
@@ -68,7 +71,7 @@ func (t *tx) replay(jobs []*publishJob) (fresh []*publishJob, err error) {
 		return jobs, nil
 	}
 	firsts := map[uuid.UUID]*mq.Publish{}
-	t.enter()
+	t.lockCatalogShared()
 	// The row lock is written to the WAL, so this commit waits for a synchronous standby to have the first one too.
 	t.queue(`SELECT key, fingerprint, reply FROM halfpast.idempotency_keys WHERE key = ANY($1) FOR KEY SHARE`, keys).
 		each(func(row pgx.Row) error {
@@ -101,7 +104,7 @@ func (t *tx) replay(jobs []*publishJob) (fresh []*publishJob, err error) {
 
 // publish applies the jobs and remembers their keys. If another node takes a key first, the insert fails the
 // transaction, and the next try replays.
-func (r *Repo) publish(t *tx, jobs []*publishJob) error {
+func (r *database) publish(t *tx, jobs []*publishJob) error {
 	writes := make([]*mq.Write, len(jobs))
 	var keyed []*publishJob
 	for i, job := range jobs {
@@ -130,14 +133,14 @@ func (r *Repo) publish(t *tx, jobs []*publishJob) error {
 }
 
 // publishAlone settles receipts and publishes in one transaction, or does neither.
-func (r *Repo) publishAlone(ctx context.Context, job *publishJob, groups map[int64]*mq.Group, rehearsal bool) error {
+func (r *database) publishAlone(ctx context.Context, job *publishJob, groups map[int64]*mq.Group, rehearsal bool) error {
 	receipts, locks := map[stateKey][]mq.Receipt{}, map[int32]bool{}
 	for _, receipt := range job.Acks {
 		key := stateKey{receipt.GroupID, receipt.Consumer}
 		receipts[key], locks[key.lock()] = append(receipts[key], receipt), true
 	}
 	return r.write(ctx, func(t *tx) error {
-		t.enter()
+		t.lockCatalogShared()
 		for _, lock := range slices.Sorted(maps.Keys(locks)) {
 			t.lock(stateLockClass, lock)
 		}
@@ -158,7 +161,7 @@ func (r *Repo) publishAlone(ctx context.Context, job *publishJob, groups map[int
 }
 
 // ack settles the receipts of one locked state, all or none.
-func (r *Repo) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) error {
+func (r *database) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) error {
 	stale := receipts
 	if g != nil {
 		s := Snapshot{Group: g, Consumer: receipts[0].Consumer}
@@ -170,7 +173,7 @@ func (r *Repo) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) er
 				}
 				return nil
 			}
-		} else if mq.CodeOf(err) != api.ProblemCodeNotFound {
+		} else if !mq.IsNotFound(err) {
 			return err
 		}
 	}

@@ -16,13 +16,13 @@ const maxReadBytes = 1 << 20
 // Reader reads what a group's step needs: on the pool or, for a step that holds a lock, on that step's connection,
 // so that it cannot wait for a connection while others wait for it.
 type Reader struct {
-	repo *Repo
+	repo *database
 	ctx  context.Context
 	tx   *tx
 }
 
 // Reader returns a reader on the pool.
-func (r *Repo) Reader(ctx context.Context) Reader { return Reader{repo: r, ctx: ctx} }
+func (r Log) Reader(ctx context.Context) Reader { return Reader{repo: r.database, ctx: ctx} }
 
 // Locked reports whether the reader belongs to a step that holds a lock.
 func (r Reader) Locked() bool { return r.tx != nil }

@@ -14,8 +14,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/halfpast/halfpast/internal/mq"
 )
 
 const (
@@ -24,19 +22,40 @@ const (
 	connectTimeout  = 3 * time.Second
 )
 
-// Events are called after a commit, and must not block. Set them before the first write.
-type Events struct {
-	Appended func([]mq.Batch)
-	TimerSet func(due time.Time)
-	CheckSet func(producerID int64, due time.Time)
+// Repo is the database, by noun. A caller that needs one noun takes only that field.
+type Repo struct {
+	*database
+
+	Topics       Topics
+	Log          Log
+	Groups       Groups
+	States       States
+	DeadLetters  DeadLetters
+	Timers       Timers
+	Schedules    Schedules
+	Outbox       Outbox
+	Producers    Producers
+	Transactions Transactions
+	Checks       Checks
+	APIKeys      APIKeys
+	Upkeep       Upkeep
+	Nodes        Nodes
 }
 
-// Repo is the database.
-type Repo struct {
-	Events Events
+func newRepo(db *database) *Repo {
+	return &Repo{
+		database: db, Topics: Topics{db}, Log: Log{db}, Groups: Groups{db}, States: States{db}, DeadLetters: DeadLetters{db},
+		Timers: Timers{db}, Schedules: Schedules{db}, Outbox: Outbox{db}, Producers: Producers{db},
+		Transactions: Transactions{db}, Checks: Checks{db}, APIKeys: APIKeys{db}, Upkeep: Upkeep{db}, Nodes: Nodes{db},
+	}
+}
+
+// database is what the nouns share.
+type database struct {
+	events Events
 
 	pool   *pgxpool.Pool
-	watch  *pgxpool.Pool // one connection for Pulse, which must get through when the pool is stuck behind a lock
+	watch  *pgxpool.Pool // one connection for Heartbeat, which must get through when the pool is stuck behind a lock
 	pooled bool          // behind a transaction pooler, where a session keeps nothing
 	clock  clock
 	turns  turns
@@ -65,7 +84,7 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
-	r := &Repo{Events: Events{func([]mq.Batch) {}, func(time.Time) {}, func(int64, time.Time) {}}}
+	r := newRepo(new(database))
 	if r.pooled, err = behindPooler(ctx, config.ConnConfig); err != nil {
 		return nil, err
 	}
@@ -95,7 +114,7 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 	r.admissions = newBatcher(r.flushAdmissions)
 	r.outbox.Store(new(outboxMark))
 	for range 3 { // the first samples of the clock include the time to connect
-		if _, err := r.Pulse(ctx); err != nil {
+		if _, err := r.Nodes.Heartbeat(ctx); err != nil {
 			r.Close()
 			return nil, err
 		}

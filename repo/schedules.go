@@ -9,30 +9,25 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// Schedules are the cron schedules of topics.
+type Schedules struct{ *database }
+
 const maxFireSchedules = 16
 
-type schedule struct {
-	api.Schedule
-	topic mq.TopicRef
-}
-
 // schedules returns the schedules that meet a condition on s and on t, their topic, as far as they fit a page.
-func (t *tx) schedules(page *pageFill, condition string, args ...any) (found []schedule, err error) {
+func (t *tx) schedules(page *pageFill, condition string, args ...any) (found []mq.Schedule, err error) {
 	t.queue(`SELECT s.name, s.cron, s.timezone, s.message, s.next_at, s.last_at, t.id, t.name, t.queues, t.priority
 		FROM halfpast.schedules s JOIN halfpast.topics t ON t.id = s.topic_id WHERE `+condition, args...).
 		each(func(row pgx.Row) error {
-			var s schedule
-			var message []byte
-			err := row.Scan(&s.Name, &s.Cron, &s.Timezone, &message, &s.NextAt, &s.LastAt,
-				&s.topic.ID, &s.topic.Name, &s.topic.Queues, &s.topic.Priority)
-			if err != nil || !page.take(len(message)) {
+			var s mq.Schedule
+			err := row.Scan(&s.Name, &s.Cron, &s.Timezone, &s.Message, &s.NextAt, &s.LastAt,
+				&s.Topic.ID, &s.Topic.Name, &s.Topic.Queues, &s.Topic.Priority)
+			if err != nil || !page.take(len(s.Message)) {
 				return err
 			}
-			s.Topic, err = s.topic.Name, mq.Unmarshal(message, &s.Message)
 			found = append(found, s)
 			return err
 		})
@@ -40,14 +35,14 @@ func (t *tx) schedules(page *pageFill, condition string, args ...any) (found []s
 	return found, err
 }
 
-// Schedules returns up to limit of a topic's schedules, by name, starting at the given one, and whether there
+// List returns up to limit of a topic's schedules, by name, starting at the given one, and whether there
 // are more.
-func (r *Repo) Schedules(ctx context.Context, topicID int64, from string, limit int) (list []api.Schedule, more bool, err error) {
+func (r Schedules) List(ctx context.Context, topicID int64, from string, limit int) (list []mq.Schedule, more bool, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		page := pageFill{limit: limit}
 		found, err := t.schedules(&page, `s.topic_id = $1 AND s.name >= $2 ORDER BY s.name LIMIT $3`, topicID, from, limit+1)
 		for _, s := range found {
-			list = append(list, s.Schedule)
+			list = append(list, s)
 		}
 		more = page.more
 		return err
@@ -55,38 +50,35 @@ func (r *Repo) Schedules(ctx context.Context, topicID int64, from string, limit 
 	return list, more, err
 }
 
-// PutSchedule stores what change makes of a schedule, or of an empty one if there is none.
-func (r *Repo) PutSchedule(ctx context.Context, topic, name string, change func(api.Schedule, mq.TopicRef) (api.Schedule, error)) (s api.Schedule, created bool, err error) {
-	err = retry(errRace, func() error {
-		return r.write(ctx, func(t *tx) error {
-			t.enter()
-			parent, err := t.topic(topic)
-			if err != nil {
-				return err
-			}
-			found, err := t.schedules(&pageFill{limit: 1}, `s.topic_id = $1 AND s.name = $2 FOR UPDATE OF s`, parent.ID, name)
-			if err != nil {
-				return err
-			}
-			store := `INSERT INTO halfpast.schedules (topic_id, name, cron, timezone, message, next_at) VALUES ($1, $2, $3, $4, $5, $6)`
-			s = api.Schedule{Name: name, Topic: topic}
-			if created = len(found) == 0; !created {
-				s = found[0].Schedule
-				store = `UPDATE halfpast.schedules SET cron = $3, timezone = $4, message = $5, next_at = $6 WHERE topic_id = $1 AND name = $2`
-			}
-			if s, err = change(s, parent.TopicRef); err != nil {
-				return err
-			}
-			message, err := mq.Marshal(s.Message)
-			t.queue(store, parent.ID, name, s.Cron, s.Timezone, message, s.NextAt)
+// Put stores what change makes of a schedule, or of an empty one if there is none.
+func (r Schedules) Put(ctx context.Context, topic, name string, change func(mq.Schedule) (mq.Schedule, error)) (s mq.Schedule, created bool, err error) {
+	err = r.put(ctx, func(t *tx) error {
+		t.lockCatalogShared()
+		parent, err := t.topic(topic)
+		if err != nil {
 			return err
-		})
+		}
+		found, err := t.schedules(&pageFill{limit: 1}, `s.topic_id = $1 AND s.name = $2 FOR UPDATE OF s`, parent.ID, name)
+		if err != nil {
+			return err
+		}
+		store := `INSERT INTO halfpast.schedules (topic_id, name, cron, timezone, message, next_at) VALUES ($1, $2, $3, $4, $5, $6)`
+		s = mq.Schedule{Name: name, Topic: parent.TopicRef}
+		if created = len(found) == 0; !created {
+			s = found[0]
+			store = `UPDATE halfpast.schedules SET cron = $3, timezone = $4, message = $5, next_at = $6 WHERE topic_id = $1 AND name = $2`
+		}
+		if s, err = change(s); err != nil {
+			return err
+		}
+		t.queue(store, parent.ID, name, s.Cron, s.Timezone, s.Message, s.NextAt)
+		return err
 	})
 	return s, created, err
 }
 
-// DeleteSchedule deletes a schedule, and reports whether there was one.
-func (r *Repo) DeleteSchedule(ctx context.Context, topicID int64, name string) (bool, error) {
+// Delete deletes a schedule, and reports whether there was one.
+func (r Schedules) Delete(ctx context.Context, topicID int64, name string) (bool, error) {
 	var n int64
 	err := r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.schedules WHERE topic_id = $1 AND name = $2`, topicID, name).count(&n)
@@ -95,13 +87,13 @@ func (r *Repo) DeleteSchedule(ctx context.Context, topicID int64, name string) (
 	return n > 0, err
 }
 
-// FireSchedules publishes for the schedules that are due, and reports whether there may be more. The row lock makes
+// Fire publishes for the schedules that are due, and reports whether there may be more. The row lock makes
 // that once for each occurrence, and counting the next from now makes it once after downtime.
-func (r *Repo) FireSchedules(ctx context.Context) (more bool, err error) {
+func (r Schedules) Fire(ctx context.Context) (more bool, err error) {
 	var faults error
 	err = r.write(ctx, func(t *tx) error {
 		var now time.Time
-		t.enter()
+		t.lockCatalogShared()
 		t.queue(`SELECT statement_timestamp()`).scan(&now)
 		if err := t.flush(); err != nil {
 			return err
@@ -113,16 +105,16 @@ func (r *Repo) FireSchedules(ctx context.Context) (more bool, err error) {
 		}
 		var w mq.Write
 		for _, s := range due {
-			draft, draftErr := mq.AcceptedDraft(&s.Message, s.topic, mq.Origin{Now: now, Schedule: s.Name})
-			next, nextErr := mq.NextOccurrence(&s.Schedule, now)
+			draft, draftErr := s.Draft(now)
+			next, nextErr := mq.NextOccurrence(&s, now)
 			if err := cmp.Or(draftErr, nextErr); err != nil { // as when this machine lacks its time zone: it must not stop the others
-				faults = errors.Join(faults, fmt.Errorf("schedule %q of topic %q: %s", s.Name, s.Topic, err.Error()))
-				t.queue(`UPDATE halfpast.schedules SET next_at = $3 WHERE topic_id = $1 AND name = $2`, s.topic.ID, s.Name, now.Add(time.Minute))
+				faults = errors.Join(faults, fmt.Errorf("schedule %q of topic %q: %s", s.Name, s.Topic.Name, err.Error()))
+				t.queue(`UPDATE halfpast.schedules SET next_at = $3 WHERE topic_id = $1 AND name = $2`, s.Topic.ID, s.Name, now.Add(time.Minute))
 				continue
 			}
 			w.Drafts = append(w.Drafts, draft)
 			t.queue(`UPDATE halfpast.schedules SET next_at = $3, last_at = $4 WHERE topic_id = $1 AND name = $2`,
-				s.topic.ID, s.Name, next, now)
+				s.Topic.ID, s.Name, next, now)
 		}
 		more = page.more
 		return r.apply(t, []*mq.Write{&w})

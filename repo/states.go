@@ -13,6 +13,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
+// States are the progress of groups: one state for a group, or one for each consumer of a broadcast group.
+type States struct{ *database }
+
 // Snapshot is one version of a group's state, with all that a step from it depends on.
 type Snapshot struct {
 	Group    *mq.Group
@@ -34,7 +37,7 @@ func (k stateKey) lock() int32 {
 func (s *Snapshot) key() stateKey { return stateKey{s.Group.ID, s.Consumer} }
 
 // Load brings a snapshot up to date. It needs only Group and Consumer, and keeps State if the version is the same.
-func (r *Repo) Load(ctx context.Context, s *Snapshot) error {
+func (r States) Load(ctx context.Context, s *Snapshot) error {
 	return r.read(ctx, func(t *tx) error { return t.load(s) })
 }
 
@@ -77,7 +80,7 @@ func (t *tx) load(s *Snapshot) error {
 
 // Save stores the next version of a snapshot with its effects, or fails with ErrConflict. Saves with no effects,
 // which is what success makes, share one statement whatever their groups.
-func (r *Repo) Save(ctx context.Context, s *Snapshot, effects *group.Effects) error {
+func (r States) Save(ctx context.Context, s *Snapshot, effects *group.Effects) error {
 	if s.Version == 0 || !effects.None() {
 		return r.write(ctx, func(t *tx) error {
 			t.lock(stateLockClass, s.key().lock())
@@ -98,7 +101,7 @@ func (r *Repo) Save(ctx context.Context, s *Snapshot, effects *group.Effects) er
 
 // Step locks a state, brings the snapshot up to date and stores what fn makes of it. It is for when Save would lose
 // to other nodes. fn returns nil if it changed nothing.
-func (r *Repo) Step(ctx context.Context, s *Snapshot, fn func(Reader) (*group.Effects, error)) error {
+func (r States) Step(ctx context.Context, s *Snapshot, fn func(Reader) (*group.Effects, error)) error {
 	return r.write(ctx, func(t *tx) error {
 		t.lock(stateLockClass, s.key().lock())
 		if err := t.load(s); err != nil {
@@ -113,10 +116,10 @@ func (r *Repo) Step(ctx context.Context, s *Snapshot, fn func(Reader) (*group.Ef
 }
 
 // change makes one locked step, for an operator or for upkeep. fn may queue statements of its own.
-func (r *Repo) change(ctx context.Context, g *mq.Group, consumer string, fn func(*tx, *group.Machine) error) error {
+func (r *database) change(ctx context.Context, g *mq.Group, consumer string, fn func(*tx, *group.Machine) error) error {
 	return retry(ErrConflict, func() error {
 		s := Snapshot{Group: g, Consumer: consumer}
-		return r.Step(ctx, &s, func(reader Reader) (*group.Effects, error) {
+		return (States{r}).Step(ctx, &s, func(reader Reader) (*group.Effects, error) {
 			m := group.Begin(s.State, s.Group, s.Bounds, r.Now())
 			if err := fn(reader.tx, m); err != nil || !m.Dirty {
 				return nil, err
@@ -134,7 +137,7 @@ type saveJob struct {
 }
 
 // newSaveJob takes the next version from the clock, so that no two histories of a state share one.
-func (r *Repo) newSaveJob(s *Snapshot) *saveJob {
+func (r *database) newSaveJob(s *Snapshot) *saveJob {
 	return &saveJob{Snapshot: s, state: s.State.Encode(), next: max(s.Version+1, r.Now().UnixMicro())}
 }
 
@@ -195,7 +198,7 @@ func swapArgs(jobs []*saveJob) []any {
 	return []any{stateLockClass, groups, consumers, versions, nexts, groupVersions, eras, locks, seen, states}
 }
 
-func (r *Repo) flushSaves(ctx context.Context, jobs []*saveJob) error {
+func (r *database) flushSaves(ctx context.Context, jobs []*saveJob) error {
 	byKey := make(map[stateKey]*saveJob, len(jobs))
 	var distinct []*saveJob // a second job for one state could only conflict
 	for _, job := range jobs {
@@ -223,7 +226,7 @@ func (r *Repo) flushSaves(ctx context.Context, jobs []*saveJob) error {
 }
 
 // save queues the next version of a locked state, and its effects.
-func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) {
+func (r *database) save(t *tx, s *Snapshot, effects *group.Effects) {
 	job := r.newSaveJob(s)
 	if s.Version == 0 {
 		t.queue(`SELECT halfpast.require(EXISTS (SELECT FROM halfpast.groups WHERE id = $1 AND version = $3)
@@ -236,7 +239,7 @@ func (r *Repo) save(t *tx, s *Snapshot, effects *group.Effects) {
 	}
 	t.after = append(t.after, func() { s.Version = job.next })
 	t.park(s, effects)
-	t.bury(s, effects)
+	t.storeDeadLetters(s, effects)
 }
 
 func (t *tx) park(s *Snapshot, effects *group.Effects) {

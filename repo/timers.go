@@ -14,6 +14,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// Timers are the delayed messages that are not yet due.
+type Timers struct{ *database }
+
 // One firing takes at most this much, so that cancels and live publishes get their turn.
 const (
 	maxFireTimers = 1000
@@ -33,7 +36,7 @@ type pendingTimer struct {
 }
 
 // applyTimers cancels, replaces and adds timers.
-func (r *Repo) applyTimers(t *tx, writes []*mq.Write) error {
+func (r *database) applyTimers(t *tx, writes []*mq.Write) error {
 	pending, err := t.lockTimers(writes)
 	if err != nil {
 		return err
@@ -139,7 +142,7 @@ func splitTimerKeys(keys []timerKey) (topics []int64, names []string) {
 // timerSlot cuts a hash down to what the index of timers holds.
 func timerSlot(hash int32) int32 { return hash >> 11 }
 
-func (r *Repo) insertTimers(t *tx, drafts []*mq.Draft) {
+func (r *database) insertTimers(t *tx, drafts []*mq.Draft) {
 	if len(drafts) == 0 {
 		return
 	}
@@ -173,7 +176,7 @@ func (r *Repo) insertTimers(t *tx, drafts []*mq.Draft) {
 		            $8::bytea[], $9::int[], $10::int[]) u (topic_id, due_at, seq, queue, id, name, meta, body, low, high)`,
 		topics, dues, seqs, queues, ids, names, metas, bodies, from, to, slots)
 	earliest := slices.MinFunc(dues, time.Time.Compare)
-	t.after = append(t.after, func() { r.Events.TimerSet(earliest) })
+	t.after = append(t.after, func() { r.events.TimerSet.emit(Due{At: earliest}) })
 }
 
 // TimerMark is a place in the order in which timers fire.
@@ -190,7 +193,7 @@ type Firing struct {
 
 // Fire moves due timers to their logs. Timers before from are not looked for, which spares it the dead rows of
 // earlier firings. The timers lock makes nodes take turns, so each queue's timers go in by due time.
-func (r *Repo) Fire(ctx context.Context, from TimerMark) (f Firing, err error) {
+func (r Timers) Fire(ctx context.Context, from TimerMark) (f Firing, err error) {
 	var drafts []mq.Draft
 	err = r.write(ctx, func(t *tx) error {
 		t.holdTimers()
@@ -242,8 +245,8 @@ func timerFields(t *mq.Timer) []any {
 	return []any{&t.Name, &t.Due, &t.Seq, (*[16]byte)(&t.Message.ID), &t.Message.Meta, &t.Message.Body}
 }
 
-// Timers returns a topic's pending timers by due time, from after the given one, up to about maxBytes.
-func (r *Repo) Timers(ctx context.Context, topicID int64, afterDue time.Time, afterSeq int64, afterName string, limit, maxBytes int) (timers []mq.Timer, err error) {
+// List returns a topic's pending timers by due time, from after the given one, up to about maxBytes.
+func (r Timers) List(ctx context.Context, topicID int64, afterDue time.Time, afterSeq int64, afterName string, limit, maxBytes int) (timers []mq.Timer, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`
 			SELECT `+timerColumns+` FROM (
@@ -256,8 +259,8 @@ func (r *Repo) Timers(ctx context.Context, topicID int64, afterDue time.Time, af
 	return timers, err
 }
 
-// Timer returns a pending timer, or nil.
-func (r *Repo) Timer(ctx context.Context, topicID int64, name string) (*mq.Timer, error) {
+// Get returns a pending timer, or nil.
+func (r Timers) Get(ctx context.Context, topicID int64, name string) (*mq.Timer, error) {
 	var timers []mq.Timer
 	err := r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT `+timerColumns+` FROM halfpast.timers WHERE topic_id = $1 AND name = $2`, topicID, name),
@@ -267,14 +270,14 @@ func (r *Repo) Timer(ctx context.Context, topicID int64, name string) (*mq.Timer
 	return first(timers), err
 }
 
-// MoveTimer changes when a timer is due and returns it, or nil if it is not pending.
-func (r *Repo) MoveTimer(ctx context.Context, topicID int64, name string, due time.Time) (*mq.Timer, error) {
+// Move changes when a timer is due and returns it, or nil if it is not pending.
+func (r Timers) Move(ctx context.Context, topicID int64, name string, due time.Time) (*mq.Timer, error) {
 	var timers []mq.Timer
 	err := r.write(ctx, func(t *tx) error {
 		t.holdTimers()
 		collect(t.queue(`UPDATE halfpast.timers SET due_at = $3 WHERE topic_id = $1 AND name = $2 RETURNING `+timerColumns,
 			topicID, name, due), &timers, timerFields)
-		t.after = append(t.after, func() { r.Events.TimerSet(due) })
+		t.after = append(t.after, func() { r.events.TimerSet.emit(Due{At: due}) })
 		return nil
 	})
 	return first(timers), err

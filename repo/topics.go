@@ -7,9 +7,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
+
+// Topics are the topics and their settings.
+type Topics struct{ *database }
 
 const topicColumns = `t.id, t.name, t.queues, t.priority, t.retention, t.retention_ms * 1000000, t.keep_unconsumed, t.created_at`
 
@@ -17,8 +19,8 @@ func topicFields(t *mq.Topic) []any {
 	return []any{&t.ID, &t.Name, &t.Queues, &t.Priority, &t.Retention, (*int64)(&t.KeepFor), &t.KeepUnconsumed, &t.CreatedAt}
 }
 
-// Topic returns a topic, or a not-found error.
-func (r *Repo) Topic(ctx context.Context, name string) (topic mq.Topic, err error) {
+// Get returns a topic, or a not-found error.
+func (r Topics) Get(ctx context.Context, name string) (topic mq.Topic, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		topic, err = t.topic(name)
 		return err
@@ -34,8 +36,8 @@ func (t *tx) topic(name string) (topic mq.Topic, err error) {
 	return topic, err
 }
 
-// Topics returns topics by name, from after the given one, among those that match one of the LIKE patterns.
-func (r *Repo) Topics(ctx context.Context, patterns []string, after string, limit int) (topics []mq.Topic, err error) {
+// List returns topics by name, from after the given one, among those that match one of the LIKE patterns.
+func (r Topics) List(ctx context.Context, patterns []string, after string, limit int) (topics []mq.Topic, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT `+topicColumns+` FROM halfpast.topics t WHERE name > $1 AND name LIKE ANY($2) ORDER BY name LIMIT $3`,
 			after, patterns, limit), &topics, topicFields)
@@ -44,32 +46,30 @@ func (r *Repo) Topics(ctx context.Context, patterns []string, after string, limi
 	return topics, err
 }
 
-// PutTopic stores what change makes of a topic, or of the default one if there is none.
-func (r *Repo) PutTopic(ctx context.Context, name string, change func(mq.Topic) (mq.Topic, error)) (topic mq.Topic, created bool, err error) {
-	err = retry(errRace, func() error {
-		return r.write(ctx, func(t *tx) error {
-			was := mq.DefaultTopic(name)
-			t.queue(`SELECT `+topicColumns+` FROM halfpast.topics t WHERE name = $1 FOR UPDATE`, name).scan(topicFields(&was)...)
-			if err := t.flush(); err != nil {
-				return err
-			}
-			if topic, err = change(was); err != nil {
-				return err
-			}
-			if created = was.ID == 0; created {
-				t.createTopic(&topic, "")
-			} else if topic != was {
-				t.queue(`UPDATE halfpast.topics SET retention = $2, retention_ms = $3, keep_unconsumed = $4 WHERE id = $1`,
-					topic.ID, topic.Retention, topic.KeepFor.Milliseconds(), topic.KeepUnconsumed)
-			}
-			return nil
-		})
+// Put stores what change makes of a topic, or of the default one if there is none.
+func (r Topics) Put(ctx context.Context, name string, change func(mq.Topic) (mq.Topic, error)) (topic mq.Topic, created bool, err error) {
+	err = r.put(ctx, func(t *tx) error {
+		was := mq.DefaultTopic(name)
+		t.queue(`SELECT `+topicColumns+` FROM halfpast.topics t WHERE name = $1 FOR UPDATE`, name).scan(topicFields(&was)...)
+		if err := t.flush(); err != nil {
+			return err
+		}
+		if topic, err = change(was); err != nil {
+			return err
+		}
+		if created = was.ID == 0; created {
+			t.createTopic(&topic, "")
+		} else if topic != was {
+			t.queue(`UPDATE halfpast.topics SET retention = $2, retention_ms = $3, keep_unconsumed = $4 WHERE id = $1`,
+				topic.ID, topic.Retention, topic.KeepFor.Milliseconds(), topic.KeepUnconsumed)
+		}
+		return nil
 	})
 	return topic, created, err
 }
 
-// EnsureTopic returns a topic, which it creates with the defaults if it is missing.
-func (r *Repo) EnsureTopic(ctx context.Context, name string) (topic mq.Topic, err error) {
+// Ensure returns a topic, which it creates with the defaults if it is missing.
+func (r Topics) Ensure(ctx context.Context, name string) (topic mq.Topic, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		topic, err = t.ensureTopic(name)
 		return err
@@ -78,7 +78,7 @@ func (r *Repo) EnsureTopic(ctx context.Context, name string) (topic mq.Topic, er
 }
 
 func (t *tx) ensureTopic(name string) (mq.Topic, error) {
-	t.enter()
+	t.lockCatalogShared()
 	t.createTopic(new(mq.DefaultTopic(name)), `ON CONFLICT (name) DO NOTHING`)
 	return t.topic(name)
 }
@@ -99,7 +99,7 @@ func (t *tx) createTopic(topic *mq.Topic, onConflict string) {
 
 // requireTopics fails the transaction with ErrTopicGone unless the topics exist, and keeps them until it commits.
 func (t *tx) requireTopics(topics []mq.TopicRef) {
-	t.enter()
+	t.lockCatalogShared()
 	t.queue(`SELECT halfpast.require(count(*) = cardinality($1::bigint[]), 'HP404') FROM halfpast.topics WHERE id = ANY($1)`,
 		topicIDs(topics))
 }
@@ -116,8 +116,8 @@ func topicIDs(topics []mq.TopicRef) []int64 {
 	return slices.Compact(ids)
 }
 
-// DeleteTopic deletes a topic with its groups and schedules. Its other rows are freed later, in bounded steps.
-func (r *Repo) DeleteTopic(ctx context.Context, name string, force bool) (id int64, err error) {
+// Delete deletes a topic with its groups and schedules. Its other rows are freed later, in bounded steps.
+func (r Topics) Delete(ctx context.Context, name string, force bool) (id int64, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		t.lock(lockClass, lockCatalog) // waits for every write in progress, so the checks below hold
 		topic, err := t.topic(name)
@@ -139,25 +139,25 @@ func (r *Repo) DeleteTopic(ctx context.Context, name string, force bool) (id int
 	return id, err
 }
 
-func (r *Repo) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
+func (r *database) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
 	var undecided, timers bool
 	t.queue(`SELECT EXISTS (SELECT FROM `+undecidedTransactions+` WHERE $1 = ANY(t.topic_ids)),
 		            EXISTS (SELECT FROM halfpast.timers WHERE topic_id = $1)`, topic.ID).scan(&undecided, &timers)
-	standings, err := r.survey(t, `t.id = $1`, topic.ID)
+	statuses, err := r.readStatuses(t, `t.id = $1`, topic.ID)
 	inUse := func(what string) error {
-		return mq.Errorf(api.ProblemCodeInUse, "topic %q has %s; add ?force=true to delete it anyway", topic.Name, what)
+		return mq.InUse("topic %q has %s; add ?force=true to delete it anyway", topic.Name, what)
 	}
 	switch {
 	case err != nil:
 		return err
 	case undecided:
-		return mq.Errorf(api.ProblemCodeInUse, "topic %q has undecided transactions; commit them or roll them back first", topic.Name)
+		return mq.InUse("topic %q has undecided transactions; commit them or roll them back first", topic.Name)
 	case force:
 		return nil
 	case timers:
 		return inUse("pending timers")
 	}
-	for _, s := range standings {
+	for _, s := range statuses {
 		if s.Lag() > 0 {
 			return inUse("messages that group " + mq.Quote(s.Group.Name) + " has not consumed")
 		}
@@ -169,7 +169,7 @@ func (r *Repo) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
 }
 
 // Bounds returns the bounds of each of the topics that still exists.
-func (r *Repo) Bounds(ctx context.Context, topicIDs []int64) (bounds map[int64]*mq.Bounds, err error) {
+func (r Log) Bounds(ctx context.Context, topicIDs []int64) (bounds map[int64]*mq.Bounds, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		bounds = t.bounds(topicIDs)
 		return nil
@@ -204,8 +204,8 @@ type TopicStatus struct {
 	RetainedBy []string
 }
 
-// TopicStatuses returns the status of each of the topics that still exists.
-func (r *Repo) TopicStatuses(ctx context.Context, topics []mq.Topic) (map[int64]*TopicStatus, error) {
+// Statuses returns the status of each of the topics that still exists.
+func (r Topics) Statuses(ctx context.Context, topics []mq.Topic) (map[int64]*TopicStatus, error) {
 	statuses, byID := map[int64]*TopicStatus{}, map[int64]mq.Topic{}
 	var ids []int64
 	for _, topic := range topics {
@@ -216,11 +216,11 @@ func (r *Repo) TopicStatuses(ctx context.Context, topics []mq.Topic) (map[int64]
 		t.queue(`SELECT id, (SELECT count(*) FROM (
 			SELECT FROM halfpast.timers WHERE topic_id = u.id AND due_at > 'epoch' ORDER BY due_at DESC LIMIT $2) t) FROM unnest($1::bigint[]) u (id)`,
 			ids, mq.CountLimit).into(timers)
-		standings, err := r.survey(t, `t.id = ANY($1) AND t.keep_unconsumed AND `+hasExpiredRows, ids)
+		groups, err := r.readStatuses(t, `t.id = ANY($1) AND t.keep_unconsumed AND `+hasExpiredRows, ids)
 		for id, b := range bounds {
 			statuses[id] = &TopicStatus{Bounds: *b, Timers: timers[id]}
 		}
-		for _, s := range standings {
+		for _, s := range groups {
 			if id := s.Group.Topic.ID; !s.Oldest.IsZero() && r.Now().Sub(s.Oldest) > byID[id].KeepFor {
 				statuses[id].RetainedBy = append(statuses[id].RetainedBy, s.Group.Name)
 			}

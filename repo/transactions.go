@@ -14,6 +14,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// Transactions are half messages and their decisions.
+type Transactions struct{ *database }
+
 // transactionColumns are of t, a transaction, and p, its producer. A select adds t.messages, or NULL in its place.
 const transactionColumns = `p.name, t.id, t.fingerprint, t.state, t.prepared_at,
 	CASE WHEN p.settings ->> 'check_url' <> '' THEN t.next_check_at END, t.decided_at, t.decided_by, t.checks, t.plan, t.result`
@@ -76,8 +79,8 @@ func (t *tx) transaction(producer, id, lock string) (*mq.Transaction, error) {
 	return nil, mq.NoTransaction(producer, id)
 }
 
-// Transaction returns a transaction with its half messages, or a not-found error.
-func (r *Repo) Transaction(ctx context.Context, producer, id string) (txn *mq.Transaction, err error) {
+// Get returns a transaction with its half messages, or a not-found error.
+func (r Transactions) Get(ctx context.Context, producer, id string) (txn *mq.Transaction, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		txn, err = t.transaction(producer, id, "")
 		return err
@@ -95,8 +98,8 @@ type TransactionQuery struct {
 	Limit       int
 }
 
-// Transactions lists a producer's transactions, without their half messages, and says whether there are more.
-func (r *Repo) Transactions(ctx context.Context, producerID int64, q TransactionQuery) (found []*mq.Transaction, more bool, err error) {
+// List lists a producer's transactions, without their half messages, and says whether there are more.
+func (r Transactions) List(ctx context.Context, producerID int64, q TransactionQuery) (found []*mq.Transaction, more bool, err error) {
 	page := pageFill{limit: q.Limit}
 	beyond, order := `>`, `prepared_at, id`
 	if q.NewestFirst {
@@ -143,18 +146,18 @@ var errUnadmitted = errors.New("the outbox holds timers")
 
 // Decide commits or rolls back a transaction, if allow lets it, and returns it. The first decision wins: a repeat
 // changes nothing, and the opposite is refused.
-func (r *Repo) Decide(ctx context.Context, producer, id string, state api.TransactionState, allow func(*mq.Transaction) error) (*mq.Transaction, error) {
+func (r Transactions) Decide(ctx context.Context, producer, id string, state api.TransactionState, allow func(*mq.Transaction) error) (*mq.Transaction, error) {
 	job := &decideJob{transactionKey: transactionKey{producer, id}, state: state, allow: allow}
 	err := cmp.Or(r.decisions.do(ctx, job, 0), job.refusal)
 	if errors.Is(err, errUnadmitted) {
-		if job.admitted, err = true, r.AdmitTimers(ctx); err == nil {
+		if job.admitted, err = true, (Outbox{r.database}).DrainTimers(ctx); err == nil {
 			err = cmp.Or(r.decisions.do(ctx, job, 0), job.refusal)
 		}
 	}
 	if err != nil || job.txn != nil {
 		return job.txn, err
 	}
-	if _, err := r.Producer(ctx, producer); err != nil {
+	if _, err := (Producers{r.database}).Get(ctx, producer); err != nil {
 		return nil, err
 	}
 	return nil, mq.NoTransaction(producer, id)
@@ -169,7 +172,7 @@ type lockedTransaction struct {
 // maxDecideBytes is the most half messages, past the first transaction, that one flush of decisions loads.
 const maxDecideBytes = 8 << 20
 
-func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
+func (r *database) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 	sorted := slices.SortedFunc(slices.Values(jobs), func(a, b *decideJob) int {
 		return cmp.Or(cmp.Compare(a.producer, b.producer), cmp.Compare(a.id, b.id))
 	})
@@ -179,7 +182,7 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 	}
 	return r.write(ctx, func(t *tx) error {
 		found, bytes := map[transactionKey]lockedTransaction{}, 0
-		t.enter()
+		t.lockCatalogShared()
 		// Locks each transaction, in order, so that it has one outcome.
 		t.queue(`
 			SELECT `+transactionColumns+`, t.messages, t.ctid FROM unnest($1::text[], $2::text[]) u (producer, id),
@@ -226,7 +229,7 @@ func (r *Repo) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 }
 
 // storeDecisions queues the decisions that have been set on locked transactions, and the writes of those that commit.
-func (r *Repo) storeDecisions(t *tx, decided []lockedTransaction) error {
+func (r *database) storeDecisions(t *tx, decided []lockedTransaction) error {
 	var writes []*mq.Write
 	for _, txn := range decided {
 		if txn.State == api.TransactionStateCommitted {

@@ -10,23 +10,11 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
 // callTimeout bounds a call whose context has no deadline, so that a dead link costs no more than this.
 const callTimeout = 10 * time.Second
-
-// Advisory locks, as keys within lockClass. The class keeps them apart from those of an application.
-const (
-	lockClass      = 0x48616c66 // "Half"
-	lockCatalog    = 0          // shared by whatever writes under a topic or producer; exclusive to delete one
-	lockTimers     = -1         // to change or remove any pending timer; adding an unnamed one needs no lock
-	lockOutbox     = -2
-	queueStripes   = 1021          // keys 1 to this; striping bounds what one flush takes of the lock table
-	stateLockClass = lockClass + 1 // keys are hashes of group and consumer
-	topicLockClass = lockClass + 2 // keys are hashes of topics; held for upkeep
-)
 
 var (
 	// ErrTopicGone means that a cached topic has been deleted. Nothing was written.
@@ -94,41 +82,24 @@ func (t *tx) flush() error {
 	return t.conn.SendBatch(t.ctx, batch).Close()
 }
 
-// enter takes the catalog lock, shared, so that no topic or producer is deleted until the commit.
-func (t *tx) enter() {
-	if !t.entered {
-		t.queue(`SELECT pg_advisory_xact_lock_shared($1::int, $2::int)`, lockClass, lockCatalog)
-		t.entered = true
-	}
-}
-
-func (t *tx) lock(class, key int32) {
-	t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, class, key)
-}
-
-// tryLock takes a lock unless another node has it, in which case that node is doing the work.
-func (t *tx) tryLock(class, key int32) (locked bool, err error) {
-	t.queue(`SELECT pg_try_advisory_xact_lock($1::int, $2::int)`, class, key).scan(&locked)
-	err = t.flush()
-	return locked, err
-}
-
 // read runs statements that each see the latest commits.
-func (r *Repo) read(ctx context.Context, fn func(*tx) error) error { return r.run(ctx, r.pool, "", fn) }
+func (r *database) read(ctx context.Context, fn func(*tx) error) error {
+	return r.run(ctx, r.pool, "", fn)
+}
 
 // snapshot runs statements that all see the same commits.
-func (r *Repo) snapshot(ctx context.Context, fn func(*tx) error) error {
+func (r *database) snapshot(ctx context.Context, fn func(*tx) error) error {
 	return r.run(ctx, r.pool, `BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`, fn)
 }
 
 const beginWrite = `BEGIN ISOLATION LEVEL READ COMMITTED`
 
 // write runs a durable transaction. What fn leaves queued goes in one round trip with the COMMIT.
-func (r *Repo) write(ctx context.Context, fn func(*tx) error) error {
+func (r *database) write(ctx context.Context, fn func(*tx) error) error {
 	return r.run(ctx, r.pool, beginWrite, fn)
 }
 
-func (r *Repo) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
+func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
 	caller := ctx
 	if err := caller.Err(); err != nil {
 		return unavailable(err)
@@ -172,7 +143,7 @@ func (r *Repo) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn fun
 }
 
 // fail rolls back, and says what the error means to a user.
-func (r *Repo) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) error {
+func (r *database) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) error {
 	conn := t.conn.Conn().PgConn()
 	lost := conn.IsClosed()
 	if !lost && conn.TxStatus() != 'I' {
@@ -194,10 +165,8 @@ func (r *Repo) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) error
 	case code == "40P01" || code == "40001" || code == "23505":
 		return unavailable(errors.Join(errRace, err))
 	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
-		return &mq.Error{
-			Code: api.ProblemCodeOutcomeUnknown, Cause: err,
-			Detail: "the database did not answer the commit, which may have happened; repeat it with the same idempotency key or id",
-		}
+		return mq.OutcomeUnknown(err,
+			"the database did not answer the commit, which may have happened; repeat it with the same idempotency key or id")
 	case lost || code == "25006" || code == "55P03" || strings.HasPrefix(code, "53") || strings.HasPrefix(code, "57") ||
 		errors.Is(err, context.DeadlineExceeded):
 		return unavailable(err)
@@ -206,8 +175,5 @@ func (r *Repo) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) error
 }
 
 func unavailable(cause error) error {
-	return &mq.Error{
-		Code: api.ProblemCodeUnavailable, Cause: cause,
-		Detail: "the database is not available, and nothing was written; try again",
-	}
+	return mq.Unavailable(cause, "the database is not available, and nothing was written; try again")
 }

@@ -12,6 +12,9 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
+// Upkeep is the work that keeps the tables small and searchable.
+type Upkeep struct{ *database }
+
 // Each step of upkeep deletes at most this much, and reports whether there is more.
 const (
 	retentionStep = 20_000 // messages of a queue
@@ -28,7 +31,7 @@ const hasExpiredRows = `EXISTS (
 func topicLock(id int64) int32 { return int32(id) }
 
 // Retain deletes messages that are past retention, from the tail of each queue.
-func (r *Repo) Retain(ctx context.Context) (more bool, err error) {
+func (r Upkeep) Retain(ctx context.Context) (more bool, err error) {
 	var topics []mq.Topic
 	began := r.Now() // before the settings are read, so that old ones never take a message that came after a change
 	err = r.read(ctx, func(t *tx) error {
@@ -41,42 +44,42 @@ func (r *Repo) Retain(ctx context.Context) (more bool, err error) {
 	return more, err
 }
 
-func (r *Repo) retainTopic(ctx context.Context, topic mq.Topic, before time.Time, more *bool) (err error) {
-	var standings []*Standing
+func (r *database) retainTopic(ctx context.Context, topic mq.Topic, before time.Time, more *bool) (err error) {
+	var statuses []*GroupStatus
 	if topic.KeepUnconsumed {
 		// In one snapshot, or a message on its way from its retry row back to its state could be seen in neither.
-		if standings, err = r.standings(ctx, `t.id = $1`, topic.ID); err != nil {
+		if statuses, err = r.statuses(ctx, `t.id = $1`, topic.ID); err != nil {
 			return err
 		}
 	}
 	err = r.write(ctx, func(t *tx) error {
-		t.enter()
+		t.lockCatalogShared()
 		if locked, err := t.tryLock(topicLockClass, topicLock(topic.ID)); !locked {
 			return err
 		}
-		return r.retain(t, topic, before, standings, more)
+		return r.retain(t, topic, before, statuses, more)
 	})
 	if errors.Is(err, ErrTopicGone) {
 		return nil
 	}
-	for _, s := range standings {
-		err = cmp.Or(err, r.StoreBurials(ctx, s))
+	for _, s := range statuses {
+		err = cmp.Or(err, (States{r}).StoreDeadLetters(ctx, s))
 	}
 	return err
 }
 
 // retain deletes what was stored before a time and is finished by the given groups.
-func (r *Repo) retain(t *tx, topic mq.Topic, before time.Time, standings []*Standing, more *bool) error {
+func (r *database) retain(t *tx, topic mq.Topic, before time.Time, statuses []*GroupStatus, more *bool) error {
 	limits, err := Reader{tx: t}.Offsets(topic.ID, mq.Start(before.Format(time.RFC3339Nano)))
 	if err != nil {
 		return err
 	}
-	for _, s := range standings {
+	for _, s := range statuses {
 		for queue, offset := range s.Committed() {
 			limits[queue] = min(limits[queue], offset)
 		}
 		for _, state := range s.States {
-			for _, b := range state.Bury { // not stored yet, and the dead letter will need its message
+			for _, b := range state.DeadLetters { // not stored yet, and the dead letter will need its message
 				limits[b.Queue] = min(limits[b.Queue], b.Offset)
 			}
 		}
@@ -105,7 +108,7 @@ func (r *Repo) retain(t *tx, topic mq.Topic, before time.Time, standings []*Stan
 }
 
 // Sweep deletes idempotency keys and decisions that have been kept long enough.
-func (r *Repo) Sweep(ctx context.Context) (more bool, err error) {
+func (r Upkeep) Sweep(ctx context.Context) (more bool, err error) {
 	var keys, decisions int64
 	err = r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.idempotency_keys WHERE ctid = ANY(ARRAY(
@@ -123,7 +126,7 @@ func (r *Repo) Sweep(ctx context.Context) (more bool, err error) {
 }
 
 // ForgetConsumers forgets the broadcast consumers that have been idle for too long.
-func (r *Repo) ForgetConsumers(ctx context.Context) (more bool, err error) {
+func (r Upkeep) ForgetConsumers(ctx context.Context) (more bool, err error) {
 	const step = 100
 	var idle []stateKey
 	err = r.read(ctx, func(t *tx) error {
@@ -137,14 +140,14 @@ func (r *Repo) ForgetConsumers(ctx context.Context) (more bool, err error) {
 	})
 	for i := 0; i < len(idle) && err == nil; i++ {
 		var groups []*mq.Group
-		if groups, err = r.GroupsByID(ctx, []int64{idle[i].group}); len(groups) > 0 && err == nil {
+		if groups, err = (Groups{r.database}).ByID(ctx, []int64{idle[i].group}); len(groups) > 0 && err == nil {
 			err = r.forget(ctx, groups[0], idle[i].consumer)
 		}
 	}
 	return len(idle) == step, err
 }
 
-func (r *Repo) forget(ctx context.Context, g *mq.Group, consumer string) error {
+func (r *database) forget(ctx context.Context, g *mq.Group, consumer string) error {
 	return r.change(ctx, g, consumer, func(t *tx, m *group.Machine) error {
 		left, forgotten := m.Forget()
 		if !forgotten {
@@ -170,7 +173,7 @@ var garbageTables = map[string][]struct {
 }
 
 // FreeGarbage deletes rows of a deleted topic, group or producer.
-func (r *Repo) FreeGarbage(ctx context.Context) (more bool, err error) {
+func (r Upkeep) FreeGarbage(ctx context.Context) (more bool, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		var id int64
 		var kind string

@@ -75,7 +75,7 @@ func (c *checks) run(ctx context.Context) {
 }
 
 func (c *checks) claim(ctx context.Context, work *sync.WaitGroup, producerID int64, from time.Time, room int) {
-	claim, err := c.repo.ClaimChecks(ctx, producerID, from, room, horizon)
+	claim, err := c.repo.Checks.Claim(ctx, producerID, from, room, horizon)
 	if c.failed("claim checks", err) {
 		claim.Transactions, claim.Next = nil, nil
 	}
@@ -99,14 +99,14 @@ func (c *checks) check(ctx context.Context, p mq.Producer, txn *mq.Transaction) 
 	if ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		c.failed("release a check", c.repo.ReleaseCheck(ctx, p.ID, txn.ID))
+		c.failed("release a check", c.repo.Checks.Release(ctx, p.ID, txn.ID))
 		return
 	}
 	if c.failed("check", err) {
 		return // the claim runs out, and some node asks again
 	}
 	c.Checked(check)
-	after, err := c.repo.RecordCheck(context.WithoutCancel(ctx), p, txn.ID, check, true)
+	after, err := c.repo.Checks.Record(context.WithoutCancel(ctx), p, txn.ID, check, true)
 	if !c.failed("record a check", err) && after.Undecided() && after.NextCheckAt == nil {
 		c.Log.Warn("a transaction is out of checks and unresolved", "producer", p.Name, "transaction", txn.ID)
 	}

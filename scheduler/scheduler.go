@@ -14,6 +14,7 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -23,7 +24,6 @@ const (
 	loadEvery   = 250 * time.Millisecond // the loader finds what other nodes accepted, or left
 	sweepEvery  = 5 * time.Second        // and this often it looks all the way back
 	lateCommit  = 250 * time.Millisecond // how far behind the clock a scan of due rows starts
-	pulseEvery  = time.Second
 	upkeepEvery = time.Second
 	outboxIdle  = 100 * time.Millisecond
 	outboxBusy  = 5 * time.Millisecond // for outboxWarm after it last had a message
@@ -34,6 +34,7 @@ const (
 type Options struct {
 	ChecksPerProducer int
 	Log               *slog.Logger
+	Trouble           *trouble.Reporter
 	Fired             func(lateness []time.Duration)
 	Checked           func(api.Check)
 }
@@ -52,12 +53,13 @@ type Scheduler struct {
 	away         atomic.Bool // the database is known to be away, and that has been logged
 }
 
-// New returns a scheduler, and gives the hub its alarm.
+// New returns a scheduler.
 func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *Scheduler {
-	s := &Scheduler{Options: opts, repo: r, hub: hub, alarms: newAlarms(r.Now, hub.Wake), schedulesDue: newSignal()}
+	s := &Scheduler{Options: opts, repo: r, hub: hub, alarms: newAlarms(r.Now, hub.WakeLocal), schedulesDue: newSignal()}
 	s.timers = &timers{Scheduler: s, due: newSignal()}
 	s.checks = &checks{Scheduler: s, client: client, due: newSignal(), lanes: map[int64]*lane{}}
-	hub.Alarm = s.alarms.set
+	r.Events().TimerSet.Subscribe(func(due repo.Due) { s.timers.announce(due.At) })
+	r.Events().CheckSet.Subscribe(func(due repo.Due) { s.checks.announce(due.ID, due.At) })
 	hub.On(wake.Timers, func(wake.Key) { s.timers.due.raise() })
 	hub.On(wake.Checks, func(key wake.Key) { s.checks.want(key.ID) })
 	hub.On(wake.Schedules, func(wake.Key) { s.schedulesDue.raise() })
@@ -65,17 +67,14 @@ func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *S
 	return s
 }
 
-// TimerSet says that a timer has been stored.
-func (s *Scheduler) TimerSet(due time.Time) { s.timers.announce(due) }
-
-// CheckSet says that one of a producer's checks has been planned.
-func (s *Scheduler) CheckSet(producerID int64, due time.Time) { s.checks.announce(producerID, due) }
+// Alarm wakes a key on this node at a time.
+func (s *Scheduler) Alarm(at time.Time, key wake.Key) { s.alarms.set(at, key) }
 
 // Run works until ctx ends, and returns when all of its work has stopped.
 func (s *Scheduler) Run(ctx context.Context) {
 	var all sync.WaitGroup
 	for _, run := range []func(context.Context){
-		s.alarms.run, s.timers.run, s.checks.run, s.runLoader, s.runSchedules, s.runOutbox, s.runPulse, s.runUpkeep,
+		s.alarms.run, s.timers.run, s.checks.run, s.runLoader, s.runSchedules, s.runOutbox, s.runHeartbeat, s.runUpkeep,
 	} {
 		all.Go(func() { run(ctx) })
 	}
@@ -93,7 +92,7 @@ func (s *Scheduler) near(due time.Time, key wake.Key) {
 func (s *Scheduler) failed(step string, err error) bool {
 	if err != nil {
 		s.sweepDue.Store(true)
-		if !mq.Transient(err) && mq.CodeOf(err) != api.ProblemCodeNotFound {
+		if !mq.Transient(err) && !mq.IsNotFound(err) {
 			s.Log.Error("background work failed", "step", step, "error", err)
 		}
 	}
@@ -108,7 +107,7 @@ func (s *Scheduler) runLoader(ctx context.Context) {
 		if s.sweepDue.Swap(false) || time.Since(swept) > sweepEvery {
 			from, swept = time.Time{}, time.Now()
 		}
-		agenda, err := s.repo.Agenda(ctx, from, now.Add(horizon))
+		agenda, err := s.repo.Upkeep.NextDue(ctx, from, now.Add(horizon))
 		if s.failed("load the wheel", err) {
 			continue
 		}
@@ -126,7 +125,7 @@ func (s *Scheduler) runLoader(ctx context.Context) {
 
 func (s *Scheduler) runSchedules(ctx context.Context) {
 	for s.schedulesDue.wait(ctx) {
-		s.repeat(ctx, "fire schedules", s.repo.FireSchedules)
+		s.repeat(ctx, "fire schedules", s.repo.Schedules.Fire)
 	}
 }
 
@@ -134,7 +133,7 @@ func (s *Scheduler) runSchedules(ctx context.Context) {
 func (s *Scheduler) runOutbox(ctx context.Context) {
 	var lastMoved time.Time
 	for pause := outboxIdle; sleep(ctx, pause); {
-		moved, err := s.repo.MoveOutbox(ctx)
+		moved, err := s.repo.Outbox.Move(ctx)
 		switch {
 		case s.failed("move the outbox", err):
 			pause = outboxIdle
@@ -148,36 +147,10 @@ func (s *Scheduler) runOutbox(ctx context.Context) {
 	}
 }
 
-func (s *Scheduler) runPulse(ctx context.Context) {
-	var era int64
-	for ok := true; ok; ok = sleep(ctx, pulseEvery) {
-		pulse, err := s.repo.Pulse(ctx)
-		if err != nil {
-			if ctx.Err() == nil && !s.away.Swap(true) {
-				s.Log.Warn("the database is away", "error", err)
-			}
-			continue
-		}
-		if s.away.Swap(false) {
-			s.Log.Info("the database is back")
-		}
-		if pulse.Peers {
-			s.hub.SawPeers()
-		}
-		if pulse.Ended > 0 {
-			s.Log.Warn("ended database sessions of a stuck node", "sessions", pulse.Ended)
-		}
-		if pulse.Era != era {
-			era = pulse.Era
-			s.hub.Wake(wake.Key{Kind: wake.Resync})
-		}
-	}
-}
-
 func (s *Scheduler) runUpkeep(ctx context.Context) {
 	steps := map[string]func(context.Context) (bool, error){
-		"apply retention": s.repo.Retain, "index": s.repo.Index, "sweep": s.repo.Sweep,
-		"forget consumers": s.repo.ForgetConsumers, "free deleted rows": s.repo.FreeGarbage,
+		"apply retention": s.repo.Upkeep.Retain, "index": s.repo.Upkeep.Index, "sweep": s.repo.Upkeep.Sweep,
+		"forget consumers": s.repo.Upkeep.ForgetConsumers, "free deleted rows": s.repo.Upkeep.FreeGarbage,
 	}
 	var all sync.WaitGroup
 	for name, step := range steps {

@@ -44,7 +44,7 @@ func (t *timers) run(ctx context.Context) {
 		t.mu.Unlock()
 
 		started := t.repo.Now()
-		firing, err := t.repo.Fire(ctx, from)
+		firing, err := t.repo.Timers.Fire(ctx, from)
 		if t.failed("fire timers", err) {
 			continue // the loader will say when to try again
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/metrics"
-	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 	"github.com/halfpast/halfpast/scheduler"
@@ -85,30 +85,29 @@ func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log 
 			db.Close()
 		}
 	}()
-	if err := db.SetPublishRules(ctx, s.limits, c.AutoCreate); err != nil {
+	if err := db.Outbox.SetRules(ctx, s.limits, c.AutoCreate); err != nil {
 		return nil, err
 	}
 	hub, checks, counts := wake.NewHub(), checkback.NewClient(s.guard), metrics.New(currentVersion())
+	troubles := trouble.New(log, counts.Failed)
 	keys, err := access.NewKeyring(ctx, db, hub, c.AdminToken)
 	if err != nil {
 		return nil, err
 	}
 	clock := scheduler.New(db, hub, checks, scheduler.Options{
-		ChecksPerProducer: c.MaxChecksPerProducer, Log: log, Fired: counts.Fired, Checked: counts.Checked,
+		ChecksPerProducer: c.MaxChecksPerProducer, Log: log, Trouble: troubles, Fired: counts.Fired, Checked: counts.Checked,
 	})
 	b := broker.New(db, hub, checks, broker.Options{
-		Limits: s.limits, AutoCreate: c.AutoCreate, MaxWaiting: c.MaxWaiting, Log: log, Checked: counts.Checked,
+		Limits: s.limits, AutoCreate: c.AutoCreate, MaxWaiting: c.MaxWaiting, Log: log, Trouble: troubles,
+		Alarm: clock.Alarm, Checked: counts.Checked,
 	})
-	db.Events = repo.Events{TimerSet: clock.TimerSet, CheckSet: clock.CheckSet, Appended: func(batches []mq.Batch) {
-		b.Appended(batches)
-		counts.Appended(batches)
-	}}
+	db.Events().Appended.Subscribe(counts.Appended)
 	counts.Watch(b, db.PoolStat)
 	handler, err := handlers.New(handlers.Options{
 		Broker: b, Keys: keys, Metrics: counts, Log: log, Version: currentVersion(),
 		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
 	})
-	relay := func(ctx context.Context) { hub.Relay(ctx, db, !db.Pooled(), log) }
+	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), log) }
 	return &node{log, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory}}, err
 }
 

@@ -45,7 +45,7 @@ type cachedKey struct {
 
 // NewKeyring returns a keyring. With no admin token, everyone is the admin.
 func NewKeyring(ctx context.Context, r *repo.Repo, hub *wake.Hub, adminToken string) (*Keyring, error) {
-	secret, err := r.TicketSecret(ctx)
+	secret, err := r.APIKeys.TicketSecret(ctx)
 	k := &Keyring{
 		repo: r, hub: hub, open: adminToken == "", adminHash: sha256.Sum256([]byte(adminToken)),
 		ticketSecret: append(secret, adminToken...), // so that a new admin token ends the old one's tickets
@@ -82,7 +82,7 @@ func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, 
 	key := k.byHash[hash]
 	k.mu.RUnlock()
 	if key == nil && strings.HasPrefix(token, keyPrefix) {
-		stored, err := k.repo.APIKeyByHash(ctx, hash[:])
+		stored, err := k.repo.APIKeys.ByHash(ctx, hash[:])
 		if err != nil {
 			return nil, err
 		}
@@ -96,12 +96,12 @@ func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, 
 	return &key.Principal, nil
 }
 
-func (k *Keyring) remember(stored api.APIKey, hash *[sha256.Size]byte) *cachedKey {
+func (k *Keyring) remember(stored mq.APIKey, hash *[sha256.Size]byte) *cachedKey {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	key := k.byID[stored.ID]
 	if key == nil {
-		key = &cachedKey{Principal: Principal{Name: stored.Name, KeyID: stored.ID, Grants: stored.Grants}}
+		key = &cachedKey{Principal: Principal{Name: stored.Name, KeyID: stored.ID, Grants: grantViews(stored.Grants)}}
 		key.Valid, key.revoke = context.WithCancel(context.Background())
 		k.byID[stored.ID] = key
 	}
@@ -136,9 +136,9 @@ func (k *Keyring) Run(ctx context.Context) {
 		if len(ids) == 0 {
 			continue
 		}
-		live, err := k.repo.APIKeysByID(ctx, ids...)
+		live, err := k.repo.APIKeys.ByID(ctx, ids...)
 		for _, id := range ids {
-			if err == nil && !slices.ContainsFunc(live, func(key api.APIKey) bool { return key.ID == id }) {
+			if err == nil && !slices.ContainsFunc(live, func(key mq.APIKey) bool { return key.ID == id }) {
 				k.forget(id)
 			}
 		}
@@ -155,9 +155,13 @@ func (k *Keyring) Create(ctx context.Context, in api.NewAPIKey) (api.APIKey, err
 	}
 	token := keyPrefix + rand.Text()
 	hash := sha256.Sum256([]byte(token))
-	key := api.APIKey{ID: uuid.Must(uuid.NewV7()).String(), Name: in.Name, Grants: in.Grants, Key: &token}
-	err := k.repo.CreateAPIKey(ctx, &key, hash[:])
-	return key, err
+	key := mq.APIKey{ID: uuid.Must(uuid.NewV7()).String(), Name: in.Name, Grants: storedGrants(in.Grants)}
+	if err := k.repo.APIKeys.Create(ctx, &key, hash[:]); err != nil {
+		return api.APIKey{}, err
+	}
+	view := keyView(key)
+	view.Key = &token
+	return view, nil
 }
 
 var errNoKey = mq.NotFound("no API key has this id; GET /v1/api-keys lists them")
@@ -167,20 +171,22 @@ func (k *Keyring) Key(ctx context.Context, id string) (api.APIKey, error) {
 	if uuid.Validate(id) != nil {
 		return api.APIKey{}, errNoKey
 	}
-	keys, err := k.repo.APIKeysByID(ctx, id)
+	keys, err := k.repo.APIKeys.ByID(ctx, id)
 	switch {
 	case err != nil:
 		return api.APIKey{}, err
 	case len(keys) == 0:
 		return api.APIKey{}, errNoKey
 	}
-	return keys[0], nil
+	return keyView(keys[0]), nil
 }
 
 // Keys lists the keys, without their secrets.
 func (k *Keyring) Keys(ctx context.Context, page mq.Page) (out api.APIKeyPage, err error) {
-	if out.APIKeys, err = k.repo.APIKeys(ctx, page.After.Text, page.Limit+1); len(out.APIKeys) > page.Limit {
-		out.APIKeys, out.NextPage = out.APIKeys[:page.Limit], mq.PageKey{Text: out.APIKeys[page.Limit-1].ID}.Token()
+	keys, err := k.repo.APIKeys.List(ctx, page.After.Text, page.Limit+1)
+	keys, out.NextPage = mq.Fill(keys, page, func(key mq.APIKey) mq.PageKey { return mq.PageKey{Text: key.ID} })
+	for _, key := range keys {
+		out.APIKeys = append(out.APIKeys, keyView(key))
 	}
 	return out, err
 }
@@ -190,12 +196,12 @@ func (k *Keyring) Revoke(ctx context.Context, id string) error {
 	if uuid.Validate(id) != nil {
 		return errNoKey
 	}
-	deleted, err := k.repo.DeleteAPIKey(ctx, id)
+	deleted, err := k.repo.APIKeys.Delete(ctx, id)
 	if err != nil {
 		return err
 	}
 	k.forget(id)
-	if k.hub.Announce(wake.Key{Kind: wake.Keys}); !deleted {
+	if k.hub.WakeAll(wake.Key{Kind: wake.Keys}); !deleted {
 		return errNoKey
 	}
 	return nil

@@ -69,7 +69,7 @@ func (k *Keyring) Redeem(ctx context.Context, ticket string) (*Principal, error)
 	key := k.byID[c.KeyID]
 	k.mu.RUnlock()
 	if key == nil {
-		stored, err := k.repo.APIKeysByID(ctx, c.KeyID)
+		stored, err := k.repo.APIKeys.ByID(ctx, c.KeyID)
 		if err != nil {
 			return nil, err
 		}

@@ -49,7 +49,7 @@ type actor struct {
 	stale     bool // the stored state or settings may have changed
 	running   bool
 	hasWaits  bool
-	mayLinger time.Time // calmUntil, as of the last step to end
+	mayLinger time.Time // deferUntil, as of the last step to end
 	lingered  *time.Timer
 	seen      map[string]*presence
 
@@ -57,7 +57,7 @@ type actor struct {
 	snapshot       repo.Snapshot
 	waiters        list.List
 	brief          []*op     // waiters that stay only until a step has looked everywhere
-	calmUntil      time.Time // until then only an append can give the waiters anything, and it makes a step; else zero
+	deferUntil     time.Time // until then only an append can give the waiters anything, and it makes a step; else zero
 	contendedUntil time.Time
 	alarm          time.Time
 }
@@ -158,9 +158,9 @@ func (a *actor) run() {
 	for {
 		a.mu.Lock()
 		if a.hasWaits = a.waiters.Len() > 0; !a.hasWaits {
-			a.calmUntil = time.Time{}
+			a.deferUntil = time.Time{}
 		}
-		if a.mayLinger = a.calmUntil; !a.kicked && (len(a.inbox) == 0 || a.broker.repo.Now().Before(a.calmUntil)) {
+		if a.mayLinger = a.deferUntil; !a.kicked && (len(a.inbox) == 0 || a.broker.repo.Now().Before(a.deferUntil)) {
 			a.running = false
 			a.mu.Unlock()
 			return

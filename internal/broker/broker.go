@@ -14,6 +14,7 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -24,6 +25,8 @@ type Options struct {
 	AutoCreate bool
 	MaxWaiting int // polls and streams
 	Log        *slog.Logger
+	Trouble    *trouble.Reporter
+	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time
 	Checked    func(api.Check)
 }
 
@@ -51,12 +54,13 @@ type Broker struct {
 // Allow refuses a topic that the caller may not take an action on.
 type Allow func(action api.Action, topic string) error
 
-// New returns a broker. Its Appended must be told of every append, and its Run must be running.
+// New returns a broker. Its Run must be running.
 func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *Broker {
 	b := &Broker{
 		Options: opts, repo: r, hub: hub, checks: checks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
 		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
 	}
+	r.Events().Appended.Subscribe(b.Appended)
 	hub.On(wake.Topic, b.onTopicHint)
 	hub.On(wake.Group, b.onGroupHint)
 	hub.On(wake.State, b.onStateHint)
@@ -102,25 +106,7 @@ func (b *Broker) admitWaiter() error {
 	return nil
 }
 
-// patient gives an operator's call longer than the usual bound, as its work may grow with the backlog.
-func patient(ctx context.Context) (context.Context, context.CancelFunc) {
+// withOperatorTimeout gives an operator's call longer than the usual bound, as its work may grow with the backlog.
+func withOperatorTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, 5*time.Minute)
-}
-
-// cut drops what was fetched beyond a page, and returns the token of the next page if there is one.
-func cut[T any](items []T, limit int, key func(T) mq.PageKey) ([]T, *string) {
-	if len(items) <= limit {
-		return items, nil
-	}
-	return items[:limit], key(items[limit-1]).Token()
-}
-
-// fitting returns how many of the items fit a page of messages, and always at least one.
-func fitting[T any](items []T, limit, maxBytes int, message func(T) *mq.Message) int {
-	for i, item := range items {
-		if maxBytes -= message(item).Size(); i == limit || i > 0 && maxBytes < 0 {
-			return i
-		}
-	}
-	return max(len(items), 1)
 }

@@ -99,7 +99,7 @@ func (b *Broker) receive(ctx context.Context, out *Received, o *op, wait time.Du
 			return err
 		}
 		acks = nil
-		defer func() { err = written(err) }()
+		defer func() { err = asOutcomeUnknown(err) }()
 	}
 	if len(acks)+len(commit) > 0 {
 		o.settle = func(m *group.Machine) { staleAcks, staleQueues = m.Ack(acks), m.Commit(out.Consumer, commit) }

@@ -13,36 +13,40 @@ func (b *Broker) DeadLetters(ctx context.Context, topic, name, contains string, 
 	if err := mq.CheckText("error", contains, mq.MaxErrorBytes); err != nil {
 		return out, err
 	}
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
-	letters, err := b.repo.DeadLetters(ctx, s.Group.ID, contains, page.After.N[0], page.After.Text, page.Limit+1, b.Limits.ReplyBytes)
-	n := fitting(letters, page.Limit, b.Limits.ReplyBytes, func(d mq.DeadLetter) *mq.Message { return d.Message })
-	letters, out.NextPage = cut(letters, n, func(d mq.DeadLetter) mq.PageKey { return mq.PageKey{N: [3]int64{d.Number}, Text: d.Consumer} })
+	letters, err := b.repo.DeadLetters.List(ctx, s.Group.ID, contains, page.After.N[0], page.After.Text, page.Limit+1, b.Limits.ReplyBytes)
+	fill := mq.NewPageFill[api.Message](page)
 	for _, letter := range letters {
-		out.Messages = append(out.Messages, letter.View(topic))
+		fill.Add(letter.View(topic), mq.PageKey{N: [3]int64{letter.Number}, Text: letter.Consumer}, letter.Message.Size())
 	}
+	out.Messages, out.NextPage = fill.Items, fill.Next()
 	return out, err
 }
 
 // DeadLetterErrors counts a group's dead letters by error.
 func (b *Broker) DeadLetterErrors(ctx context.Context, topic, name string) (out api.ErrorCounts, err error) {
-	s, err := b.standing(ctx, topic, name)
-	if err == nil {
-		out.Errors, err = b.repo.DeadLetterErrors(ctx, s.Group.ID)
+	s, err := b.status(ctx, topic, name)
+	if err != nil {
+		return out, err
+	}
+	counts, err := b.repo.DeadLetters.Errors(ctx, s.Group.ID)
+	for _, c := range counts {
+		out.Errors = append(out.Errors, api.ErrorCount{Error: c.Error, Count: c.Count})
 	}
 	return out, err
 }
 
 // Redrive sends dead letters back to their group.
 func (b *Broker) Redrive(ctx context.Context, topic, name string, in api.DeadLetterSelection) (api.Count, error) {
-	return b.onDeadLetters(ctx, topic, name, in, b.repo.Redrive)
+	return b.onDeadLetters(ctx, topic, name, in, b.repo.DeadLetters.Redrive)
 }
 
 // Purge deletes dead letters.
 func (b *Broker) Purge(ctx context.Context, topic, name string, in api.DeadLetterSelection) (api.Count, error) {
-	return b.onDeadLetters(ctx, topic, name, in, b.repo.Purge)
+	return b.onDeadLetters(ctx, topic, name, in, b.repo.DeadLetters.Purge)
 }
 
 func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.DeadLetterSelection,
@@ -60,7 +64,7 @@ func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.D
 	if err != nil {
 		return out, err
 	}
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}

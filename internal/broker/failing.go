@@ -17,7 +17,7 @@ import (
 // failure is a message that has failed, and waits for a retry or for an operator.
 type failure struct {
 	repo.Place
-	group.Terms
+	group.SpanState
 	consumer string
 	letter   int64 // the dead letter that is being redriven, if it is one
 	message  *mq.Message
@@ -28,12 +28,12 @@ func (f failure) key() mq.PageKey {
 }
 
 // holdUps returns what holds something up, by consumer, queue and offset, from after a key.
-func holdUps(s *repo.Standing, after mq.PageKey) (all []failure) {
+func holdUps(s *repo.GroupStatus, after mq.PageKey) (all []failure) {
 	for _, state := range s.States {
 		for queue := range state.Queues {
 			for _, span := range state.Queues[queue].Spans {
 				for offset := span.From; offset < span.To && (span.Phase == group.Blocked || span.Phase == group.Backoff); offset++ {
-					f := failure{Place: repo.Place{Queue: queue, Offset: offset}, Terms: span.Terms, consumer: state.Consumer}
+					f := failure{Place: repo.Place{Queue: queue, Offset: offset}, SpanState: span.SpanState, consumer: state.Consumer}
 					if key := f.key(); cmp.Or(cmp.Compare(key.Text, after.Text), slices.Compare(key.N[:], after.N[:])) > 0 {
 						all = append(all, f)
 					}
@@ -51,13 +51,13 @@ func (b *Broker) eachFailure(ctx context.Context, g *mq.Group, all []failure, fn
 		for i, f := range chunk {
 			places[i] = f.Place
 		}
-		messages, err := b.repo.Reader(ctx).Messages(g.Topic.ID, places)
+		messages, err := b.repo.Log.Reader(ctx).Messages(g.Topic.ID, places)
 		if err != nil {
 			return err
 		}
 		for _, f := range chunk {
 			if f.message = messages[f.Place]; f.letter != 0 { // the log may no longer have it
-				letters, err := b.repo.Reader(ctx).Letters(&repo.Snapshot{Group: g, Consumer: f.consumer}, []int64{f.letter}, 1)
+				letters, err := b.repo.Log.Reader(ctx).Letters(&repo.Snapshot{Group: g, Consumer: f.consumer}, []int64{f.letter}, 1)
 				if f.message = letters[f.letter]; err != nil {
 					return err
 				}
@@ -72,12 +72,12 @@ func (b *Broker) eachFailure(ctx context.Context, g *mq.Group, all []failure, fn
 
 // Blocked lists what holds up a key or a queue.
 func (b *Broker) Blocked(ctx context.Context, topic, name string, page mq.Page) (out api.Blocked, err error) {
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
 	for queue := range s.Bounds.Heads {
-		if slices.ContainsFunc(s.States, func(state *repo.StateStanding) bool { return state.Queues[queue].Full() }) {
+		if slices.ContainsFunc(s.States, func(state *repo.StateStatus) bool { return state.Queues[queue].Full() }) {
 			out.FullQueues = append(out.FullQueues, queue)
 		}
 	}
@@ -87,13 +87,13 @@ func (b *Broker) Blocked(ctx context.Context, topic, name string, page mq.Page) 
 
 // Retries lists the messages that wait for a retry and hold nothing up.
 func (b *Broker) Retries(ctx context.Context, topic, name string, page mq.Page) (out api.MessagePage, err error) {
-	g, err := b.repo.Group(ctx, topic, name)
+	g, err := b.repo.Groups.Get(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
 	after := repo.Parked{Consumer: page.After.Text}
 	after.Letter, after.Queue, after.Offset = page.After.N[0]-1, int(page.After.N[1]), page.After.N[2]
-	parked, err := b.repo.Parked(ctx, g.ID, after, page.Limit+1)
+	parked, err := b.repo.States.Parked(ctx, g.ID, after, page.Limit+1)
 	if err != nil {
 		return out, err
 	}
@@ -101,7 +101,7 @@ func (b *Broker) Retries(ctx context.Context, topic, name string, page mq.Page) 
 	for i, p := range parked {
 		all[i] = failure{
 			Place: repo.Place{Queue: p.Queue, Offset: p.Offset}, consumer: p.Consumer, letter: p.Letter,
-			Terms: group.Terms{Phase: group.Backoff, Failures: p.Failures, Until: p.Due, Error: p.Error},
+			SpanState: group.SpanState{Phase: group.Backoff, Failures: p.Failures, Until: p.Due, Error: p.Error},
 		}
 	}
 	out.Messages, out.NextPage, err = b.failurePage(ctx, g, all, page.Limit)
@@ -150,7 +150,7 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 	if err != nil {
 		return out, err
 	}
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
@@ -164,9 +164,9 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 	if err != nil {
 		return out, err
 	}
-	states := slices.DeleteFunc(s.States, func(state *repo.StateStanding) bool { return places[state.Consumer] == nil })
+	states := slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return places[state.Consumer] == nil })
 	err = b.operate(ctx, s.Group, states, func(ctx context.Context, consumer string) error {
-		n, err := b.repo.Skip(ctx, s.Group, consumer, places[consumer])
+		n, err := b.repo.States.Skip(ctx, s.Group, consumer, places[consumer])
 		out.Count += n
 		return err
 	})

@@ -17,11 +17,11 @@ import (
 func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
 	for range putTries {
 		var g mq.Group
-		g, created, err = b.repo.PutGroup(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) { return g.With(in, &b.Limits) })
+		g, created, err = b.repo.Groups.Put(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) { return g.With(in, &b.Limits) })
 		if err != nil {
 			return view, false, err
 		}
-		if view, err = b.changed(ctx, &g); mq.CodeOf(err) != api.ProblemCodeNotFound {
+		if view, err = b.changed(ctx, &g); !mq.IsNotFound(err) {
 			break
 		}
 	}
@@ -30,37 +30,37 @@ func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupS
 
 // changed tells every node of a change to a group, and returns the group.
 func (b *Broker) changed(ctx context.Context, g *mq.Group) (api.Group, error) {
-	b.hub.Announce(wake.Key{Kind: wake.Group, ID: g.ID})
+	b.hub.WakeAll(wake.Key{Kind: wake.Group, ID: g.ID})
 	view, err := b.Group(ctx, g.Topic.Name, g.Name)
-	return view, written(err)
+	return view, asOutcomeUnknown(err)
 }
 
 // Group returns a group's settings and status.
 func (b *Broker) Group(ctx context.Context, topic, name string) (api.Group, error) {
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return api.Group{}, err
 	}
 	return b.groupView(s), nil
 }
 
-// standing returns a group's standing, with every dead letter that it counts stored.
-func (b *Broker) standing(ctx context.Context, topic, name string) (*repo.Standing, error) {
-	s, err := b.repo.Standing(ctx, topic, name)
+// status returns a group's status, with every dead letter that it counts stored.
+func (b *Broker) status(ctx context.Context, topic, name string) (*repo.GroupStatus, error) {
+	s, err := b.repo.Groups.Status(ctx, topic, name)
 	if err != nil {
 		return nil, err
 	}
-	return s, b.repo.StoreBurials(ctx, s)
+	return s, b.repo.States.StoreDeadLetters(ctx, s)
 }
 
 // Groups lists the groups of the topics that match one of the LIKE patterns.
 func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (out api.GroupPage, err error) {
 	afterTopic, afterGroup, _ := strings.Cut(page.After.Text, "/")
-	standings, err := b.repo.Standings(ctx, patterns, afterTopic, afterGroup, page.Limit+1)
-	standings, out.NextPage = cut(standings, page.Limit, func(s *repo.Standing) mq.PageKey {
+	statuses, err := b.repo.Groups.Statuses(ctx, patterns, afterTopic, afterGroup, page.Limit+1)
+	statuses, out.NextPage = mq.Fill(statuses, page, func(s *repo.GroupStatus) mq.PageKey {
 		return mq.PageKey{Text: s.Group.Topic.Name + "/" + s.Group.Name}
 	})
-	for _, s := range standings {
+	for _, s := range statuses {
 		out.Groups = append(out.Groups, b.groupView(s))
 	}
 	return out, err
@@ -68,7 +68,7 @@ func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (o
 
 // GroupsOf lists a topic's groups.
 func (b *Broker) GroupsOf(ctx context.Context, topic string, page mq.Page) (api.GroupPage, error) {
-	if _, err := b.repo.Topic(ctx, topic); err != nil {
+	if _, err := b.repo.Topics.Get(ctx, topic); err != nil {
 		return api.GroupPage{}, err
 	}
 	if page.After.Text == "" {
@@ -77,10 +77,10 @@ func (b *Broker) GroupsOf(ctx context.Context, topic string, page mq.Page) (api.
 	return b.Groups(ctx, []string{mq.LikePattern(topic)}, page)
 }
 
-func (b *Broker) groupView(s *repo.Standing) api.Group {
+func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	g, now := s.Group, b.repo.Now()
 	view := api.Group{
-		Name: g.Name, Topic: g.Topic.Name, Mode: g.Mode, Start: g.Settings.Start, Tags: g.Settings.Tags, Filter: g.Settings.Filter,
+		Name: g.Name, Topic: g.Topic.Name, Mode: api.GroupMode(g.Mode), Start: g.Settings.Start, Tags: g.Settings.Tags, Filter: g.Settings.Filter,
 		Lease: g.Settings.Lease, MaxAttempts: g.MaxAttempts, Backoff: g.Settings.Backoff,
 		OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted), ConsumerExpiry: g.Settings.ConsumerExpiry,
 		Paused: g.Paused, CreatedAt: g.CreatedAt, Lag: s.Lag(), Dead: s.Dead(), Expired: g.Expired, OldestAge: "0s",
@@ -97,7 +97,7 @@ func (b *Broker) groupView(s *repo.Standing) api.Group {
 		view.InFlight, view.Retrying, view.Blocked = view.InFlight+counts.InFlight, view.Retrying+counts.Retrying, view.Blocked+counts.Blocked
 		view.Expired, view.Finished = view.Expired+state.Expired, view.Finished+state.Finished
 		for i, q := range queues {
-			if g.Mode != api.GroupModeBroadcast || q.NextOffset < view.Queues[i].NextOffset {
+			if g.Mode != mq.ModeBroadcast || q.NextOffset < view.Queues[i].NextOffset {
 				view.Queues[i] = q
 			}
 		}
@@ -107,7 +107,7 @@ func (b *Broker) groupView(s *repo.Standing) api.Group {
 		for name, n := range counts.Consumers {
 			consumers[name] = api.Consumer{Name: name, InFlight: n}
 		}
-		if g.Mode == api.GroupModeBroadcast && !state.Absent {
+		if g.Mode == mq.ModeBroadcast && !state.Absent {
 			consumers[state.Consumer] = api.Consumer{Name: state.Consumer, InFlight: counts.InFlight, Lag: new(state.Lag()), Queues: queues}
 		}
 	}
@@ -119,7 +119,7 @@ func (b *Broker) groupView(s *repo.Standing) api.Group {
 	return view
 }
 
-func queueViews(state *repo.StateStanding) (views []api.GroupQueue) {
+func queueViews(state *repo.StateStatus) (views []api.GroupQueue) {
 	for queue, next := range state.Committed {
 		q, head := &state.Queues[queue], state.Bounds.Heads[queue]
 		view := api.GroupQueue{Queue: queue, NextOffset: next, Head: head, Lag: q.Lag(head)}
@@ -133,7 +133,7 @@ func queueViews(state *repo.StateStanding) (views []api.GroupQueue) {
 
 // addLocalConsumers adds the consumers that only this node knows of, because an idle group does not write.
 func (b *Broker) addLocalConsumers(g *mq.Group, now time.Time, consumers map[string]api.Consumer) {
-	if g.Mode == api.GroupModeBroadcast {
+	if g.Mode == mq.ModeBroadcast {
 		return
 	}
 	for _, a := range b.actors(g.ID) {
@@ -147,19 +147,19 @@ func (b *Broker) addLocalConsumers(g *mq.Group, now time.Time, consumers map[str
 
 // DeleteGroup deletes a group.
 func (b *Broker) DeleteGroup(ctx context.Context, topic, name string, force bool) error {
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return err
 	}
-	defer b.hub.Announce(wake.Key{Kind: wake.Group, ID: s.Group.ID})
-	return b.repo.DeleteGroup(ctx, s.Group, force)
+	defer b.hub.WakeAll(wake.Key{Kind: wake.Group, ID: s.Group.ID})
+	return b.repo.Groups.Delete(ctx, s.Group, force)
 }
 
 // SetPaused pauses or resumes a group.
 func (b *Broker) SetPaused(ctx context.Context, topic, name string, paused bool) (api.Group, error) {
-	g, err := b.repo.Group(ctx, topic, name)
+	g, err := b.repo.Groups.Get(ctx, topic, name)
 	if err == nil {
-		err = b.repo.SetPaused(ctx, g.ID, paused)
+		err = b.repo.Groups.SetPaused(ctx, g.ID, paused)
 	}
 	if err != nil {
 		return api.Group{}, err

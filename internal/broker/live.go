@@ -33,7 +33,7 @@ func (b *Broker) withGroup(ctx context.Context, topic, name string, fn func(*mq.
 			return refusal
 		}
 	}
-	g, err := b.repo.Group(ctx, topic, name)
+	g, err := b.repo.Groups.Get(ctx, topic, name)
 	switch {
 	case err != nil:
 		return err

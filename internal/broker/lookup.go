@@ -39,14 +39,14 @@ func (b *Broker) Message(ctx context.Context, topic, id string) (api.Message, er
 }
 
 func (b *Broker) lookup(ctx context.Context, name string, sought repo.Sought, page mq.Page) (api.MessagePage, error) {
-	if err := b.repo.Admit(ctx); err != nil {
+	if err := b.repo.Outbox.Drain(ctx); err != nil {
 		return api.MessagePage{}, err
 	}
-	topic, err := b.repo.Topic(ctx, name)
+	topic, err := b.repo.Topics.Get(ctx, name)
 	if err != nil {
 		return api.MessagePage{}, err
 	}
-	return b.repo.Lookup(ctx, topic.TopicRef, sought, page, b.Limits.ReplyBytes)
+	return b.repo.Log.Lookup(ctx, topic.TopicRef, sought, page, b.Limits.ReplyBytes)
 }
 
 func parseID(field, text string) (uuid.UUID, error) {

@@ -56,7 +56,7 @@ func (b *Broker) poll(ctx context.Context) error {
 	if err := b.refreshTails(ctx, tails...); err != nil || len(versions) == 0 {
 		return err
 	}
-	stored, err := b.repo.GroupVersions(ctx, slices.Collect(maps.Keys(versions)))
+	stored, err := b.repo.Groups.Versions(ctx, slices.Collect(maps.Keys(versions)))
 	for id, version := range versions {
 		if err == nil && stored[id] != version {
 			b.onGroupHint(wake.Key{ID: id})

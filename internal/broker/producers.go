@@ -11,7 +11,7 @@ import (
 
 // PutProducer creates or updates a producer. Like every producer that the broker returns, it has its secret.
 func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings) (api.Producer, bool, error) {
-	p, created, err := b.repo.PutProducer(ctx, name, func(p mq.Producer) (mq.Producer, error) {
+	p, created, err := b.repo.Producers.Put(ctx, name, func(p mq.Producer) (mq.Producer, error) {
 		if url, err := in.CheckURL.Get(); err == nil {
 			if err := checkback.ValidateURL(url); err != nil {
 				return p, mq.Invalid("check_url", "%v", err)
@@ -26,12 +26,12 @@ func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSe
 		return api.Producer{}, false, err
 	}
 	views, err := b.producerViews(ctx, []mq.Producer{p})
-	return views[0], created, written(err)
+	return views[0], created, asOutcomeUnknown(err)
 }
 
 // Producer returns a producer.
 func (b *Broker) Producer(ctx context.Context, name string) (api.Producer, error) {
-	p, err := b.repo.Producer(ctx, name)
+	p, err := b.repo.Producers.Get(ctx, name)
 	if err != nil {
 		return api.Producer{}, err
 	}
@@ -41,17 +41,17 @@ func (b *Broker) Producer(ctx context.Context, name string) (api.Producer, error
 
 // Producers lists the producers that match one of the LIKE patterns.
 func (b *Broker) Producers(ctx context.Context, patterns []string, page mq.Page) (out api.ProducerPage, err error) {
-	producers, err := b.repo.Producers(ctx, patterns, page.After.Text, page.Limit+1)
+	producers, err := b.repo.Producers.List(ctx, patterns, page.After.Text, page.Limit+1)
 	if err != nil {
 		return out, err
 	}
-	producers, out.NextPage = cut(producers, page.Limit, func(p mq.Producer) mq.PageKey { return mq.PageKey{Text: p.Name} })
+	producers, out.NextPage = mq.Fill(producers, page, func(p mq.Producer) mq.PageKey { return mq.PageKey{Text: p.Name} })
 	out.Producers, err = b.producerViews(ctx, producers)
 	return out, err
 }
 
 func (b *Broker) producerViews(ctx context.Context, producers []mq.Producer) (views []api.Producer, err error) {
-	prepared, unresolved, err := b.repo.Undecided(ctx, producers)
+	prepared, unresolved, err := b.repo.Producers.Undecided(ctx, producers)
 	for _, p := range producers {
 		s := p.Settings
 		views = append(views, api.Producer{
@@ -65,12 +65,12 @@ func (b *Broker) producerViews(ctx context.Context, producers []mq.Producer) (vi
 
 // DeleteProducer deletes a producer.
 func (b *Broker) DeleteProducer(ctx context.Context, name string) error {
-	return b.repo.DeleteProducer(ctx, name)
+	return b.repo.Producers.Delete(ctx, name)
 }
 
 // checkable returns a producer that takes checks.
 func (b *Broker) checkable(ctx context.Context, name string) (mq.Producer, error) {
-	p, err := b.repo.Producer(ctx, name)
+	p, err := b.repo.Producers.Get(ctx, name)
 	if err == nil && p.Settings.CheckURL == "" {
 		err = mq.Errorf(api.ProblemCodeWrongMode, "producer %q has no check_url; set one with PUT /v1/producers/%[1]s", name)
 	}
@@ -99,7 +99,7 @@ func (b *Broker) TestProducer(ctx context.Context, name string) (api.Check, erro
 
 // CheckNow checks an undecided transaction and acts on the answer.
 func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transaction, error) {
-	txn, err := b.repo.Transaction(ctx, producer, id)
+	txn, err := b.repo.Transactions.Get(ctx, producer, id)
 	if err != nil {
 		return api.Transaction{}, err
 	}
@@ -115,7 +115,7 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 		return api.Transaction{}, err
 	}
 	b.Checked(check)
-	if txn, err = b.repo.RecordCheck(ctx, p, id, check, false); err != nil {
+	if txn, err = b.repo.Checks.Record(ctx, p, id, check, false); err != nil {
 		return api.Transaction{}, err
 	}
 	return txn.View(), nil
@@ -123,12 +123,12 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 
 // Recheck starts the checks again for a producer's unresolved transactions.
 func (b *Broker) Recheck(ctx context.Context, producer string) (out api.Count, err error) {
-	p, err := b.repo.Producer(ctx, producer)
+	p, err := b.repo.Producers.Get(ctx, producer)
 	if err != nil {
 		return out, err
 	}
-	if out.Count, err = b.repo.Recheck(ctx, p.ID); out.Count > 0 {
-		err = written(err)
+	if out.Count, err = b.repo.Checks.Restart(ctx, p.ID); out.Count > 0 {
+		err = asOutcomeUnknown(err)
 	}
 	return out, err
 }

@@ -41,7 +41,7 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 	if req.IdempotencyKey != "" {
 		digest := sha256.Sum256([]byte(req.Path + "\x00" + req.IdempotencyKey))
 		p.Key = uuid.UUID(digest[:16])
-		if p.Fingerprint, err = mq.Fingerprint(req.Messages, req.CancelTimers, req.Ack); err != nil {
+		if p.Fingerprint, err = mq.PublishFingerprint(req.Messages, req.CancelTimers, req.Ack); err != nil {
 			return nil, err
 		}
 	}
@@ -50,7 +50,7 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 		return nil, err
 	}
 	if len(req.CancelTimers) > 0 || slices.ContainsFunc(req.Messages, func(m api.NewMessage) bool { return m.Timer != nil }) {
-		if err := b.repo.AdmitTimers(ctx); err != nil {
+		if err := b.repo.Outbox.DrainTimers(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -58,7 +58,7 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 	c.origin.Traceparent = req.Traceparent
 	if p.Key != uuid.Nil || len(p.Acks) > 0 {
 		c.beforeCreate = func() error { // a repeat or a stale receipt creates no topic
-			if err := b.repo.Rehearse(ctx, p, groups); err != nil || !p.Replayed {
+			if err := b.repo.Log.Precheck(ctx, p, groups); err != nil || !p.Replayed {
 				return err
 			}
 			return errReplayed
@@ -66,16 +66,16 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 	}
 	err = c.write(func(w mq.Write) error {
 		p.Write = w
-		return b.repo.Publish(ctx, p, groups)
+		return b.repo.Log.Publish(ctx, p, groups)
 	})
-	if mq.CodeOf(err) == api.ProblemCodeNotFound && p.Key != uuid.Nil {
+	if mq.IsNotFound(err) && p.Key != uuid.Nil {
 		err = cmp.Or(c.beforeCreate(), err) // the first reply stands, even if its topic is gone
 	}
 	if errors.Is(err, errReplayed) {
 		return p, nil
 	}
 	for _, r := range p.Acks {
-		b.hub.Announce(wake.Key{Kind: wake.State, ID: r.GroupID, Name: r.Consumer})
+		b.hub.WakeAll(wake.Key{Kind: wake.State, ID: r.GroupID, Name: r.Consumer})
 	}
 	return p, err
 }
@@ -89,7 +89,7 @@ func (b *Broker) receiptGroups(ctx context.Context, receipts []mq.Receipt, allow
 	for _, r := range receipts {
 		groups[r.GroupID] = nil
 	}
-	found, err := b.repo.GroupsByID(ctx, slices.Collect(maps.Keys(groups)))
+	found, err := b.repo.Groups.ByID(ctx, slices.Collect(maps.Keys(groups)))
 	for _, g := range found {
 		if err := allow(api.ActionConsume, g.Topic.Name); err != nil {
 			return nil, err
@@ -203,11 +203,11 @@ func (c *composer) resolve(name string, needed bool) (mq.TopicRef, error) {
 		c.topics[name], c.cached = topic.(mq.TopicRef), true
 		return c.topics[name], nil
 	}
-	topic, err := c.repo.Topic(c.ctx, name)
+	topic, err := c.repo.Topics.Get(c.ctx, name)
 	switch {
 	case err == nil:
 		c.Broker.topics.Store(name, topic.TopicRef)
-	case mq.CodeOf(err) == api.ProblemCodeNotFound && (c.AutoCreate || !needed):
+	case mq.IsNotFound(err) && (c.AutoCreate || !needed):
 		topic = mq.DefaultTopic(name)
 	default:
 		return mq.TopicRef{}, err
@@ -248,7 +248,7 @@ func (c *composer) createTopic(name string) error {
 		}
 		c.beforeCreate = func() error { return nil }
 	}
-	topic, err := c.repo.EnsureTopic(c.ctx, name)
+	topic, err := c.repo.Topics.Ensure(c.ctx, name)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (b *Broker) OpenReading(ctx context.Context, topic string, opts ReadOptions
 	if opts.Stream && b.stopped() {
 		return nil, errStopping
 	}
-	found, err := b.repo.Topic(ctx, topic)
+	found, err := b.repo.Topics.Get(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -112,7 +112,7 @@ func (r *Reading) place(ctx context.Context, start mq.Start) (err error) {
 	case mq.Latest:
 		r.Cursor.Offsets = slices.Clone(bounds.Heads)
 	default:
-		r.Cursor.Offsets, err = r.broker.repo.Reader(ctx).Offsets(topic.ID, start)
+		r.Cursor.Offsets, err = r.broker.repo.Log.Reader(ctx).Offsets(topic.ID, start)
 		for queue := range r.Cursor.Offsets { // a later append must not get ahead of the stamp
 			r.Cursor.Offsets[queue] = min(r.Cursor.Offsets[queue], bounds.Heads[queue])
 		}
@@ -176,7 +176,7 @@ func (r *Reading) Next(ctx context.Context, wait time.Duration, emit func(*mq.Me
 
 // scan goes through the queues together, by stored_at.
 func (r *Reading) scan(ctx context.Context, bounds mq.Bounds, emit func(*mq.Message)) (emitted, more bool, err error) {
-	log, at := r.broker.newSource(r.tail, r.broker.repo.Reader(ctx), bounds.Era), r.Cursor.Offsets
+	log, at := r.broker.newSource(r.tail, r.broker.repo.Log.Reader(ctx), bounds.Era), r.Cursor.Offsets
 	log.ahead = func(int, int64) int { return max(r.max, readAhead/len(at)) }
 	if err := r.check(log, bounds); err != nil {
 		return false, false, err

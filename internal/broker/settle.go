@@ -66,7 +66,7 @@ func (b *Broker) settle(ctx context.Context, topic, name string, texts []string,
 // settleIn applies receipts to their states, of which only a broadcast group has more than one.
 func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receipt, apply settler) (stale []mq.Receipt, err error) {
 	byState := map[string][]mq.Receipt{"": receipts}
-	if g.Mode == api.GroupModeBroadcast && len(receipts) > 0 {
+	if g.Mode == mq.ModeBroadcast && len(receipts) > 0 {
 		clear(byState)
 		for _, r := range receipts {
 			byState[r.Consumer] = append(byState[r.Consumer], r)
@@ -78,7 +78,7 @@ func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receip
 		stale = append(stale, refused...)
 	}
 	if len(byState) > 1 {
-		err = written(err) // another of the states may have been stored
+		err = asOutcomeUnknown(err) // another of the states may have been stored
 	}
 	return stale, err
 }

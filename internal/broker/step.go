@@ -86,18 +86,18 @@ func (a *actor) try(try *attempt) error {
 		a.tail.beginRead()
 	}
 	if locked {
-		return r.Step(ctx, s, func(reader repo.Reader) (*group.Effects, error) { return a.apply(try, reader) })
+		return r.States.Step(ctx, s, func(reader repo.Reader) (*group.Effects, error) { return a.apply(try, reader) })
 	}
 	if try.fresh {
-		if err := r.Load(ctx, s); err != nil {
+		if err := r.States.Load(ctx, s); err != nil {
 			return err
 		}
 	}
-	effects, err := a.apply(try, r.Reader(ctx))
+	effects, err := a.apply(try, r.Log.Reader(ctx))
 	if err != nil || effects == nil {
 		return err
 	}
-	return r.Save(ctx, s, effects)
+	return r.States.Save(ctx, s, effects)
 }
 
 // apply runs the state machine, and returns the effects to store, or nil if nothing changed.
@@ -116,7 +116,7 @@ func (a *actor) apply(try *attempt, reader repo.Reader) (*group.Effects, error) 
 	log.snapshot, m.Log, try.machine = s, log, m
 	log.ahead = func(queue int, from int64) int {
 		switch {
-		case from < m.Queues[queue].Next && m.Group.Mode != api.GroupModeOrdered:
+		case from < m.Queues[queue].Next && m.Group.Mode != mq.ModeOrdered:
 			return 16 // a retry, whose neighbours are most likely settled
 		case reader.Locked() && m.Group.Filter == nil:
 			return a.demand() // another node will take what comes after
@@ -185,7 +185,7 @@ func (a *actor) noteConsumers(m *group.Machine, now time.Time) {
 	}
 	work := m.Lag() > 0
 	a.eachActive(now, m.Group.Lease, func(consumer string, p *presence, until time.Time) {
-		if p.polls > 0 || m.Group.Mode == api.GroupModeCluster {
+		if p.polls > 0 || m.Group.Mode == mq.ModeCluster {
 			m.Attend(consumer, until, work || !p.noted)
 			p.noted = true
 		}
@@ -240,16 +240,16 @@ func (a *actor) conclude(try *attempt) {
 		a.brief = nil
 	}
 	if m.Dirty {
-		a.broker.hub.Tell(key)
+		a.broker.hub.WakePeers(key)
 	}
 	a.busy.Store(waiting && m.Lag() > 0)
 	at, ok := m.Wake(waiting)
 	// A lingering settle must be stored before its lease ends. With other nodes it would cost the next step a load.
-	if a.calmUntil = (time.Time{}); ok && m.AllOut() && a.broker.hub.Alone() {
-		a.calmUntil = at.Add(-2 * linger)
+	if a.deferUntil = (time.Time{}); ok && m.AllOut() && a.broker.hub.Alone() {
+		a.deferUntil = at.Add(-2 * linger)
 	}
 	if ok && (at.Before(a.alarm) || a.alarm.UnixMilli() <= m.Now()) {
 		a.alarm, key.Kind = at, wake.Lease
-		a.broker.hub.Alarm(at, key)
+		a.broker.Alarm(at, key)
 	}
 }

@@ -57,7 +57,7 @@ func (b *Broker) tail(topicID int64) *tail {
 // Appended takes in what this node has just committed, and wakes whoever waits for it, here and elsewhere.
 func (b *Broker) Appended(batches []mq.Batch) {
 	for _, batch := range batches {
-		b.hub.Tell(wake.Key{Kind: wake.Topic, ID: batch.TopicID})
+		b.hub.WakePeers(wake.Key{Kind: wake.Topic, ID: batch.TopicID})
 		t := b.tail(batch.TopicID)
 		if t == nil {
 			continue
@@ -161,7 +161,7 @@ func (b *Broker) refreshTails(ctx context.Context, tails ...*tail) error {
 		ids[i] = t.topic.ID
 		t.beginRead()
 	}
-	bounds, err := b.repo.Bounds(ctx, ids)
+	bounds, err := b.repo.Log.Bounds(ctx, ids)
 	if err != nil {
 		return err
 	}

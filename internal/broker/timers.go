@@ -16,10 +16,10 @@ func notPending(topic, timer string) error {
 
 // timerTopic returns a topic, once it has the timers that SQL has published. One of them may be what creates it.
 func (b *Broker) timerTopic(ctx context.Context, name string) (mq.Topic, error) {
-	if err := b.repo.AdmitTimers(ctx); err != nil {
+	if err := b.repo.Outbox.DrainTimers(ctx); err != nil {
 		return mq.Topic{}, err
 	}
-	return b.repo.Topic(ctx, name)
+	return b.repo.Topics.Get(ctx, name)
 }
 
 // Timers lists a topic's pending timers.
@@ -29,18 +29,18 @@ func (b *Broker) Timers(ctx context.Context, name string, page mq.Page) (out api
 		return out, err
 	}
 	after := page.After
-	timers, err := b.repo.Timers(ctx, topic.ID, time.UnixMicro(after.N[0]), after.N[1], after.Text, page.Limit+1, b.Limits.ReplyBytes)
-	n := fitting(timers, page.Limit, b.Limits.ReplyBytes, func(t mq.Timer) *mq.Message { return t.Message })
-	timers, out.NextPage = cut(timers, n, func(t mq.Timer) mq.PageKey { return mq.PageKey{N: [3]int64{t.Due.UnixMicro(), t.Seq}, Text: t.Name} })
-	for _, timer := range timers {
-		out.Timers = append(out.Timers, timer.View(name))
+	timers, err := b.repo.Timers.List(ctx, topic.ID, time.UnixMicro(after.N[0]), after.N[1], after.Text, page.Limit+1, b.Limits.ReplyBytes)
+	fill := mq.NewPageFill[api.Message](page)
+	for _, t := range timers {
+		fill.Add(t.View(name), mq.PageKey{N: [3]int64{t.Due.UnixMicro(), t.Seq}, Text: t.Name}, t.Message.Size())
 	}
+	out.Timers, out.NextPage = fill.Items, fill.Next()
 	return out, err
 }
 
 // Timer returns a pending timer.
 func (b *Broker) Timer(ctx context.Context, topic, name string) (api.Message, error) {
-	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.Timer(ctx, topicID, name) })
+	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.Timers.Get(ctx, topicID, name) })
 }
 
 // MoveTimer changes when a pending timer is due.
@@ -49,7 +49,7 @@ func (b *Broker) MoveTimer(ctx context.Context, topic, name string, in api.Timer
 	if err != nil {
 		return api.Message{}, err
 	}
-	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.MoveTimer(ctx, topicID, name, due) })
+	return b.onTimer(ctx, topic, name, func(topicID int64) (*mq.Timer, error) { return b.repo.Timers.Move(ctx, topicID, name, due) })
 }
 
 func (b *Broker) onTimer(ctx context.Context, topic, name string, find func(topicID int64) (*mq.Timer, error)) (api.Message, error) {
@@ -74,7 +74,7 @@ func (b *Broker) CancelTimer(ctx context.Context, topic, name string) error {
 		return err
 	}
 	p := &mq.Publish{Write: mq.Write{Cancels: []mq.Cancel{{Topic: found.TopicRef, Timer: name}}}}
-	if err = b.repo.Publish(ctx, p, nil); errors.Is(err, repo.ErrTopicGone) || err == nil && !p.Result.Timers[0].Cancelled {
+	if err = b.repo.Log.Publish(ctx, p, nil); errors.Is(err, repo.ErrTopicGone) || err == nil && !p.Result.Timers[0].Cancelled {
 		return notPending(topic, name)
 	}
 	return err
@@ -86,9 +86,10 @@ func noSchedule(topic, name string) error {
 
 // PutSchedule creates or updates a schedule.
 func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.ScheduleSettings) (api.Schedule, bool, error) {
-	return b.repo.PutSchedule(ctx, topic, name, func(s api.Schedule, topic mq.TopicRef) (api.Schedule, error) {
-		return b.Limits.ScheduleWith(s, in, topic, b.repo.Now())
+	s, created, err := b.repo.Schedules.Put(ctx, topic, name, func(s mq.Schedule) (mq.Schedule, error) {
+		return b.Limits.ScheduleWith(s, in, b.repo.Now())
 	})
+	return s.View(), created, err
 }
 
 // Schedule returns a schedule.
@@ -100,34 +101,37 @@ func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule
 	case len(found) == 0 || found[0].Name != name:
 		return api.Schedule{}, noSchedule(topic, name)
 	}
-	return found[0], nil
+	return found[0].View(), nil
 }
 
 // Schedules lists a topic's schedules.
 func (b *Broker) Schedules(ctx context.Context, topic string, page mq.Page) (out api.SchedulePage, err error) {
 	const beforeAnyName = " " // so that the list starts just after the last page's
 	found, more, err := b.schedules(ctx, topic, page.After.Text+beforeAnyName, page.Limit)
-	if out.Schedules = found; more {
+	for _, s := range found {
+		out.Schedules = append(out.Schedules, s.View())
+	}
+	if more {
 		out.NextPage = mq.PageKey{Text: found[len(found)-1].Name}.Token()
 	}
 	return out, err
 }
 
-func (b *Broker) schedules(ctx context.Context, topic, from string, limit int) ([]api.Schedule, bool, error) {
-	found, err := b.repo.Topic(ctx, topic)
+func (b *Broker) schedules(ctx context.Context, topic, from string, limit int) ([]mq.Schedule, bool, error) {
+	found, err := b.repo.Topics.Get(ctx, topic)
 	if err != nil {
 		return nil, false, err
 	}
-	return b.repo.Schedules(ctx, found.ID, from, limit)
+	return b.repo.Schedules.List(ctx, found.ID, from, limit)
 }
 
 // DeleteSchedule deletes a schedule.
 func (b *Broker) DeleteSchedule(ctx context.Context, topic, name string) error {
-	found, err := b.repo.Topic(ctx, topic)
+	found, err := b.repo.Topics.Get(ctx, topic)
 	if err != nil {
 		return err
 	}
-	deleted, err := b.repo.DeleteSchedule(ctx, found.ID, name)
+	deleted, err := b.repo.Schedules.Delete(ctx, found.ID, name)
 	if err == nil && !deleted {
 		return noSchedule(topic, name)
 	}

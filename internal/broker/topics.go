@@ -11,21 +11,21 @@ import (
 // PutTopic creates or updates a topic.
 func (b *Broker) PutTopic(ctx context.Context, name string, in api.TopicSettings) (view api.Topic, created bool, err error) {
 	for range putTries {
-		if _, created, err = b.repo.PutTopic(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) }); err != nil {
+		if _, created, err = b.repo.Topics.Put(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) }); err != nil {
 			return view, false, err
 		}
-		if view, err = b.Topic(ctx, name); mq.CodeOf(err) != api.ProblemCodeNotFound {
+		if view, err = b.Topic(ctx, name); !mq.IsNotFound(err) {
 			break
 		}
 	}
-	return view, created, written(err)
+	return view, created, asOutcomeUnknown(err)
 }
 
 // putTries is how often a PUT is made if what it has put is deleted before it can be read back.
 const putTries = 4
 
-// written keeps the failure of a read after a write from claiming that nothing was written.
-func written(err error) error {
+// asOutcomeUnknown keeps the failure of a read after a write from claiming that nothing was written.
+func asOutcomeUnknown(err error) error {
 	if mq.CodeOf(err) != api.ProblemCodeUnavailable {
 		return err
 	}
@@ -34,7 +34,7 @@ func written(err error) error {
 
 // Topic returns a topic and its counts.
 func (b *Broker) Topic(ctx context.Context, name string) (api.Topic, error) {
-	topic, err := b.repo.Topic(ctx, name)
+	topic, err := b.repo.Topics.Get(ctx, name)
 	if err != nil {
 		return api.Topic{}, err
 	}
@@ -50,17 +50,17 @@ func (b *Broker) Topic(ctx context.Context, name string) (api.Topic, error) {
 
 // Topics lists the topics that match one of the LIKE patterns.
 func (b *Broker) Topics(ctx context.Context, patterns []string, page mq.Page) (out api.TopicPage, err error) {
-	topics, err := b.repo.Topics(ctx, patterns, page.After.Text, page.Limit+1)
+	topics, err := b.repo.Topics.List(ctx, patterns, page.After.Text, page.Limit+1)
 	if err != nil {
 		return out, err
 	}
-	topics, out.NextPage = cut(topics, page.Limit, func(t mq.Topic) mq.PageKey { return mq.PageKey{Text: t.Name} })
+	topics, out.NextPage = mq.Fill(topics, page, func(t mq.Topic) mq.PageKey { return mq.PageKey{Text: t.Name} })
 	out.Topics, err = b.topicViews(ctx, topics)
 	return out, err
 }
 
 func (b *Broker) topicViews(ctx context.Context, topics []mq.Topic) (views []api.Topic, err error) {
-	statuses, err := b.repo.TopicStatuses(ctx, topics)
+	statuses, err := b.repo.Topics.Statuses(ctx, topics)
 	for _, t := range topics {
 		status := statuses[t.ID]
 		if status == nil {
@@ -85,13 +85,13 @@ func (b *Broker) topicViews(ctx context.Context, topics []mq.Topic) (views []api
 
 // DeleteTopic deletes a topic and all that is under it.
 func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error {
-	if err := b.repo.Admit(ctx); err != nil { // what is left in the outbox would make the topic anew
+	if err := b.repo.Outbox.Drain(ctx); err != nil { // what is left in the outbox would make the topic anew
 		return err
 	}
-	id, err := b.repo.DeleteTopic(ctx, name, force)
+	id, err := b.repo.Topics.Delete(ctx, name, force)
 	if err == nil {
 		b.topics.Delete(name)
-		b.hub.Announce(wake.Key{Kind: wake.Topic, ID: id})
+		b.hub.WakeAll(wake.Key{Kind: wake.Topic, ID: id})
 	}
 	return err
 }

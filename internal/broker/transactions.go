@@ -22,10 +22,10 @@ func (b *Broker) Prepare(ctx context.Context, producer string, in api.NewTransac
 		Broker: b, ctx: ctx, messages: in.Messages, cancels: in.CancelTimers, allow: allow, deferred: true,
 		origin: mq.Origin{Traceparent: traceparent, Producer: producer, TransactionID: txn.ID},
 		beforeCreate: func() error { // a prepare that is bound to be refused creates no topic
-			if _, err := b.repo.Producer(ctx, producer); err != nil {
+			if _, err := b.repo.Producers.Get(ctx, producer); err != nil {
 				return err
 			}
-			if existing, err := b.repo.Transaction(ctx, producer, txn.ID); err == nil {
+			if existing, err := b.repo.Transactions.Get(ctx, producer, txn.ID); err == nil {
 				return existing.CheckRepeat(txn)
 			}
 			return nil
@@ -34,7 +34,7 @@ func (b *Broker) Prepare(ctx context.Context, producer string, in api.NewTransac
 	var existing *mq.Transaction
 	err = c.write(func(w mq.Write) (err error) {
 		txn.Write, txn.PreparedAt = w, c.origin.Now
-		existing, err = b.repo.Prepare(ctx, txn, checkAfter)
+		existing, err = b.repo.Transactions.Prepare(ctx, txn, checkAfter)
 		return err
 	})
 	if err == nil && existing != nil {
@@ -68,13 +68,13 @@ func newTransaction(producer string, in api.NewTransaction) (txn *mq.Transaction
 		}
 		checkAfter = &d
 	}
-	txn.Fingerprint, err = mq.Fingerprint(in.Messages, in.CancelTimers)
+	txn.Fingerprint, err = mq.PrepareFingerprint(in.Messages, in.CancelTimers)
 	return txn, checkAfter, err
 }
 
 // Decide commits or rolls back a transaction.
 func (b *Broker) Decide(ctx context.Context, producer, id string, state api.TransactionState, allow Allow) (api.Decision, error) {
-	txn, err := b.repo.Decide(ctx, producer, id, state, func(txn *mq.Transaction) error {
+	txn, err := b.repo.Transactions.Decide(ctx, producer, id, state, func(txn *mq.Transaction) error {
 		for _, topic := range txn.Topics() {
 			if err := allow(api.ActionPublish, topic.Name); err != nil {
 				return err
@@ -90,7 +90,7 @@ func (b *Broker) Decide(ctx context.Context, producer, id string, state api.Tran
 
 // Transaction returns a transaction and its history.
 func (b *Broker) Transaction(ctx context.Context, producer, id string) (api.Transaction, error) {
-	txn, err := b.repo.Transaction(ctx, producer, id)
+	txn, err := b.repo.Transactions.Get(ctx, producer, id)
 	if err != nil {
 		return api.Transaction{}, err
 	}
@@ -119,11 +119,11 @@ func (b *Broker) Transactions(ctx context.Context, producer string, in api.ListT
 	if page.After.Text != "" {
 		q.AfterTime, q.AfterID = time.UnixMicro(page.After.N[0]), page.After.Text
 	}
-	p, err := b.repo.Producer(ctx, producer)
+	p, err := b.repo.Producers.Get(ctx, producer)
 	if err != nil {
 		return out, err
 	}
-	found, more, err := b.repo.Transactions(ctx, p.ID, q)
+	found, more, err := b.repo.Transactions.List(ctx, p.ID, q)
 	if err != nil {
 		return out, err
 	}

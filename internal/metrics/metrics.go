@@ -23,6 +23,7 @@ type Metrics struct {
 	appended  prometheus.Counter
 	delivered prometheus.Counter
 	lateness  prometheus.Histogram
+	failures  *prometheus.CounterVec
 	checks    *prometheus.CounterVec
 }
 
@@ -51,6 +52,9 @@ func New(version string) *Metrics {
 		lateness: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "halfpast_timer_lateness_seconds", Help: "Time from when a timer was due until its message was in the log.", Buckets: seconds,
 		}),
+		failures: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "halfpast_failures_total", Help: "Failures of this node's own work. The log has each cause.",
+		}, []string{"source"}),
 		checks: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "halfpast_checks_total", Help: "Check-backs that this node has made.",
 		}, []string{"outcome"}),
@@ -88,6 +92,9 @@ func (m *Metrics) Fired(lateness []time.Duration) {
 		m.lateness.Observe(d.Seconds())
 	}
 }
+
+// Failed counts a failure.
+func (m *Metrics) Failed(source string) { m.failures.WithLabelValues(source).Inc() }
 
 // Checked counts a check.
 func (m *Metrics) Checked(check api.Check) { m.checks.WithLabelValues(string(check.Outcome)).Inc() }

@@ -86,7 +86,7 @@ var everything = []string{"%"}
 
 func eachPage(ctx context.Context, out chan<- prometheus.Metric, list func(context.Context, chan<- prometheus.Metric, mq.Page) (*string, error)) error {
 	for next, first := (*string)(nil), true; first || next != nil; first = false {
-		page, err := mq.ParsePage(new(mq.MaxPage), next)
+		page, err := new(mq.DefaultLimits()).ParsePage(new(mq.MaxPage), next)
 		if err == nil {
 			next, err = list(ctx, out, page)
 		}

@@ -209,18 +209,3 @@ func (d *Draft) TimerName() string {
 	}
 	return d.ID.String()
 }
-
-// Fingerprint tells a repeat of a request from another request: it covers the messages and whatever else is given.
-func Fingerprint(messages []api.NewMessage, rest ...any) (int64, error) {
-	hash := xxhash.New()
-	for _, m := range messages {
-		_, _ = fmt.Fprint(hash, len(m.Body), len(m.BodyBase64), ";")
-		_, _ = hash.Write(m.Body)
-		_, _ = hash.Write(m.BodyBase64)
-		m.Body, m.BodyBase64 = nil, nil // hashing them is much cheaper than encoding them
-		rest = append(rest, m)
-	}
-	encoded, err := Marshal(rest)
-	_, _ = hash.Write(encoded)
-	return int64(hash.Sum64()), err
-}

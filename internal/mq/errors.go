@@ -51,6 +51,24 @@ func NotFound(format string, args ...any) *Error {
 	return Errorf(api.ProblemCodeNotFound, format, args...)
 }
 
+// IsNotFound reports whether an error says that a resource is missing.
+func IsNotFound(err error) bool { return CodeOf(err) == api.ProblemCodeNotFound }
+
+// InUse refuses to delete a resource that still holds something.
+func InUse(format string, args ...any) *Error {
+	return Errorf(api.ProblemCodeInUse, format, args...)
+}
+
+// Unavailable says that the call failed for now, and that nothing was written.
+func Unavailable(cause error, detail string) *Error {
+	return &Error{Code: api.ProblemCodeUnavailable, Cause: cause, Detail: detail}
+}
+
+// OutcomeUnknown says that the call failed for now, and that it may have written.
+func OutcomeUnknown(cause error, format string, args ...any) *Error {
+	return &Error{Code: api.ProblemCodeOutcomeUnknown, Cause: cause, Detail: fmt.Sprintf(format, args...)}
+}
+
 // NoTopic says that a topic is missing.
 func NoTopic(topic string) *Error {
 	return NotFound("topic %q does not exist; create it with PUT /v1/topics/%[1]s", topic)

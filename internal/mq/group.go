@@ -9,6 +9,17 @@ import (
 	"github.com/halfpast/halfpast/internal/filter"
 )
 
+// Mode is how a group's consumers share its messages. The values are stored, and are the API's too.
+type Mode string
+
+// The modes.
+const (
+	ModeCluster   Mode = "cluster"
+	ModeBroadcast Mode = "broadcast"
+	ModeShared    Mode = "shared"
+	ModeOrdered   Mode = "ordered"
+)
+
 // GroupSettings are a group's settings as the user wrote them. Their JSON is a storage format.
 type GroupSettings struct {
 	Mode           string   `json:"mode"`
@@ -25,14 +36,14 @@ type GroupSettings struct {
 // DefaultGroupSettings returns the settings of a group created with an empty body.
 func DefaultGroupSettings() GroupSettings {
 	return GroupSettings{
-		Mode: string(api.GroupModeCluster), Start: string(Earliest), Tags: "*", Lease: "30s", MaxAttempts: 17,
+		Mode: string(ModeCluster), Start: string(Earliest), Tags: "*", Lease: "30s", MaxAttempts: 17,
 		Backoff: DelayLevels[3:], OnExhausted: string(api.GroupOnExhaustedDeadLetter), ConsumerExpiry: "72h",
 	}
 }
 
 // Policy is a group's settings, ready for use.
 type Policy struct {
-	Mode           api.GroupMode
+	Mode           Mode
 	Start          Start
 	Filter         *filter.Filter
 	Lease          time.Duration
@@ -44,7 +55,7 @@ type Policy struct {
 
 // ByOffset reports whether the mode is one in which a consumer holds whole queues and commits offsets.
 func (p *Policy) ByOffset() bool {
-	return p.Mode == api.GroupModeCluster || p.Mode == api.GroupModeBroadcast
+	return p.Mode == ModeCluster || p.Mode == ModeBroadcast
 }
 
 // Group is a consumer group. It is not changed once it is shared.
@@ -62,7 +73,7 @@ type Group struct {
 
 // StateOf returns the name of the state that a consumer works on: its own in a broadcast group, else the only one.
 func (g *Group) StateOf(consumer string) string {
-	if g.Mode == api.GroupModeBroadcast {
+	if g.Mode == ModeBroadcast {
 		return consumer
 	}
 	return ""
@@ -72,7 +83,7 @@ func (g *Group) StateOf(consumer string) string {
 func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
 	s, def, mode := &g.Settings, DefaultGroupSettings(), g.Settings.Mode
 	if g.Topic.Priority {
-		def.Mode = string(api.GroupModeShared) // the only one that it can have
+		def.Mode = string(ModeShared) // the only one that it can have
 	}
 	if g.ID == 0 {
 		*s = def
@@ -93,9 +104,9 @@ func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
 	case err != nil:
 	case g.ID != 0 && s.Mode != mode:
 		err = immutable("mode", mode, "group")
-	case g.Topic.Priority && g.Mode != api.GroupModeShared:
+	case g.Topic.Priority && g.Mode != ModeShared:
 		err = Invalid("mode", `topic %q has priority levels, so its groups must be "shared"`, g.Topic.Name)
-	case g.Block && g.Mode == api.GroupModeShared:
+	case g.Block && g.Mode == ModeShared:
 		err = Invalid("on_exhausted", `a shared group has no order to hold up; use "dead_letter", or mode "ordered"`)
 	}
 	return g, err
@@ -115,7 +126,7 @@ func (s *GroupSettings) policy(limits *Limits) (Policy, error) {
 		p.check(Invalid("backoff", `has %d entries; send 1 to %d, such as ["1s", "1m"]`, n, MaxBackoffSteps))
 	}
 	policy := Policy{
-		Mode: api.GroupMode(s.Mode), MaxAttempts: s.MaxAttempts, Block: s.OnExhausted == "block",
+		Mode: Mode(s.Mode), MaxAttempts: s.MaxAttempts, Block: s.OnExhausted == "block",
 		Lease:          p.duration("lease", s.Lease, MinLease, MaxLease),
 		ConsumerExpiry: p.duration("consumer_expiry", s.ConsumerExpiry, MinLease, Forever),
 	}
@@ -128,6 +139,12 @@ func (s *GroupSettings) policy(limits *Limits) (Policy, error) {
 	policy.Filter, err = limits.CompileFilter(s.Tags, s.Filter)
 	p.check(err)
 	return policy, p.err
+}
+
+// ErrorCount is how many dead letters have one error.
+type ErrorCount struct {
+	Error string
+	Count int64
 }
 
 // DeadLetter is a message that a group gave up on.

@@ -8,8 +8,38 @@ import (
 	"github.com/halfpast/halfpast/internal/cronspec"
 )
 
+// Schedule publishes a message at each occurrence of a cron expression.
+type Schedule struct {
+	Topic    TopicRef
+	Name     string
+	Cron     string
+	Timezone string
+	Message  []byte // as EncodeMessage wrote it
+	NextAt   *time.Time
+	LastAt   *time.Time
+	Error    string // why its last run could not be published; empty if it was
+}
+
+// Draft returns the message of one run.
+func (s *Schedule) Draft(now time.Time) (Draft, error) {
+	in, err := DecodeMessage(s.Message)
+	if err != nil {
+		return Draft{}, err
+	}
+	return AcceptedDraft(&in, s.Topic, Origin{Now: now, Schedule: s.Name})
+}
+
+// View returns the schedule as the API shows it.
+func (s *Schedule) View() api.Schedule {
+	message, _ := DecodeMessage(s.Message) // a message that cannot be read shows in Error, once a run has failed
+	return api.Schedule{
+		Topic: s.Topic.Name, Name: s.Name, Cron: s.Cron, Timezone: s.Timezone, Message: message,
+		NextAt: s.NextAt, LastAt: s.LastAt,
+	}
+}
+
 // ScheduleWith returns a schedule after a PUT. One with no cron expression is being created.
-func (l *Limits) ScheduleWith(s api.Schedule, in api.ScheduleSettings, topic TopicRef, now time.Time) (api.Schedule, error) {
+func (l *Limits) ScheduleWith(s Schedule, in api.ScheduleSettings, now time.Time) (Schedule, error) {
 	was := s
 	if s.Cron == "" {
 		if in.Cron == nil {
@@ -25,10 +55,14 @@ func (l *Limits) ScheduleWith(s api.Schedule, in api.ScheduleSettings, topic Top
 	}
 	patch(&s.Timezone, in.Timezone, "UTC")
 	if in.Message != nil {
-		s.Message = *in.Message
-		if err := l.checkScheduled(&s.Message, topic, now); err != nil {
+		if err := l.checkScheduled(in.Message, s.Topic, now); err != nil {
 			return s, Within("message", err)
 		}
+		stored, err := EncodeMessage(in.Message)
+		if err != nil {
+			return s, err
+		}
+		s.Message = stored
 	}
 	if s.Cron == was.Cron && s.Timezone == was.Timezone {
 		return s, nil // a deploy must not skip an occurrence that is due, nor restart an @every
@@ -58,7 +92,7 @@ func CheckOwnTopic(m *api.NewMessage, topic string) error {
 }
 
 // NextOccurrence returns a schedule's first occurrence after a time, or nil if there is none.
-func NextOccurrence(s *api.Schedule, after time.Time) (*time.Time, error) {
+func NextOccurrence(s *Schedule, after time.Time) (*time.Time, error) {
 	var p parser
 	p.check(CheckText("cron", s.Cron, 1<<10))
 	p.check(CheckText("timezone", s.Timezone, 256))

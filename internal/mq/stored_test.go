@@ -92,18 +92,18 @@ func TestStoredHashes(t *testing.T) {
 // A fingerprint that changed would turn a retry across an upgrade into a 409 or a 422.
 func TestStoredFingerprints(t *testing.T) {
 	t.Parallel()
-	cancels := []api.TimerRef{{Topic: "timeouts", Timer: "unpaid"}}
+	cancels := storedTimerRefs([]api.TimerRef{{Topic: "timeouts", Timer: "unpaid"}})
 	timed := api.NewMessage{BodyBase64: []byte{0, 255}, DeliverAt: &someTime, Priority: new(1), Properties: map[string]string{"b": "2", "a": "1"}}
 	for name, c := range map[string]struct {
 		messages []api.NewMessage
 		rest     []any
 		want     int64
 	}{
-		"publish": {[]api.NewMessage{{Body: []byte(`1`)}}, []any{[]api.TimerRef(nil), []string(nil)}, 5874028201509503661},
+		"publish": {[]api.NewMessage{{Body: []byte(`1`)}}, []any{storedTimerRefs(nil), []string(nil)}, 5874028201509503661},
 		"batch":   {[]api.NewMessage{fullMessage(), timed}, []any{cancels, []string{"AQAAAQ"}}, -1400901090064410808},
 		"prepare": {[]api.NewMessage{fullMessage(), {Body: []byte(`1`), DelayLevel: new(3)}}, []any{cancels}, -7726123748147364488},
 	} {
-		if got, err := Fingerprint(c.messages, c.rest...); err != nil || got != c.want {
+		if got, err := fingerprint(c.messages, c.rest...); err != nil || got != c.want {
 			t.Errorf("%s: got %d, %v; want %d", name, got, err, c.want)
 		}
 	}

@@ -73,39 +73,6 @@ func ParseCursor(field, text string) (Cursor, error) {
 	return Cursor{}, Invalid(field, "%s is not a cursor; send one from a reply or an event, whole, or leave it out", Quote(text))
 }
 
-// Page is a request for one page of a list.
-type Page struct {
-	Limit int
-	After PageKey // zero for the first page
-}
-
-// PageKey is the sort key of the last item of a page. Each list uses the parts that it needs.
-type PageKey struct {
-	N    [3]int64
-	Text string
-}
-
-// Token returns the key as users see it.
-func (k PageKey) Token() *string {
-	return new(base64.RawURLEncoding.EncodeToString(append(appendNumbers(nil, k.N[:]...), k.Text...)))
-}
-
-// ParsePage reads the limit and page parameters.
-func ParsePage(limit *int, token *string) (Page, error) {
-	page := Page{Limit: DefaultPage}
-	if limit != nil {
-		page.Limit = *limit
-	}
-	if text := Deref(token); text != "" {
-		rest, ok := readToken(text, page.After.N[:])
-		page.After.Text = string(rest)
-		if !ok || CheckText("page", page.After.Text, 2*MaxNameBytes+1) != nil {
-			return page, Invalid("page", "%s is not a page token; send next_page of the previous reply, whole", Quote(text))
-		}
-	}
-	return page, CheckRange("limit", page.Limit, 1, MaxPage)
-}
-
 func appendNumbers(dst []byte, numbers ...int64) []byte {
 	for _, n := range numbers {
 		dst = binary.AppendUvarint(dst, uint64(n))

@@ -67,7 +67,7 @@ func FuzzParseReceipts(f *testing.F) {
 func FuzzParsePage(f *testing.F) {
 	addTokenSeeds(f, *PageKey{N: [3]int64{someTime.UnixMicro(), 3, 300}, Text: "orders/billing"}.Token())
 	f.Fuzz(func(t *testing.T, text string) {
-		page, err := ParsePage(nil, &text)
+		page, err := new(DefaultLimits()).ParsePage(nil, &text)
 		if err != nil {
 			wantInvalid(t, err, "page")
 			return
@@ -75,7 +75,7 @@ func FuzzParsePage(f *testing.F) {
 		if slices.Min(page.After.N[:]) < 0 || CleanText(page.After.Text, math.MaxInt) != page.After.Text {
 			t.Fatalf("took a key that PostgreSQL cannot compare: %+v", page.After)
 		}
-		if again, err := ParsePage(nil, page.After.Token()); err != nil || again != page {
+		if again, err := new(DefaultLimits()).ParsePage(nil, page.After.Token()); err != nil || again != page {
 			t.Fatalf("%+v came back as %+v, %v", page, again, err)
 		}
 	})
@@ -100,7 +100,7 @@ func FuzzIssuedTokens(f *testing.F) {
 			t.Errorf("%+v came back as %+v, %v", cursor, got, err)
 		}
 		key := PageKey{N: [3]int64{micros, id, offset}, Text: name + "/" + name}
-		if got, err := ParsePage(nil, key.Token()); err != nil || got.After != key {
+		if got, err := new(DefaultLimits()).ParsePage(nil, key.Token()); err != nil || got.After != key {
 			t.Errorf("%+v came back as %+v, %v", key, got.After, err)
 		}
 	})

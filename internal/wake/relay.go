@@ -68,7 +68,7 @@ func (h *Hub) listen(ctx context.Context, transport Transport, self string, log 
 	up := func() {
 		h.listening.Store(true)
 		h.enqueue(Key{Kind: hello})
-		h.Wake(Key{Kind: Resync})
+		h.WakeLocal(Key{Kind: Resync})
 	}
 	hear := func(sender string, hints []string) {
 		if sender == self {
@@ -77,7 +77,7 @@ func (h *Hub) listen(ctx context.Context, transport Transport, self string, log 
 		h.SawPeers()
 		for _, hint := range hints {
 			if key, ok := parseKey(hint); ok {
-				h.Wake(key)
+				h.WakeLocal(key)
 			}
 		}
 	}

@@ -42,11 +42,8 @@ func parseKey(text string) (Key, bool) {
 	return Key{Kind(text[0]), n, name}, err == nil
 }
 
-// Hub passes wake-ups to their handlers. Set Alarm and every handler before the first wake-up.
+// Hub passes wake-ups to their handlers. Add every handler before the first wake-up.
 type Hub struct {
-	// Alarm wakes a key on this node at a time. The scheduler's wheel provides it.
-	Alarm func(time.Time, Key)
-
 	handlers   map[Kind][]func(Key)
 	listening  atomic.Bool
 	peersUntil atomic.Int64 // other nodes are known to listen until this Unix second
@@ -64,24 +61,24 @@ func NewHub() *Hub {
 // On adds a handler, which must not block.
 func (h *Hub) On(kind Kind, handler func(Key)) { h.handlers[kind] = append(h.handlers[kind], handler) }
 
-// Wake wakes a key on this node.
-func (h *Hub) Wake(key Key) {
+// WakeLocal wakes a key on this node.
+func (h *Hub) WakeLocal(key Key) {
 	for _, handler := range h.handlers[key.Kind] {
 		handler(key)
 	}
 }
 
-// Tell wakes a key on the other nodes. With none, it costs nothing.
-func (h *Hub) Tell(key Key) {
+// WakePeers wakes a key on the other nodes. With none, it costs nothing.
+func (h *Hub) WakePeers(key Key) {
 	if time.Now().Unix() <= h.peersUntil.Load() {
 		h.enqueue(key)
 	}
 }
 
-// Announce wakes a key on every node.
-func (h *Hub) Announce(key Key) {
-	h.Wake(key)
-	h.Tell(key)
+// WakeAll wakes a key on every node.
+func (h *Hub) WakeAll(key Key) {
+	h.WakeLocal(key)
+	h.WakePeers(key)
 }
 
 // SawPeers notes that other nodes are listening.

@@ -46,7 +46,7 @@ func (c *codec) state(s *State) {
 }
 
 func (c *codec) queue(q *Queue) {
-	c.numbers(&q.Next, &q.Parked, &q.Epoch, &q.Delivered, &q.Solo, &q.Era, &q.PriorEpoch, &q.PriorDelivered)
+	c.numbers(&q.Next, &q.Parked, &q.Epoch, &q.Delivered, &q.OneAtATimeUntil, &q.Era, &q.PriorEpoch, &q.PriorDelivered)
 	c.text(&q.Holder)
 	previous := new(Span)
 	span := func(s *Span) {
@@ -71,9 +71,9 @@ func (c *codec) queue(q *Queue) {
 }
 
 func (c *codec) span(s, previous *Span) {
-	const keyed, redriven, newTerms = 1, 2, 4
+	const keyed, redriven, newSpanState = 1, 2, 4
 	var flags int64
-	for bit, set := range [...]bool{s.Key != 0, s.Letter != 0, s.Terms != previous.Terms} {
+	for bit, set := range [...]bool{s.Key != 0, s.Letter != 0, s.SpanState != previous.SpanState} {
 		if set {
 			flags |= 1 << bit
 		}
@@ -88,8 +88,8 @@ func (c *codec) span(s, previous *Span) {
 	if flags&redriven != 0 {
 		c.numbers(&s.Letter)
 	}
-	if flags&newTerms == 0 {
-		s.Terms = previous.Terms
+	if flags&newSpanState == 0 {
+		s.SpanState = previous.SpanState
 		return
 	}
 	s.Phase, s.Failures = Phase(c.number(int64(s.Phase))), int(c.number(int64(s.Failures)))

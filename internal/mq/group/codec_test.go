@@ -13,20 +13,20 @@ const storedState = "018080c489e5c5b20682c0e285e3680406080a0c020202026184c0e285e
 
 // goldenState sets every field. Its maps have one entry each, so it has one encoding.
 func goldenState() *group.State {
-	leased := group.Terms{Phase: group.Leased, Failures: 1, Until: firstDay + 30, Lease: 30, Stream: 77, Consumer: "工人"}
+	leased := group.SpanState{Phase: group.Leased, Failures: 1, Until: firstDay + 30, Lease: 30, Stream: 77, Consumer: "工人"}
 	return &group.State{
 		Clock: firstDay * 1000, Turn: 1, RetryDue: firstDay + 1, Dead: 2, Redriving: 3, Expired: 4, Finished: 5, SeenUntil: 6, Absent: true,
 		Members: map[string]group.Member{"a": {Until: firstDay + 2, Stream: 77}},
 		Queues: []group.Queue{{Next: 9}, {
-			Next: 100, Parked: 7, Holder: "a", Epoch: 8, Delivered: 20, Solo: 15, Era: 1230, PriorEpoch: 6, PriorDelivered: 12,
+			Next: 100, Parked: 7, Holder: "a", Epoch: 8, Delivered: 20, OneAtATimeUntil: 15, Era: 1230, PriorEpoch: 6, PriorDelivered: 12,
 			Spans: []group.Span{
-				{From: 10, To: 13, Token: 500, Terms: leased},
-				{From: 14, To: 15, Token: 400, Key: 1<<63 + 1, Terms: leased},
-				{From: 15, To: 16, Token: 300, Terms: group.Terms{Phase: group.Lapsed}},
-				{From: 16, To: 17, Terms: group.Terms{Phase: group.Backoff, Until: firstDay, Error: "later"}},
-				{From: 17, To: 18, Terms: group.Terms{Phase: group.Blocked, Failures: 17, Error: "never"}},
+				{From: 10, To: 13, Token: 500, SpanState: leased},
+				{From: 14, To: 15, Token: 400, Key: 1<<63 + 1, SpanState: leased},
+				{From: 15, To: 16, Token: 300, SpanState: group.SpanState{Phase: group.Lapsed}},
+				{From: 16, To: 17, SpanState: group.SpanState{Phase: group.Backoff, Until: firstDay, Error: "later"}},
+				{From: 17, To: 18, SpanState: group.SpanState{Phase: group.Blocked, Failures: 17, Error: "never"}},
 			},
-			Redriven: []group.Span{{From: 3, To: 4, Letter: 42, Terms: group.Terms{Phase: group.Ready}}},
+			Redriven: []group.Span{{From: 3, To: 4, Letter: 42, SpanState: group.SpanState{Phase: group.Ready}}},
 			Waiting:  map[uint64]group.Wait{1<<63 + 1: {From: 40, Count: 11}},
 		}},
 	}
@@ -38,7 +38,7 @@ func describe(s *group.State) string {
 	top.Queues = nil
 	text := fmt.Sprintf("%+v", top)
 	for _, q := range s.Queues {
-		text += fmt.Sprintln(q.Next, q.Spans, q.Redriven, q.Waiting, q.Parked, q.Holder, q.Epoch, q.Delivered, q.Solo)
+		text += fmt.Sprintln(q.Next, q.Spans, q.Redriven, q.Waiting, q.Parked, q.Holder, q.Epoch, q.Delivered, q.OneAtATimeUntil)
 		text += fmt.Sprintln(q.Era, q.PriorEpoch, q.PriorDelivered)
 	}
 	return text

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -27,8 +26,8 @@ type Retry struct {
 	Error    string
 }
 
-// Burial is a message that becomes a dead letter.
-type Burial struct {
+// DeadLetter is a message that becomes a dead letter.
+type DeadLetter struct {
 	Queue    int
 	Offset   int64
 	Letter   int64
@@ -39,14 +38,16 @@ type Burial struct {
 
 // Effects are the rows to write in the same transaction as the state, in this order.
 type Effects struct {
-	Unpark   []Retry
-	Park     []Retry
-	Bury     []Burial
-	Redeemed []int64 // dead letters whose redrive was settled
+	Unpark          []Retry
+	Park            []Retry
+	DeadLetters     []DeadLetter
+	RedrivesSettled []int64 // dead letters whose redrive was settled
 }
 
 // None reports whether there is nothing to write.
-func (e *Effects) None() bool { return len(e.Unpark)+len(e.Park)+len(e.Bury)+len(e.Redeemed) == 0 }
+func (e *Effects) None() bool {
+	return len(e.Unpark)+len(e.Park)+len(e.DeadLetters)+len(e.RedrivesSettled) == 0
+}
 
 // Machine is one step of a state, at one instant. If Dirty, nothing that it returned holds until the state and the
 // effects are stored.
@@ -76,7 +77,7 @@ func Begin(s *State, g *mq.Group, bounds mq.Bounds, now time.Time) *Machine {
 		m.expire(i)
 	}
 	for name, member := range s.Members {
-		if member.Until <= m.now && g.Mode != api.GroupModeBroadcast {
+		if member.Until <= m.now && g.Mode != mq.ModeBroadcast {
 			delete(s.Members, name) // not worth a write of its own
 		}
 	}
@@ -120,10 +121,10 @@ func (m *Machine) expire(queue int) {
 	q := &m.Queues[queue]
 	if m.Group.ByOffset() && len(q.Spans) > 0 && q.Spans[0].Phase == Leased && q.Spans[0].Until <= m.now {
 		first := q.cut(0, q.Spans[0].From)
-		q.Solo = max(q.Solo, first.To)
+		q.OneAtATimeUntil = max(q.OneAtATimeUntil, first.To)
 		for i := range q.Spans {
 			if s := &q.Spans[i]; s.Phase == Leased {
-				s.Phase, q.Solo = Ready, max(q.Solo, s.To)
+				s.Phase, q.OneAtATimeUntil = Ready, max(q.OneAtATimeUntil, s.To)
 			}
 		}
 		q.Spans = slices.Insert(q.Spans, 0, first)
@@ -159,23 +160,23 @@ func (m *Machine) holdsUp(s Span) bool { return s.Letter == 0 && (m.Group.ByOffs
 // exhaust deals with a message that is out of attempts and out of the state.
 func (m *Machine) exhaust(queue int, s Span, cause string) {
 	if !m.Group.Block || !m.holdsUp(s) {
-		m.bury(queue, s, cause)
+		m.deadLetter(queue, s, cause)
 		return
 	}
 	m.recall(queue, s)
-	s.Token, s.Terms = 0, Terms{Phase: Blocked, Failures: s.Failures, Error: cause}
+	s.Token, s.SpanState = 0, SpanState{Phase: Blocked, Failures: s.Failures, Error: cause}
 	m.Queues[queue].put(s)
 	m.Dirty = true
 }
 
-func (m *Machine) bury(queue int, s Span, cause string) {
-	b := Burial{Queue: queue, Offset: s.From, Letter: s.Letter, Again: s.Letter != 0, Attempts: s.Failures, Error: cause}
+func (m *Machine) deadLetter(queue int, s Span, cause string) {
+	b := DeadLetter{Queue: queue, Offset: s.From, Letter: s.Letter, Again: s.Letter != 0, Attempts: s.Failures, Error: cause}
 	if b.Again {
 		m.Redriving--
 	} else {
 		b.Letter = m.next()
 	}
-	m.Bury = append(m.Bury, b)
+	m.DeadLetters = append(m.DeadLetters, b)
 	m.Dead++
 	m.Finished++
 	m.Dirty = true
@@ -229,7 +230,7 @@ func (m *Machine) Resume(earliest []Retry, wanted int) {
 				continue
 			}
 		}
-		q.put(Span{From: r.Offset, To: r.Offset + 1, Letter: r.Letter, Terms: Terms{Failures: r.Failures}})
+		q.put(Span{From: r.Offset, To: r.Offset + 1, Letter: r.Letter, SpanState: SpanState{Failures: r.Failures}})
 	}
 }
 
@@ -258,7 +259,7 @@ func (m *Machine) Wake(waiting bool) (time.Time, bool) {
 	if waiting {
 		consider(m.RetryDue)
 		consider(m.SeenUntil)
-		if m.Group.Mode == api.GroupModeCluster && m.Lag() > 0 {
+		if m.Group.Mode == mq.ModeCluster && m.Lag() > 0 {
 			for _, member := range m.Members {
 				consider(member.Until) // the shares grow when it goes
 			}

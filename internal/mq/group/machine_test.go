@@ -7,19 +7,20 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
 func TestDeadLettersOfOneNackKeepTheirOrder(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, api.GroupModeCluster, 1)
+	w := newWorld(t, mq.ModeCluster, 1)
 	for range 3 {
 		w.publish(0, "", "")
 	}
 	out := w.take(group.Request{Consumer: "a", Max: 3})
 	m := w.step(func(m *group.Machine) { m.Nack(w.receipts(out...), group.Failure{Dead: true}) })
 	var offsets []int64
-	for _, b := range m.Bury {
+	for _, b := range m.DeadLetters {
 		offsets = append(offsets, b.Offset)
 	}
 	w.must(slices.Equal(offsets, []int64{0, 1, 2}), "buried in the order %v", offsets)
@@ -27,7 +28,7 @@ func TestDeadLettersOfOneNackKeepTheirOrder(t *testing.T) {
 
 func TestOlderStreamIsReplacedAfterItsConsumerWasIdle(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, api.GroupModeCluster, 1)
+	w := newWorld(t, mq.ModeCluster, 1)
 	var older, newer int64
 	w.step(func(m *group.Machine) { older, newer = m.OpenStream("a"), m.OpenStream("a") })
 	w.now += 2 * lease.Milliseconds()
@@ -40,7 +41,7 @@ func TestOlderStreamIsReplacedAfterItsConsumerWasIdle(t *testing.T) {
 
 func TestCommitFromALostHistorySettlesOnlyWhatSurvived(t *testing.T) {
 	t.Parallel()
-	w, r := newWorld(t, api.GroupModeCluster, 1), group.Request{Consumer: "a", Max: 10}
+	w, r := newWorld(t, mq.ModeCluster, 1), group.Request{Consumer: "a", Max: 10}
 	w.publish(0, "", "")
 	w.take(r)
 	replicated := w.stored
@@ -62,7 +63,7 @@ func TestCommitFromALostHistorySettlesOnlyWhatSurvived(t *testing.T) {
 func TestOrderedQueueWaitsWhenTooManyKeysDo(t *testing.T) {
 	t.Parallel()
 	const keys = group.MaxWaitingKeys + 1
-	w := newWorld(t, api.GroupModeOrdered, 1)
+	w := newWorld(t, mq.ModeOrdered, 1)
 	for i := range 2 * keys {
 		w.publish(0, "", strconv.Itoa(i%keys))
 	}
@@ -76,7 +77,7 @@ func TestOrderedQueueWaitsWhenTooManyKeysDo(t *testing.T) {
 
 func TestStateStaysSmallBehindAStuckKey(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, api.GroupModeOrdered, 1)
+	w := newWorld(t, mq.ModeOrdered, 1)
 	for range 20_000 {
 		w.publish(0, "", "stuck")
 	}
@@ -87,7 +88,7 @@ func TestStateStaysSmallBehindAStuckKey(t *testing.T) {
 
 func TestIdleGroupWritesNothing(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []api.GroupMode{api.GroupModeCluster, api.GroupModeShared, api.GroupModeOrdered} {
+	for _, mode := range []mq.Mode{mq.ModeCluster, mq.ModeShared, mq.ModeOrdered} {
 		w := newWorld(t, mode, 2)
 		for range 5 {
 			w.now += lease.Milliseconds()
@@ -102,7 +103,7 @@ func TestIdleGroupWritesNothing(t *testing.T) {
 
 func TestIdleBroadcastConsumerIsForgottenAndMayJoinAgain(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, api.GroupModeBroadcast, 1)
+	w := newWorld(t, mq.ModeBroadcast, 1)
 	for range 3 {
 		w.publish(0, "", "")
 	}

@@ -3,19 +3,19 @@ package group
 import (
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 // Attend notes that a consumer is active until a time. Other nodes need that only to work out shares, so it is
 // stored only in a cluster group, when urgent (the consumer is new here, or there is work to share), and not for a
 // small step. That keeps an idle group from writing.
 func (m *Machine) Attend(consumer string, until time.Time, urgent bool) {
-	if m.Group.Mode == api.GroupModeBroadcast && m.now >= m.SeenUntil {
+	if m.Group.Mode == mq.ModeBroadcast && m.now >= m.SeenUntil {
 		m.SeenUntil = m.now + min(m.Group.ConsumerExpiry/8, time.Hour).Milliseconds()
 		m.Dirty = true
 	}
 	member := m.Members[consumer]
-	if m.Group.Mode != api.GroupModeCluster || !urgent {
+	if m.Group.Mode != mq.ModeCluster || !urgent {
 		return
 	}
 	if gain := until.UnixMilli() - max(member.Until, m.now); gain > 0 && (m.Dirty || member.Until == 0 || gain > m.Group.Lease.Milliseconds()/4) {
@@ -56,7 +56,7 @@ func (m *Machine) Replaced(consumer string, stream int64) bool {
 
 // share returns how many queues a consumer may hold.
 func (m *Machine) share(consumer string) int {
-	if m.Group.Mode == api.GroupModeBroadcast {
+	if m.Group.Mode == mq.ModeBroadcast {
 		return len(m.Queues)
 	}
 	active := len(m.Members)

@@ -3,7 +3,6 @@ package group_test
 import (
 	"slices"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
@@ -72,13 +71,13 @@ func (m *model) finish(it *item) {
 	m.finished++
 }
 
-func (m *model) bury(it *item) {
+func (m *model) deadLetter(it *item) {
 	m.finish(it)
 	m.buried = append(m.buried, burial{it.Queue, it.Offset, it.failures})
 }
 
 func (m *model) keyed(it *item) bool {
-	return m.group.Mode == api.GroupModeOrdered && it.letter == 0 && it.Fields().OrderKey != ""
+	return m.group.Mode == mq.ModeOrdered && it.letter == 0 && it.Fields().OrderKey != ""
 }
 
 func (m *model) inHold(it *item) bool { return m.group.ByOffset() && it.letter == 0 }
@@ -112,7 +111,7 @@ func (m *model) exhaust(it *item) {
 	if it.blocked = m.group.Block && (m.inHold(it) || m.keyed(it)); it.blocked {
 		m.recall(it)
 	} else {
-		m.bury(it)
+		m.deadLetter(it)
 	}
 }
 

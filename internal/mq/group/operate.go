@@ -31,7 +31,7 @@ func (m *Machine) Skip(queue int, offset int64) bool {
 		return false
 	}
 	s := q.cut(i, offset)
-	m.bury(queue, s, s.Error)
+	m.deadLetter(queue, s, s.Error)
 	return true
 }
 

@@ -101,7 +101,7 @@ func (d *driver) skip() {
 			})
 			d.must(skipped == (len(found) == 1), "skip of %d/%d: %v", s.Queue, s.Offset, skipped)
 			if skipped {
-				d.bury(found[0])
+				d.deadLetter(found[0])
 			}
 		})
 	}

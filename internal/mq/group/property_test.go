@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 
 func TestEveryModeKeepsItsPromises(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []api.GroupMode{api.GroupModeCluster, api.GroupModeBroadcast, api.GroupModeShared, api.GroupModeOrdered} {
+	for _, mode := range []mq.Mode{mq.ModeCluster, mq.ModeBroadcast, mq.ModeShared, mq.ModeOrdered} {
 		t.Run(string(mode), rapid.MakeCheck(func(t *rapid.T) {
 			d := newDriver(t, mode)
 			actions := map[string]func(){
@@ -68,14 +68,14 @@ func pick[T any](d *driver, label string, values ...T) T {
 	return rapid.SampledFrom(values).Draw(d.r, label)
 }
 
-func newDriver(t *rapid.T, mode api.GroupMode) *driver {
+func newDriver(t *rapid.T, mode mq.Mode) *driver {
 	queues := rapid.IntRange(1, 3).Draw(t, "queues")
 	d := &driver{r: t, consumers: []string{"a", "b", "c"}, streams: map[string]int64{}}
 	d.model = model{world: newWorld(t, mode, queues), holds: make([]hold, queues), used: map[int64]bool{}}
 	d.group.MaxAttempts = pick(d, "max attempts", 3, 2, 1, 0)
-	d.group.Block = mode != api.GroupModeShared && pick(d, "block", false, true)
-	d.group.Topic.Priority = mode == api.GroupModeShared && pick(d, "priority", false, true)
-	if mode == api.GroupModeBroadcast {
+	d.group.Block = mode != mq.ModeShared && pick(d, "block", false, true)
+	d.group.Topic.Priority = mode == mq.ModeShared && pick(d, "priority", false, true)
+	if mode == mq.ModeBroadcast {
 		d.consumers = d.consumers[:1] // each has a state of its own
 	}
 	return d
@@ -88,7 +88,7 @@ func (d *driver) do(step func(*group.Machine), account func()) {
 	m := d.step(step)
 	account()
 	var got []burial
-	for _, b := range m.Bury {
+	for _, b := range m.DeadLetters {
 		got = append(got, burial{b.Queue, b.Offset, b.Attempts})
 	}
 	order := func(a, b burial) int {
@@ -144,7 +144,7 @@ func (d *driver) receiveChecked(r group.Request, reads int) (out []group.Deliver
 	share := len(d.holds)
 	d.do(func(m *group.Machine) {
 		m.Attend(r.Consumer, time.UnixMilli(d.now).Add(lease), true)
-		if d.group.Mode == api.GroupModeCluster {
+		if d.group.Mode == mq.ModeCluster {
 			share = (share + len(m.Members) - 1) / len(m.Members)
 		}
 		d.must(r.Stream == 0 || !m.Replaced(r.Consumer, r.Stream), "the newest stream is replaced")
@@ -264,7 +264,7 @@ func (d *driver) nack() {
 			d.recall(it)
 			switch delay := *cmp.Or(f.Delay, &d.group.Backoff[min(it.failures, len(d.group.Backoff))-1]); {
 			case f.Dead:
-				d.bury(it)
+				d.deadLetter(it)
 			case d.spent(it.failures):
 				d.exhaust(it)
 			case delay > 0:

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -173,7 +172,7 @@ func (m *Machine) repeat(o *order, queue int) bool {
 // feed leases a queue's next messages to its holder.
 func (m *Machine) feed(o *order, queue int) {
 	q := &m.Queues[queue]
-	solo := q.Committed() < q.Solo
+	solo := q.Committed() < q.OneAtATimeUntil
 	switch {
 	case o.room == 0:
 	case q.Held() && (solo || len(q.Redriven) > 0):
@@ -326,7 +325,7 @@ func (m *Machine) takeFresh(o *order, queue int) bool {
 func (m *Machine) pass(o *order, queue int, message *mq.Message) bool {
 	q := &m.Queues[queue]
 	var key uint64
-	if m.Group.Mode == api.GroupModeOrdered {
+	if m.Group.Mode == mq.ModeOrdered {
 		key = message.OrderHash()
 	}
 	_, busy := q.busy[key]
@@ -379,7 +378,7 @@ func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
 	s.void()
 	lease := o.Lease.Milliseconds()
 	s.Token = m.next()
-	s.Terms = Terms{Phase: Leased, Failures: s.Failures, Until: m.now + lease + 1, Lease: lease, Stream: o.Stream, Consumer: o.Consumer}
+	s.SpanState = SpanState{Phase: Leased, Failures: s.Failures, Until: m.now + lease + 1, Lease: lease, Stream: o.Stream, Consumer: o.Consumer}
 	q.put(s)
 	o.add(m.delivery(queue, s, message))
 }

@@ -94,7 +94,7 @@ func (m *Machine) renew(p progress) {
 
 func (m *Machine) finish(s Span) {
 	if s.Letter != 0 {
-		m.Redeemed = append(m.Redeemed, s.Letter)
+		m.RedrivesSettled = append(m.RedrivesSettled, s.Letter)
 		m.Redriving--
 	}
 	m.Finished += s.size()
@@ -154,7 +154,7 @@ func (m *Machine) Nack(receipts []mq.Receipt, f Failure) (stale []mq.Receipt) {
 	stale = m.withAll(receipts, func(queue int, s Span) {
 		p.note(queue, s)
 		m.recall(queue, s)
-		s.Token, s.Terms = 0, Terms{Failures: s.Failures + 1}
+		s.Token, s.SpanState = 0, SpanState{Failures: s.Failures + 1}
 		delay := m.Group.Backoff[min(s.Failures, len(m.Group.Backoff))-1]
 		if f.Delay != nil {
 			delay = *f.Delay
@@ -163,7 +163,7 @@ func (m *Machine) Nack(receipts []mq.Receipt, f Failure) (stale []mq.Receipt) {
 		q := &m.Queues[queue]
 		switch {
 		case f.Dead:
-			m.bury(queue, s, f.Error)
+			m.deadLetter(queue, s, f.Error)
 		case m.exhausted(s.Failures):
 			m.exhaust(queue, s, f.Error)
 		case delay == 0:

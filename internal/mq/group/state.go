@@ -39,11 +39,11 @@ type Span struct {
 	Token    int64  // of the receipt for From, counting up from there; 0 if no receipt is valid
 	Key      uint64 // hash of the order key in an ordered group; such a span has one message
 	Letter   int64  // number of the dead letter that is being redriven; such a span has one message
-	Terms
+	SpanState
 }
 
-// Terms is what the messages of a span have in common.
-type Terms struct {
+// SpanState is what the messages of a span have in common.
+type SpanState struct {
 	Phase    Phase
 	Failures int
 	Until    int64 // end of the lease or the backoff
@@ -71,7 +71,7 @@ func (s *Span) void() {
 	if s.Phase == Lapsed {
 		s.Failures++
 	}
-	s.Token, s.Terms = 0, Terms{Failures: s.Failures}
+	s.Token, s.SpanState = 0, SpanState{Failures: s.Failures}
 }
 
 // Wait is the messages of one order key that are behind Next and not yet delivered.
@@ -89,10 +89,10 @@ type Queue struct {
 	Parked   int64 // messages of the log that wait for a retry in rows of their own
 
 	// In offset modes. Leased spans come before all others, and are Holder's.
-	Holder    string // the last to hold the queue; it still does while anything is leased
-	Epoch     int64
-	Delivered int64 // a commit may go this far
-	Solo      int64 // below this offset, one message at a time
+	Holder          string // the last to hold the queue; it still does while anything is leased
+	Epoch           int64
+	Delivered       int64 // a commit may go this far
+	OneAtATimeUntil int64 // below this offset, one message at a time
 
 	// A failover may have lost deliveries and given their offsets to other messages, so a new era of the database
 	// renews the epoch. The one before still commits what is known to have been delivered under it.
@@ -192,7 +192,7 @@ func (q *Queue) put(s Span) {
 	if i > 0 {
 		p := &q.Spans[i-1]
 		tokens := p.Token == 0 && s.Token == 0 || p.Token != 0 && p.Token+p.size() == s.Token
-		if p.To == s.From && tokens && p.Key == 0 && s.Key == 0 && p.Terms == s.Terms {
+		if p.To == s.From && tokens && p.Key == 0 && s.Key == 0 && p.SpanState == s.SpanState {
 			p.To = s.To
 			return
 		}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
@@ -24,7 +23,7 @@ type failer interface {
 
 // letter is a row of dead letters.
 type letter struct {
-	group.Burial
+	group.DeadLetter
 	redriven bool
 }
 
@@ -44,7 +43,7 @@ type world struct {
 	cut        bool // it refused one
 }
 
-func newWorld(t failer, mode api.GroupMode, queues int) *world {
+func newWorld(t failer, mode mq.Mode, queues int) *world {
 	w := &world{
 		t: t, now: firstDay, log: make([][]*mq.Message, queues), letters: map[int64]*letter{}, run: noLimit,
 		bounds: mq.Bounds{Heads: make([]int64, queues), Floors: make([]int64, queues)},
@@ -118,12 +117,12 @@ func (w *world) step(fn func(*group.Machine)) *group.Machine {
 		w.must(w.parkedAt(r.Queue, r.Offset, r.Letter) < 0, "%+v is parked twice", r)
 		w.parked = append(w.parked, r)
 	}
-	for _, b := range m.Bury {
+	for _, b := range m.DeadLetters {
 		w.must(b.Again == (w.letters[b.Letter] != nil), "%+v is wrong about having a row", b)
 		w.must(b.Again || b.Offset >= w.bounds.Floors[b.Queue], "%+v is buried after retention took it", b)
-		w.letters[b.Letter] = &letter{Burial: b}
+		w.letters[b.Letter] = &letter{DeadLetter: b}
 	}
-	for _, n := range m.Redeemed {
+	for _, n := range m.RedrivesSettled {
 		w.must(w.letters[n] != nil && w.letters[n].redriven, "letter %d is redeemed, but was not redriven", n)
 		delete(w.letters, n)
 	}

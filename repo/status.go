@@ -12,23 +12,23 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
-// Standing is a group and its states as of now. Its cost does not grow with the backlog.
-type Standing struct {
+// GroupStatus is a group and its states as of now. Its cost does not grow with the backlog.
+type GroupStatus struct {
 	Group  *mq.Group
 	Bounds mq.Bounds
-	States []*StateStanding // by consumer
-	Oldest time.Time        // stored_at of the oldest unfinished message; zero if there is none
+	States []*StateStatus // by consumer
+	Oldest time.Time      // stored_at of the oldest unfinished message; zero if there is none
 }
 
-// StateStanding is one state, with time applied to it but not stored.
-type StateStanding struct {
+// StateStatus is one state, with time applied to it but not stored.
+type StateStatus struct {
 	*group.Machine
 	Consumer  string
 	Committed []int64 // each queue's first unsettled offset; nil for an absent consumer
 }
 
 // Committed returns the first offset of each queue that some consumer has not settled, or its head.
-func (s *Standing) Committed() []int64 {
+func (s *GroupStatus) Committed() []int64 {
 	offsets := slices.Clone(s.Bounds.Heads)
 	for _, state := range s.States {
 		for queue, offset := range state.Committed {
@@ -39,7 +39,7 @@ func (s *Standing) Committed() []int64 {
 }
 
 // Lag counts unfinished messages; in a broadcast group, those of the slowest consumer.
-func (s *Standing) Lag() (lag int64) {
+func (s *GroupStatus) Lag() (lag int64) {
 	for _, state := range s.States {
 		lag = max(lag, state.Lag())
 	}
@@ -47,41 +47,41 @@ func (s *Standing) Lag() (lag int64) {
 }
 
 // Dead counts dead letters.
-func (s *Standing) Dead() (dead int64) {
+func (s *GroupStatus) Dead() (dead int64) {
 	for _, state := range s.States {
 		dead += state.Dead
 	}
 	return dead
 }
 
-// Standing returns the standing of one group, or a not-found error.
-func (r *Repo) Standing(ctx context.Context, topic, name string) (*Standing, error) {
-	standings, err := r.standings(ctx, groupByName, topic, name)
+// Status returns the status of one group, or a not-found error.
+func (r Groups) Status(ctx context.Context, topic, name string) (*GroupStatus, error) {
+	statuses, err := r.statuses(ctx, groupByName, topic, name)
 	if err != nil {
 		return nil, err
 	}
-	if len(standings) == 0 {
+	if len(statuses) == 0 {
 		return nil, mq.NoGroup(topic, name)
 	}
-	return standings[0], nil
+	return statuses[0], nil
 }
 
-// Standings returns groups by topic and name, from after the given ones, of the topics that match a LIKE pattern.
-func (r *Repo) Standings(ctx context.Context, patterns []string, afterTopic, afterGroup string, limit int) ([]*Standing, error) {
-	return r.standings(ctx, `t.name LIKE ANY($1) AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
+// Statuses returns groups by topic and name, from after the given ones, of the topics that match a LIKE pattern.
+func (r Groups) Statuses(ctx context.Context, patterns []string, afterTopic, afterGroup string, limit int) ([]*GroupStatus, error) {
+	return r.statuses(ctx, `t.name LIKE ANY($1) AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
 		patterns, afterTopic, afterGroup, limit)
 }
 
-func (r *Repo) standings(ctx context.Context, condition string, args ...any) (standings []*Standing, err error) {
+func (r *database) statuses(ctx context.Context, condition string, args ...any) (statuses []*GroupStatus, err error) {
 	err = r.snapshot(ctx, func(t *tx) error {
-		standings, err = r.survey(t, condition, args...)
+		statuses, err = r.readStatuses(t, condition, args...)
 		return err
 	})
-	return standings, err
+	return statuses, err
 }
 
-// survey returns the standings of the groups that meet a condition, as for groups.
-func (r *Repo) survey(t *tx, condition string, args ...any) ([]*Standing, error) {
+// readStatuses returns the statuses of the groups that meet a condition, as for groups.
+func (r *database) readStatuses(t *tx, condition string, args ...any) ([]*GroupStatus, error) {
 	groups, err := t.groups(condition, args...)
 	if err != nil || len(groups) == 0 {
 		return nil, err
@@ -95,23 +95,23 @@ func (r *Repo) survey(t *tx, condition string, args ...any) ([]*Standing, error)
 	if err := t.flush(); err != nil {
 		return nil, err
 	}
-	var standings []*Standing
+	var statuses []*GroupStatus
 	for _, g := range groups {
 		if bounds[g.Topic.ID] == nil {
 			continue
 		}
-		s := &Standing{Group: g, Bounds: *bounds[g.Topic.ID]}
+		s := &GroupStatus{Group: g, Bounds: *bounds[g.Topic.ID]}
 		for consumer, state := range states[g.ID] {
-			s.States = append(s.States, t.stateStanding(group.Begin(state, g, s.Bounds, r.Now()), consumer))
+			s.States = append(s.States, t.stateStatus(group.Begin(state, g, s.Bounds, r.Now()), consumer))
 		}
-		slices.SortFunc(s.States, func(a, b *StateStanding) int { return strings.Compare(a.Consumer, b.Consumer) })
-		standings = append(standings, s)
+		slices.SortFunc(s.States, func(a, b *StateStatus) int { return strings.Compare(a.Consumer, b.Consumer) })
+		statuses = append(statuses, s)
 	}
 	if err := t.flush(); err != nil {
 		return nil, err
 	}
-	t.oldest(standings)
-	return standings, t.flush()
+	t.oldest(statuses)
+	return statuses, t.flush()
 }
 
 // states returns a map that the next flush fills with every state of the groups. It hops from each consumer's newest
@@ -143,9 +143,9 @@ func (t *tx) states(groupIDs []int64) map[int64]map[string]*group.State {
 	return all
 }
 
-// stateStanding works out the committed offsets. They are whole after the next flush, as parked messages have a say.
-func (t *tx) stateStanding(m *group.Machine, consumer string) *StateStanding {
-	s := &StateStanding{Machine: m, Consumer: consumer}
+// stateStatus works out the committed offsets. They are whole after the next flush, as parked messages have a say.
+func (t *tx) stateStatus(m *group.Machine, consumer string) *StateStatus {
+	s := &StateStatus{Machine: m, Consumer: consumer}
 	if m.Absent {
 		return s
 	}
@@ -161,10 +161,10 @@ func (t *tx) stateStanding(m *group.Machine, consumer string) *StateStanding {
 	return s
 }
 
-func (t *tx) oldest(standings []*Standing) {
+func (t *tx) oldest(statuses []*GroupStatus) {
 	var owners, queues []int32
 	var topics, offsets []int64
-	for i, s := range standings {
+	for i, s := range statuses {
 		for queue, offset := range s.Committed() {
 			if offset < s.Bounds.Heads[queue] {
 				owners, queues = append(owners, int32(i)), append(queues, int32(queue))
@@ -183,7 +183,7 @@ func (t *tx) oldest(standings []*Standing) {
 		var owner int
 		var oldest time.Time
 		err := row.Scan(&owner, &oldest)
-		standings[owner].Oldest = oldest
+		statuses[owner].Oldest = oldest
 		return err
 	})
 }

@@ -12,13 +12,13 @@ import (
 )
 
 // operate runs an operator's change on each of some states, and then has every node look at the group again.
-func (b *Broker) operate(ctx context.Context, g *mq.Group, states []*repo.StateStanding, change func(context.Context, string) error) error {
-	ctx, cancel := patient(ctx)
+func (b *Broker) operate(ctx context.Context, g *mq.Group, states []*repo.StateStatus, change func(context.Context, string) error) error {
+	ctx, cancel := withOperatorTimeout(ctx)
 	defer cancel()
 	defer b.touch(ctx, g)
 	for i, state := range states {
 		if err := change(ctx, state.Consumer); err != nil && i > 0 {
-			return written(err)
+			return asOutcomeUnknown(err)
 		} else if err != nil {
 			return err
 		}
@@ -28,21 +28,21 @@ func (b *Broker) operate(ctx context.Context, g *mq.Group, states []*repo.StateS
 
 // touch wakes a group's idle consumers on every node. If that fails, their next message or poll makes up for it.
 func (b *Broker) touch(ctx context.Context, g *mq.Group) {
-	_ = b.repo.Touch(context.WithoutCancel(ctx), g.ID)
-	b.hub.Announce(wake.Key{Kind: wake.Group, ID: g.ID})
+	_ = b.repo.Groups.Touch(context.WithoutCancel(ctx), g.ID)
+	b.hub.WakeAll(wake.Key{Kind: wake.Group, ID: g.ID})
 }
 
 // Seek moves a group, or one consumer of a broadcast group.
 func (b *Broker) Seek(ctx context.Context, topic, name string, in api.SeekRequest) (out api.SeekResult, err error) {
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
 	if in.Consumer != nil {
-		if s.Group.Mode != api.GroupModeBroadcast {
+		if s.Group.Mode != mq.ModeBroadcast {
 			return out, mq.Invalid("consumer", "only a broadcast group has a place for each consumer; leave it out")
 		}
-		s.States = slices.DeleteFunc(s.States, func(state *repo.StateStanding) bool { return state.Consumer != *in.Consumer || state.Absent })
+		s.States = slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return state.Consumer != *in.Consumer || state.Absent })
 		if len(s.States) == 0 {
 			return out, mq.NotFound("group %q has no consumer %s; one gets its place when it first receives", name, mq.Quote(*in.Consumer))
 		}
@@ -63,11 +63,11 @@ func (b *Broker) Seek(ctx context.Context, topic, name string, in api.SeekReques
 		return out, nil
 	}
 	return out, b.operate(ctx, s.Group, s.States, func(ctx context.Context, consumer string) error {
-		return b.repo.Seek(ctx, s.Group, consumer, targets)
+		return b.repo.States.Seek(ctx, s.Group, consumer, targets)
 	})
 }
 
-func (b *Broker) seekTargets(ctx context.Context, s *repo.Standing, in api.SeekRequest) (map[int]int64, error) {
+func (b *Broker) seekTargets(ctx context.Context, s *repo.GroupStatus, in api.SeekRequest) (map[int]int64, error) {
 	targets := map[int]int64{}
 	if (in.To == nil) == (len(in.Offsets) == 0) {
 		return nil, mq.Invalid("to", `send exactly one of to ("earliest", "latest" or a time) and offsets`)
@@ -77,7 +77,7 @@ func (b *Broker) seekTargets(ctx context.Context, s *repo.Standing, in api.SeekR
 		if err != nil {
 			return nil, err
 		}
-		offsets, err := b.repo.Reader(ctx).Offsets(s.Group.Topic.ID, start)
+		offsets, err := b.repo.Log.Reader(ctx).Offsets(s.Group.Topic.ID, start)
 		for queue, offset := range offsets {
 			targets[queue] = offset
 		}
@@ -100,10 +100,10 @@ func (b *Broker) seekTargets(ctx context.Context, s *repo.Standing, in api.SeekR
 
 // RetryNow ends every backoff and block of a group.
 func (b *Broker) RetryNow(ctx context.Context, topic, name string) (api.Group, error) {
-	s, err := b.standing(ctx, topic, name)
+	s, err := b.status(ctx, topic, name)
 	if err == nil {
 		err = b.operate(ctx, s.Group, s.States, func(ctx context.Context, consumer string) error {
-			return b.repo.RetryNow(ctx, s.Group, consumer)
+			return b.repo.States.RetryNow(ctx, s.Group, consumer)
 		})
 	}
 	if err != nil {

@@ -9,6 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// Nodes is how the nodes of one database learn of each other.
+type Nodes struct{ *database }
+
 const (
 	hintChannel     = "halfpast"
 	maxHintBytes    = 7900 // NOTIFY takes under 8,000
@@ -16,16 +19,16 @@ const (
 	listenerTimeout = 3 * time.Second
 )
 
-// Pulse is what a node learns about once a second.
-type Pulse struct {
+// Heartbeat is what a node learns about once a second.
+type Heartbeat struct {
 	Era   int64
 	Peers bool // other nodes are listening for hints
 	Ended int  // stuck sessions that this call ended
 }
 
-// Pulse reads the database's clock, and ends any session of ours that holds locks while its node is frozen or cut off.
+// Heartbeat reads the database's clock, and ends any session of ours that holds locks while its node is frozen or cut off.
 // Session timeouts cannot do that: they do not run in the middle of a pipeline, nor survive a pooler.
-func (r *Repo) Pulse(ctx context.Context) (p Pulse, err error) {
+func (r Nodes) Heartbeat(ctx context.Context) (p Heartbeat, err error) {
 	ctx, cancel := context.WithTimeout(ctx, listenerTimeout)
 	defer cancel()
 	err = r.run(ctx, r.watch, "", func(t *tx) error {
@@ -53,7 +56,7 @@ func (r *Repo) Pulse(ctx context.Context) (p Pulse, err error) {
 
 // Notify sends hints to the other nodes. It is never part of a write, as a commit that notifies takes a lock on the
 // whole cluster; and it does not wait for the disk, as a lost hint costs only time.
-func (r *Repo) Notify(ctx context.Context, sender string, hints []string) error {
+func (r Nodes) Notify(ctx context.Context, sender string, hints []string) error {
 	return r.run(ctx, r.pool, beginWrite, func(t *tx) error {
 		t.queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 		payload := sender
@@ -69,7 +72,7 @@ func (r *Repo) Notify(ctx context.Context, sender string, hints []string) error 
 }
 
 // Listen calls up once it is listening, and then hear with each notice, until its connection fails or ctx ends.
-func (r *Repo) Listen(ctx context.Context, up func(), hear func(sender string, hints []string)) error {
+func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, hints []string)) error {
 	config := r.pool.Config().ConnConfig
 	config.RuntimeParams["application_name"] = listenerName
 	conn, err := pgx.ConnectConfig(ctx, config)

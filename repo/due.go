@@ -7,16 +7,16 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// Agenda is the earliest work of each kind within a stretch of time.
-type Agenda struct {
+// NextDue is the earliest work of each kind within a stretch of time.
+type NextDue struct {
 	Timer    *time.Time
 	Schedule *time.Time
 	Checks   map[int64]time.Time // by producer
 }
 
-// Agenda looks for work that is due between two times. The lower bound spares it the dead rows of work that is done.
-func (r *Repo) Agenda(ctx context.Context, from, to time.Time) (Agenda, error) {
-	a := Agenda{Checks: map[int64]time.Time{}}
+// NextDue looks for work that is due between two times. The lower bound spares it the dead rows of work that is done.
+func (r Upkeep) NextDue(ctx context.Context, from, to time.Time) (NextDue, error) {
+	a := NextDue{Checks: map[int64]time.Time{}}
 	err := r.read(ctx, func(t *tx) error {
 		t.queue(`SELECT (SELECT due_at FROM halfpast.timers WHERE due_at BETWEEN $1 AND $2 AND bytes > 0 ORDER BY due_at LIMIT 1),
 			            (SELECT min(next_at) FROM halfpast.schedules WHERE next_at BETWEEN $1 AND $2)`, from, to).

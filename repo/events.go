@@ -1,0 +1,41 @@
+package repo
+
+import (
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// Events tell the rest of this node what it has just committed. Other nodes hear nothing through them.
+type Events struct {
+	// Appended carries the rows that have entered the log.
+	Appended Event[[]mq.Batch]
+	// TimerSet carries a topic, and when the earliest of its new or moved timers is due.
+	TimerSet Event[Due]
+	// CheckSet carries a producer, and when one of its checks is due.
+	CheckSet Event[Due]
+	// TopicChanged carries the id of a topic whose settings or groups have changed, or one of whose groups has moved
+	// on, so that retention may now be able to take more.
+	TopicChanged Event[int64]
+}
+
+// Due says when a topic or a producer has work to do.
+type Due struct {
+	ID int64
+	At time.Time
+}
+
+// Event passes values to its subscribers.
+type Event[T any] struct{ handlers []func(T) }
+
+// Subscribe adds a handler, which must not block. Constructors call it, before the node does any work.
+func (e *Event[T]) Subscribe(handler func(T)) { e.handlers = append(e.handlers, handler) }
+
+func (e *Event[T]) emit(value T) {
+	for _, handler := range e.handlers {
+		handler(value)
+	}
+}
+
+// Events returns what can be subscribed to.
+func (r *Repo) Events() *Events { return &r.events }
