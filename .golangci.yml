@@ -44,18 +44,28 @@ linters:
         leaves:
           list-mode: lax
           files:
-            - "${base-path}/migrations/**"
             - "${base-path}/scheduler/wheel/**"
             - "${base-path}/web/**"
             - "${base-path}/internal/api/**"
             - "${base-path}/internal/cronspec/**"
             - "${base-path}/internal/filter/**"
             - "${base-path}/internal/localpg/**"
+            - "${base-path}/internal/pgurl/**"
             - "${base-path}/internal/wake/**"
             - "!$test"
           deny:
             - pkg: github.com/halfpast/halfpast
               desc: a leaf imports nothing of ours
+        migrations:
+          list-mode: lax
+          files:
+            - "${base-path}/migrations/**"
+            - "!$test"
+          allow:
+            - github.com/halfpast/halfpast/internal/pgurl
+          deny:
+            - pkg: github.com/halfpast/halfpast
+              desc: migrations know only the database
         client:
           list-mode: lax
           files:
@@ -88,6 +98,7 @@ linters:
           allow:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/pgurl
             - github.com/halfpast/halfpast/repo/
           deny:
             - pkg: github.com/halfpast/halfpast

@@ -11,14 +11,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/source"
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/halfpast/halfpast/internal/pgurl"
 )
 
 //go:embed *.up.sql
@@ -55,11 +54,13 @@ func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
 	if err != nil {
 		return 0, err
 	}
-	config, err := parseURL(databaseURL)
+	config, err := pgurl.Parse(databaseURL)
 	if err != nil {
 		return 0, err
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	// A pooler in transaction mode cannot keep prepared statements.
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
+	conn, err := pgx.ConnectConfig(ctx, config.ConnConfig)
 	if err != nil {
 		return 0, fmt.Errorf("connect to the database: %w", err)
 	}
@@ -115,38 +116,6 @@ func latestVersion(fsys fs.FS) (uint, error) {
 		latest = max(latest, migration.Version)
 	}
 	return latest, nil
-}
-
-// parseURL never quotes the URL: in a malformed one, nobody can tell which part is the password.
-func parseURL(databaseURL string) (*pgx.ConnConfig, error) {
-	malformed := errors.New("the database URL is not valid: write it as postgres://user:password@host:5432/database?name=value, " +
-		"with any @ : / ? # % or space in the password percent-encoded, and check its parameters")
-	pool, err := pgxpool.ParseConfig(databaseURL) // which takes out the pool_* parameters
-	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("a file that the database URL names: %w", unreadable)
-	}
-	if err != nil {
-		return nil, malformed
-	}
-	config := pool.ConnConfig
-	if spillsPassword(databaseURL) {
-		return nil, malformed
-	}
-	// A pooler in transaction mode cannot keep prepared statements.
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	if config.ValidateConnect == nil {
-		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsPrimary
-	}
-	return config, nil
-}
-
-// spillsPassword reports whether an unescaped character has ended the password early.
-// The rest would be taken for a host or a database, and connection errors name those.
-func spillsPassword(databaseURL string) bool {
-	_, rest, isURL := strings.Cut(databaseURL, "://")
-	rest, _, _ = strings.Cut(rest, "=") // a parameter's value may have an @
-	at := strings.LastIndex(rest, "@")
-	return isURL && at >= 0 && strings.ContainsAny(rest[:at], "@/")
 }
 
 func checkServer(ctx context.Context, conn *pgx.Conn) error {

@@ -150,27 +150,7 @@ func TestErrorsHideThePassword(t *testing.T) {
 	t.Parallel()
 	_, err := up(t.Context(), change(t, pgtest.URL(t), func(u *url.URL) { u.User = url.UserPassword("postgres", "hunter2") }), steps(stepOne))
 	wantError(t, err, "password authentication failed")
-	errs := []error{err}
-	for _, malformed := range []string{
-		"postgres://me:hunter2@127.0.0.1:port/db",
-		"postgres://me:hunter2@127.0.0.1/db?sslmode=sometimes",
-		"postgres://me:hunter2@127.0.0.1/db?pool_max_conns=many",
-		"postgres://me:x@hunter2@127.0.0.1/db",
-		"postgres://me:12/hunter2@127.0.0.1/db",
-		"postgres://me:%hunter2@127.0.0.1/db",
-		"postgres:/me:hunter2@127.0.0.1/db",
-		"host=127.0.0.1 password='hunter2",
-	} {
-		_, err := parseURL(malformed)
-		wantError(t, err, "the database URL is not valid")
-		errs = append(errs, err)
-	}
-	if all := fmt.Sprint(errs); strings.Contains(all, "hunter2") {
-		t.Errorf("an error shows the password: %s", all)
-	}
-	for _, valid := range []string{"postgres://me:p%40ss@a,b/db", "postgres:///db?user=me@cloud", "user=me@cloud dbname=db"} {
-		if _, err := parseURL(valid); err != nil {
-			t.Errorf("%s: %v", valid, err)
-		}
+	if strings.Contains(fmt.Sprint(err), "hunter2") {
+		t.Errorf("the error shows the password: %v", err)
 	}
 }
