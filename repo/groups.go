@@ -108,6 +108,7 @@ func (r Groups) Put(ctx context.Context, topic, name string, createTopic bool, c
 		if g, err = change(was); err != nil {
 			return err
 		}
+		t.after = append(t.after, func() { r.events.TopicChanged.emit(parent.ID) })
 		if created {
 			return r.createGroup(t, &g)
 		}
@@ -161,7 +162,7 @@ func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 	return r.write(ctx, func(t *tx) error {
 		var letters bool
 		t.lockCatalogShared()
-		t.lock(stateLockClass, stateKey{group: g.ID}.lock()) // so that no step buries a message after the check
+		t.freezeGroups([]int64{g.ID}) // so that no step buries a message after the check
 		t.queue(`SELECT EXISTS (SELECT FROM halfpast.dead_letters WHERE group_id = $1)`, g.ID).scan(&letters)
 		if err := t.flush(); err != nil {
 			return err
@@ -172,6 +173,7 @@ func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 		}
 		t.queue(`WITH g AS (DELETE FROM halfpast.groups WHERE id = $1 RETURNING id)
 			INSERT INTO halfpast.garbage (id, kind) SELECT id, 'group' FROM g`, g.ID)
+		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		return nil
 	})
 }

@@ -2,10 +2,8 @@ package repo
 
 import (
 	"context"
-	"strconv"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -23,15 +21,6 @@ type Snapshot struct {
 	Version  int64  // 0 if the state is not stored
 	State    *group.State
 	Bounds   mq.Bounds
-}
-
-type stateKey struct {
-	group    int64
-	consumer string
-}
-
-func (k stateKey) lock() int32 {
-	return int32(xxhash.Sum64String(strconv.FormatInt(k.group, 10) + "/" + k.consumer))
 }
 
 func (s *Snapshot) key() stateKey { return stateKey{s.Group.ID, s.Consumer} }
@@ -96,6 +85,7 @@ func (r States) Save(ctx context.Context, s *Snapshot, effects *group.Effects) e
 		return ErrConflict
 	}
 	s.Version = job.next
+	r.events.TopicChanged.emit(s.Group.Topic.ID)
 	return nil
 }
 
@@ -152,9 +142,9 @@ const swapStates = `
 	    SELECT u.*, (SELECT ctid FROM halfpast.group_states
 	                 WHERE group_id = u.group_id AND consumer = u.consumer AND version = u.version) AS place
 	    FROM unnest($2::bigint[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::timestamptz[], $8::int[],
-	                $9::bigint[], $10::bytea[]) u (group_id, consumer, version, next, group_version, era, lock, seen, state)
+	                $9::bigint[], $10::bytea[], $11::int[]) u (group_id, consumer, version, next, group_version, era, lock, seen, state, group_lock)
 	    WHERE era = pg_postmaster_start_time() AND group_version = (SELECT version FROM halfpast.groups WHERE id = u.group_id)
-	      AND pg_try_advisory_xact_lock($1::int, lock)
+	      AND pg_try_advisory_xact_lock($1::int, lock) AND (consumer = '' OR pg_try_advisory_xact_lock_shared($1::int, group_lock))
 	), old AS (
 	    DELETE FROM halfpast.group_states WHERE ctid = ANY(ARRAY(SELECT place FROM u)) RETURNING ctid
 	)
@@ -168,6 +158,7 @@ const swapState = `
 	    DELETE FROM halfpast.group_states
 	    WHERE group_id = $2 AND consumer = $3 AND version = $4 AND $7 = pg_postmaster_start_time()
 	      AND $6 = (SELECT version FROM halfpast.groups WHERE id = $2) AND pg_try_advisory_xact_lock($1::int, $8::int)
+	      AND ($3 = '' OR pg_try_advisory_xact_lock_shared($1::int, $11::int))
 	    RETURNING group_id, consumer
 	), new AS (
 	    INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state)
@@ -177,7 +168,7 @@ const swapState = `
 func (j *saveJob) args() []any {
 	return []any{
 		stateLockClass, j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
-		j.key().lock(), j.seenUntil(), j.state,
+		j.key().lock(), j.seenUntil(), j.state, groupLock(j.Group.ID),
 	}
 }
 
@@ -186,7 +177,7 @@ func swapArgs(jobs []*saveJob) []any {
 		groups, versions, nexts, groupVersions []int64
 		consumers                              []string
 		eras                                   []time.Time
-		locks                                  []int32
+		locks, groupLocks                      []int32
 		seen                                   []pgtype.Int8
 		states                                 [][]byte
 	)
@@ -194,8 +185,9 @@ func swapArgs(jobs []*saveJob) []any {
 		groups, consumers, locks = append(groups, j.Group.ID), append(consumers, j.Consumer), append(locks, j.key().lock())
 		versions, nexts, groupVersions = append(versions, j.Version), append(nexts, j.next), append(groupVersions, j.Group.Version)
 		eras, seen, states = append(eras, time.UnixMicro(j.Bounds.Era)), append(seen, j.seenUntil()), append(states, j.state)
+		groupLocks = append(groupLocks, groupLock(j.Group.ID))
 	}
-	return []any{stateLockClass, groups, consumers, versions, nexts, groupVersions, eras, locks, seen, states}
+	return []any{stateLockClass, groups, consumers, versions, nexts, groupVersions, eras, locks, seen, states, groupLocks}
 }
 
 func (r *database) flushSaves(ctx context.Context, jobs []*saveJob) error {
@@ -228,6 +220,7 @@ func (r *database) flushSaves(ctx context.Context, jobs []*saveJob) error {
 // save queues the next version of a locked state, and its effects.
 func (r *database) save(t *tx, s *Snapshot, effects *group.Effects) {
 	job := r.newSaveJob(s)
+	t.shareGroupLock(s.key())
 	if s.Version == 0 {
 		t.queue(`SELECT halfpast.require(EXISTS (SELECT FROM halfpast.groups WHERE id = $1 AND version = $3)
 			AND NOT EXISTS (SELECT FROM halfpast.group_states WHERE group_id = $1 AND consumer = $2)
@@ -237,7 +230,10 @@ func (r *database) save(t *tx, s *Snapshot, effects *group.Effects) {
 	} else {
 		t.queue(swapState+`SELECT halfpast.require(count(*) = 1, 'HP409') FROM old`, job.args()...)
 	}
-	t.after = append(t.after, func() { s.Version = job.next })
+	t.after = append(t.after, func() {
+		s.Version = job.next
+		r.events.TopicChanged.emit(s.Group.Topic.ID)
+	})
 	t.park(s, effects)
 	t.storeDeadLetters(s, effects)
 }
