@@ -79,6 +79,7 @@ linters:
         mq:
           list-mode: lax
           files:
+            - "${base-path}/internal/logcache/**"
             - "${base-path}/internal/mq/**"
             - "!$test"
           allow:
@@ -112,6 +113,7 @@ linters:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/checkback
             - github.com/halfpast/halfpast/internal/filter
+            - github.com/halfpast/halfpast/internal/logcache
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/wake

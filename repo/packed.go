@@ -34,23 +34,27 @@ func (p packed) appendTo(buf []byte) []byte {
 	return buf
 }
 
-// ScanBytes implements pgtype.BytesScanner. The messages share one copy of src. Only NULL gives nil.
+// ScanBytes implements pgtype.BytesScanner. Only NULL gives nil. Each message gets a copy of its own bytes, so that a
+// reply that holds one message of a row does not keep the whole row in memory.
 func (p *packed) ScanBytes(src []byte) error {
-	if *p = nil; src == nil {
+	*p = nil
+	if src == nil {
 		return nil
 	}
 	*p = packed{}
-	for rest := bytes.Clone(src); len(rest) > 0; {
-		if len(rest) < packedHeaderBytes {
+	for len(src) > 0 {
+		if len(src) < packedHeaderBytes {
 			return errCorrupt
 		}
-		body := packedHeaderBytes + int(binary.BigEndian.Uint32(rest[16:]))
-		end := body + int(binary.BigEndian.Uint32(rest[20:]))
-		if end > len(rest) {
+		metaBytes := int(binary.BigEndian.Uint32(src[16:]))
+		bodyBytes := int(binary.BigEndian.Uint32(src[20:]))
+		end := packedHeaderBytes + metaBytes + bodyBytes
+		if end > len(src) {
 			return errCorrupt
 		}
-		*p = append(*p, &mq.Message{ID: uuid.UUID(rest), Meta: rest[packedHeaderBytes:body:body], Body: rest[body:end:end]})
-		rest = rest[end:]
+		own := slices.Clip(bytes.Clone(src[packedHeaderBytes:end]))
+		*p = append(*p, &mq.Message{ID: uuid.UUID(src), Meta: own[:metaBytes:metaBytes], Body: own[metaBytes:]})
+		src = src[end:]
 	}
 	return nil
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
-// maxReadBytes ends a read of the log, past its first row.
-const maxReadBytes = 1 << 20
-
 // Reader reads what a group's step needs: on the pool or, for a step that holds a lock, on that step's connection,
 // so that it cannot wait for a connection while others wait for it.
 type Reader struct {
@@ -57,25 +54,37 @@ func scanBatch(row pgx.Row) (mq.Batch, error) {
 	return b, nil
 }
 
-// Log returns the rows that hold about count messages from an offset on. It returns none if that offset is gone.
-func (r Reader) Log(topicID int64, queue int, from int64, count int) (batches []mq.Batch, err error) {
+// Log returns the rows that hold each range, in order, for as long as a range's rows fit maxBytes. A range has none
+// if its first offset is gone. The sizes are summed before any body is touched, so rows that do not fit cost little.
+func (r Reader) Log(topicID int64, ranges []mq.Range, maxBytes int) (batches []mq.Batch, err error) {
+	queues, froms, tos := rangeColumns(ranges)
 	err = r.do(func(t *tx) {
 		t.queue(`
-			SELECT `+logColumns+` FROM (
-			    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) - bytes AS before
+			SELECT `+logColumns+` FROM unnest($2::int[], $3::bigint[], $4::bigint[]) wanted (q, low, high), LATERAL (
+			    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) AS bytes_so_far
 			    FROM halfpast.log
-			    WHERE topic_id = $1 AND queue = $2 AND first_offset < $3::bigint + $4::int AND first_offset >= (
+			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset >= (
 			        SELECT first_offset FROM halfpast.log
-			        WHERE topic_id = $1 AND queue = $2 AND first_offset <= $3 AND first_offset > $3 - $5::int
-			        ORDER BY first_offset DESC LIMIT 1)) l
-			WHERE before < $6 AND first_offset + count > $3 ORDER BY first_offset`,
-			topicID, queue, from, count, maxRowMessages, maxReadBytes).each(func(row pgx.Row) error {
-			b, err := scanBatch(row)
-			batches = append(batches, b)
+			        WHERE topic_id = $1 AND queue = q AND first_offset <= low AND first_offset > low - $5::int
+			        ORDER BY first_offset DESC LIMIT 1)
+			    ORDER BY first_offset) l
+			WHERE bytes_so_far <= $6 AND first_offset + count > low`,
+			topicID, queues, froms, tos, maxRowMessages, maxBytes).each(func(row pgx.Row) error {
+			batch, err := scanBatch(row)
+			batches = append(batches, batch)
 			return err
 		})
 	})
 	return batches, err
+}
+
+func rangeColumns(ranges []mq.Range) (queues []int32, froms, tos []int64) {
+	for _, r := range ranges {
+		queues = append(queues, int32(r.Queue))
+		froms = append(froms, r.From)
+		tos = append(tos, r.To)
+	}
+	return queues, froms, tos
 }
 
 // Place is where a message is in a topic.

@@ -17,6 +17,9 @@ const (
 	quietAfter = 12 // seconds; longer than messages stay cached
 )
 
+// cacheBytes is the log cache's part of --max-bytes-in-flight. Past 32 MiB a cache serves live consumers no better.
+func cacheBytes(maxBytesInFlight int) int { return min(max(maxBytesInFlight/4, 4<<20), 32<<20) }
+
 // manageMemory gives the collector room while the node is busy, and hands memory back once it is quiet. It leaves
 // the room alone if GOGC is set.
 func manageMemory(ctx context.Context) {

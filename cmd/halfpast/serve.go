@@ -99,7 +99,7 @@ func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log 
 	})
 	b := broker.New(db, hub, checks, broker.Options{
 		Limits: s.limits, AutoCreate: c.AutoCreate, MaxWaiting: c.MaxWaiting, Log: log, Trouble: troubles,
-		Alarm: clock.Alarm, Checked: counts.Checked,
+		CacheBytes: cacheBytes(c.MaxBytesInFlight), Alarm: clock.Alarm, Checked: counts.Checked,
 	})
 	db.Events().Appended.Subscribe(counts.Appended)
 	counts.Watch(b, db.PoolStat)

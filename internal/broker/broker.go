@@ -13,6 +13,7 @@ import (
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
@@ -24,6 +25,7 @@ type Options struct {
 	Limits     mq.Limits
 	AutoCreate bool
 	MaxWaiting int // polls and streams
+	CacheBytes int // of messages that were last appended or read
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time
@@ -36,7 +38,7 @@ type Broker struct {
 	repo   *repo.Repo
 	hub    *wake.Hub
 	checks *checkback.Client
-	cache  cache
+	cache  *logcache.Cache
 
 	waiting  atomic.Int64
 	stopping chan struct{}
@@ -59,6 +61,7 @@ func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *B
 	b := &Broker{
 		Options: opts, repo: r, hub: hub, checks: checks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
 		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
+		cache: logcache.New(opts.CacheBytes),
 	}
 	r.Events().Appended.Subscribe(b.Appended)
 	hub.On(wake.Topic, b.onTopicHint)

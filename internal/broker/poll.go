@@ -37,7 +37,7 @@ func (b *Broker) Run(ctx context.Context) {
 			}
 		}
 		last = time.Now()
-		b.cache.expire()
+		b.cache.Expire()
 		if err := b.poll(ctx); err != nil && !mq.Transient(err) {
 			b.Log.Error("polling failed", "error", err)
 		}

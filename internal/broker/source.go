@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"context"
+
+	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -9,6 +12,8 @@ const (
 	readAhead = 512      // messages loaded at a time, when reading in order
 	stepBytes = 24 << 20 // a step that has loaded this much ends, so that what it did is stored and settles get a turn
 )
+
+var errLogMoved = logcache.ErrMoved
 
 // source is the log as one step, or one read without a group, sees it.
 type source struct {
@@ -44,10 +49,13 @@ func (s *source) Read(queue int, from int64) []*mq.Message {
 			return nil
 		}
 		var loaded int
-		if run, loaded, s.err = s.broker.read(s.tail, s.reader, s.era, queue, from, s.ahead(queue, from)); s.err != nil {
+		at := logcache.Place{Topic: s.tail.topic.ID, Era: s.era, Queue: queue, Offset: from}
+		run, loaded, s.err = s.broker.cache.Load(context.Background(), s.reader, at, logcache.Limit{Messages: s.ahead(queue, from)})
+		if s.err != nil {
 			return nil
 		}
-		s.runs[queue], s.loaded = run, s.loaded+loaded
+		s.runs[queue] = run
+		s.loaded += loaded
 	}
 	return run[from-run[0].Offset:]
 }

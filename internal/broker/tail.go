@@ -2,21 +2,18 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/wake"
-	"github.com/halfpast/halfpast/repo"
 )
 
 // tail is what this node knows of the end of a topic's log. It exists while the topic has readers here.
 type tail struct {
-	topic   mq.TopicRef
-	usage                // guarded by Broker.mu
-	loading []sync.Mutex // by queue, so that readers at one place share a read
+	topic mq.TopicRef
+	usage // guarded by Broker.mu
 
 	mu         sync.Mutex
 	bounds     mq.Bounds // its slices are replaced, never changed
@@ -41,7 +38,7 @@ func (u *usage) idle() bool { return u.users == 0 && time.Since(u.lastUsed) > id
 func (b *Broker) useTail(topic mq.TopicRef) *tail {
 	t := b.tails[topic.ID]
 	if t == nil {
-		t = &tail{topic: topic, loading: make([]sync.Mutex, topic.Queues), waiting: map[*actor]struct{}{}}
+		t = &tail{topic: topic, waiting: map[*actor]struct{}{}}
 		b.tails[topic.ID] = t
 	}
 	t.users++
@@ -63,7 +60,7 @@ func (b *Broker) Appended(batches []mq.Batch) {
 			continue
 		}
 		last := batch.Messages[len(batch.Messages)-1]
-		b.cache.add(cacheKey{batch.TopicID, batch.Era, last.Queue}, batch.Messages)
+		b.cache.Add(batch)
 		if !t.advance(batch.Era, last) {
 			b.onTopicHint(wake.Key{ID: batch.TopicID})
 		}
@@ -193,37 +190,4 @@ func (b *Broker) onTopicHint(key wake.Key) {
 			}
 		}()
 	}
-}
-
-// errLogMoved means that the log does not hold what the bounds say: retention or a failover has come between.
-var errLogMoved = errors.New("the log has moved")
-
-// read returns a run that holds an offset, and how many bytes it had to load for that. count is how many to load.
-func (b *Broker) read(t *tail, reader repo.Reader, era int64, queue int, from int64, count int) (messages []*mq.Message, loaded int, err error) {
-	key := cacheKey{t.topic.ID, era, queue}
-	if messages = b.cache.get(key, from); messages != nil {
-		return messages, 0, nil
-	}
-	if !reader.Locked() { // one that holds a connection must not wait for one that needs a connection
-		t.loading[queue].Lock()
-		defer t.loading[queue].Unlock()
-		if messages = b.cache.get(key, from); messages != nil {
-			return messages, 0, nil
-		}
-	}
-	batches, err := reader.Log(t.topic.ID, queue, from, count)
-	if err != nil {
-		return nil, 0, err
-	}
-	if len(batches) == 0 || batches[0].Era != era || batches[0].Messages[0].Offset > from {
-		return nil, 0, errLogMoved
-	}
-	for _, batch := range batches {
-		messages = append(messages, batch.Messages...)
-	}
-	for _, m := range messages {
-		loaded += m.Size()
-	}
-	b.cache.add(key, messages)
-	return messages, loaded, nil
 }
