@@ -1,221 +1,200 @@
 package broker
 
 import (
-	"container/list"
-	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
-	"github.com/halfpast/halfpast/internal/mq/group"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
+	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
 
-// linger is how long the settle that comes with a long poll may wait for a message, so that the settle and the lease
-// share a commit. It waits only when it can free nothing, and its caller is waiting anyway.
-const linger = 10 * time.Millisecond
-
-// op is a request to a group's state: something to settle, something to receive, or the one and then the other.
-type op struct {
-	ctx     context.Context
-	settle  func(*group.Machine) // runs again if its step does, so it sets its results afresh
-	receive *group.Request
-	wait    bool // stay until there is something to receive
-	resumed bool // a stream coming back for more: it needs no proof that the cache is fresh
-
-	out      []group.Delivery
-	replaced bool
-	err      error
-	done     chan struct{}
-
-	settled bool          // its settle is stored
-	place   *list.Element // among the waiters
-}
-
-// actor is the one goroutine on this node that steps a state. It runs only while it has work, and each step takes
-// all the ops that came during the last, so they share a commit.
+// actor runs the dispatch.Core of one state on this node: it brings the core its events, and does what the core says.
+// It decides nothing itself. Its goroutine runs only while there is something to do.
+//
+// Locks are taken in this order: coreMu, Broker.mu, tail.mu, inboxMu.
 type actor struct {
 	broker *Broker
 	tail   *tail
-	usage              // guarded by Broker.mu
-	busy   atomic.Bool // consumers wait while there is unfinished work, so another node's step may free some
+	key    wake.Key // names the state in hints
+	usage           // guarded by Broker.mu
 
-	mu        sync.Mutex
-	inbox     []*op
-	leaving   []*op
-	kicked    bool
-	stale     bool // the stored state or settings may have changed
-	running   bool
-	hasWaits  bool
-	mayLinger time.Time // deferUntil, as of the last step to end
-	lingered  *time.Timer
-	seen      map[string]*presence
+	inboxMu sync.Mutex
+	inbox   []dispatch.Event
+	running bool
+
+	coreMu sync.Mutex // never held across a call to the database, so that others may look at the core
+	core   *dispatch.Core
 
 	// The rest belongs to the goroutine.
-	snapshot       repo.Snapshot
-	waiters        list.List
-	brief          []*op     // waiters that stay only until a step has looked everywhere
-	deferUntil     time.Time // until then only an append can give the waiters anything, and it makes a step; else zero
-	contendedUntil time.Time
-	alarm          time.Time
-}
-
-// presence is a consumer that has been at this node.
-type presence struct {
-	polls int
-	left  time.Time
-	noted bool // a step has told the state of it
+	snapshot repo.Snapshot
+	taken    []dispatch.Event // the inbox's spare
+	waiting  bool             // as the tail was last told
+	linger   *time.Timer
 }
 
 func newActor(b *Broker, t *tail, g *mq.Group, consumer string) *actor {
-	return &actor{broker: b, tail: t, snapshot: repo.Snapshot{Group: g, Consumer: consumer}, seen: map[string]*presence{}}
+	a := &actor{
+		broker: b, tail: t, key: wake.Key{Kind: wake.State, ID: g.ID, Name: consumer},
+		snapshot: repo.Snapshot{Group: g, Consumer: consumer},
+	}
+	a.core = dispatch.New(a)
+	return a
 }
 
-// start runs the goroutine unless it is running. The caller holds a.mu.
-func (a *actor) start() {
-	if a.kicked = true; !a.running {
+// post sends the core an event. It does not wait.
+func (a *actor) post(event dispatch.Event) {
+	a.inboxMu.Lock()
+	defer a.inboxMu.Unlock()
+	if hint, ok := event.(dispatch.Hint); ok && a.hasHint(hint) {
+		return
+	}
+	a.inbox = append(a.inbox, event)
+	if !a.running {
 		a.running = true
 		go a.run()
 	}
 }
 
-func (a *actor) kick(stale bool) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.stale = a.stale || stale
-	a.start()
+// hasHint keeps hints from piling up in the inbox while a call to the database is slow.
+func (a *actor) hasHint(hint dispatch.Hint) bool {
+	const lookBack = 16 // so that posting stays cheap behind a crowd of requests
+	return slices.Contains(a.inbox[max(len(a.inbox)-lookBack, 0):], dispatch.Event(hint))
 }
 
-// invalidate makes the next step load the state, and makes that step now if anyone waits.
-func (a *actor) invalidate() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.stale = true; a.hasWaits || a.running {
-		a.start()
-	}
+// submit posts a request, whose Done closes when it is answered.
+func (a *actor) submit(r *dispatch.Request) {
+	r.Done = make(chan struct{})
+	a.post(r)
 }
 
-func (a *actor) submit(o *op) {
-	o.done = make(chan struct{})
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.inbox = append(a.inbox, o)
-	if !o.wait || o.settle == nil || !a.broker.repo.Now().Before(a.mayLinger) {
-		a.start()
-	} else if a.lingered == nil {
-		a.lingered = time.AfterFunc(linger, func() { a.kick(false) })
-	}
+// withdraw ends a request's wait, and waits for its answer. It may turn out to have been served.
+func (a *actor) withdraw(r *dispatch.Request, gone bool) {
+	a.post(dispatch.Withdrawal{Request: r, Gone: gone})
+	<-r.Done
 }
 
-// withdraw ends an op's wait. The op may still turn out to have been served.
-func (a *actor) withdraw(o *op) {
-	a.mu.Lock()
-	a.leaving = append(a.leaving, o)
-	a.start()
-	a.mu.Unlock()
-	<-o.done
-}
-
-// attend counts a consumer as active until the returned function is called, and for one lease after.
-func (a *actor) attend(consumer string) (leave func()) {
-	if consumer == "" {
-		return func() {}
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	p := a.seen[consumer]
-	if p == nil {
-		p = new(presence)
-		a.seen[consumer] = p
-	}
-	p.polls++
-	return func() {
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		p.polls, p.left = p.polls-1, a.broker.repo.Now()
-	}
-}
-
-// eachActive calls fn with each active consumer and when it stops being so, and forgets the others.
-func (a *actor) eachActive(now time.Time, lease time.Duration, fn func(string, *presence, time.Time)) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	for consumer, p := range a.seen {
-		switch until := p.left.Add(lease); {
-		case p.polls > 0:
-			fn(consumer, p, now.Add(lease))
-		case until.After(now):
-			fn(consumer, p, until)
-		default:
-			delete(a.seen, consumer)
-		}
-	}
-}
-
+// run is the goroutine.
 func (a *actor) run() {
+	var result dispatch.Event
 	for {
-		a.mu.Lock()
-		if a.hasWaits = a.waiters.Len() > 0; !a.hasWaits {
-			a.deferUntil = time.Time{}
-		}
-		if a.mayLinger = a.deferUntil; !a.kicked && (len(a.inbox) == 0 || a.broker.repo.Now().Before(a.deferUntil)) {
-			a.running = false
-			a.mu.Unlock()
+		result = a.turn(result)
+		if result == nil && a.rest() {
 			return
 		}
-		if a.lingered != nil {
-			a.lingered.Stop()
-			a.lingered = nil
-		}
-		arrivals, leaving, stale := a.inbox, a.leaving, a.stale
-		a.inbox, a.leaving, a.stale, a.kicked = nil, nil, false, false
-		a.mu.Unlock()
-
-		for _, o := range arrivals {
-			if o.receive != nil {
-				if o.place = a.waiters.PushBack(o); !o.wait {
-					a.brief = append(a.brief, o)
-				}
-			}
-		}
-		a.tail.setWaiting(a, a.waiters.Len() > 0) // before the step looks, so that no append falls between
-		a.step(arrivals, stale)
-		for _, o := range leaving {
-			if o.place != nil {
-				a.finish(o, nil)
-			}
-		}
-		if a.waiters.Len() == 0 {
-			a.tail.setWaiting(a, false)
-			a.busy.Store(false)
-		}
 	}
 }
 
-func (a *actor) finish(o *op, err error) {
-	if o.place != nil {
-		a.waiters.Remove(o.place)
-		o.place = nil
+// turn gives the core a result, if there is one, makes its next call, if there is one, and returns the result of that.
+// A panic fails the step and its waiters, and the actor goes on with nothing cached.
+func (a *actor) turn(result dispatch.Event) (next dispatch.Event) {
+	defer func() {
+		if p := recover(); p != nil {
+			err := fmt.Errorf("a step panicked: %v", p)
+			a.report(err, "stack", string(debug.Stack()))
+			next = dispatch.Failed{Err: err}
+		}
+	}()
+	if call := a.nextCall(result); call != nil {
+		return a.perform(call)
 	}
-	o.err = err
-	close(o.done)
+	return nil
 }
 
-// fail ends every op after a step that failed. None is told that nothing was written if its settle was.
-func (a *actor) fail(arrivals []*op, err error) {
-	for _, o := range arrivals {
-		o.out = nil
-		a.finish(o, err)
-	}
-	for a.waiters.Len() > 0 {
-		o := a.waiters.Front().Value.(*op)
-		if o.out = nil; o.settled && o.receive.Stream == 0 && mq.CodeOf(err) == api.ProblemCodeUnavailable {
-			a.finish(o, nil)
-		} else {
-			a.finish(o, err)
+// rest ends the goroutine's run, unless more events have come.
+func (a *actor) rest() bool {
+	a.inboxMu.Lock()
+	defer a.inboxMu.Unlock()
+	a.running = len(a.inbox) > 0
+	return !a.running
+}
+
+// nextCall drives the core until it needs the database or has nothing to do.
+func (a *actor) nextCall(result dispatch.Event) dispatch.Call {
+	for {
+		out := a.ask(result)
+		a.emit(out)
+		if out.Call != nil || !out.Again {
+			return out.Call
 		}
+		result = nil
 	}
-	a.brief = nil
+}
+
+// ask gives the core a result and the inbox, and returns what it wants done.
+func (a *actor) ask(result dispatch.Event) dispatch.Output {
+	a.inboxMu.Lock()
+	a.inbox, a.taken = a.taken[:0], a.inbox
+	a.inboxMu.Unlock()
+	defer clear(a.taken)
+
+	a.coreMu.Lock()
+	defer a.coreMu.Unlock()
+	now := a.broker.repo.Now()
+	for _, event := range a.taken {
+		a.core.Handle(event, now)
+	}
+	if result != nil {
+		a.core.Handle(result, now)
+	}
+	a.tellTail()
+	out := a.core.Next(now)
+	a.tellTail()
+	return out
+}
+
+// tellTail has the tail send its hints for just as long as the core has waiters.
+func (a *actor) tellTail() {
+	if waiting := a.core.Waiting(); waiting != a.waiting {
+		a.waiting = waiting
+		a.tail.setWaiting(a, waiting)
+	}
+}
+
+// emit does all that the core asks, except its call.
+func (a *actor) emit(out dispatch.Output) {
+	// A request that is answered with the failure takes it to the log by itself.
+	told := slices.ContainsFunc(out.Answers, func(r *dispatch.Request) bool { return r.Err != nil })
+	if out.Failure != nil && !told && !mq.IsNotFound(out.Failure) {
+		a.report(out.Failure)
+	}
+	for _, r := range out.Answers {
+		close(r.Done)
+	}
+	if out.Changed {
+		a.broker.hub.WakePeers(a.key)
+	}
+	if !out.Alarm.IsZero() {
+		a.broker.Alarm(out.Alarm, wake.Key{Kind: wake.Lease, ID: a.key.ID, Name: a.key.Name})
+	}
+	switch {
+	case out.Linger == 0:
+	case a.linger == nil:
+		a.linger = time.AfterFunc(out.Linger, func() { a.post(dispatch.LingerEnded) })
+	default:
+		a.linger.Reset(out.Linger)
+	}
+}
+
+func (a *actor) report(err error, attrs ...any) {
+	g := a.snapshot.Group
+	a.broker.Trouble.Report("deliver", err, append([]any{"topic", g.Topic.Name, "group", g.Name}, attrs...)...)
+}
+
+// watch returns what the core's waiters rely on.
+func (a *actor) watch() dispatch.Watch {
+	a.coreMu.Lock()
+	defer a.coreMu.Unlock()
+	return a.core.Watch()
+}
+
+// consumers returns the names of the consumers that are active on this node.
+func (a *actor) consumers(lease time.Duration, now time.Time) []string {
+	a.coreMu.Lock()
+	defer a.coreMu.Unlock()
+	return a.core.Consumers(lease, now)
 }

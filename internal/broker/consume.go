@@ -8,6 +8,7 @@ import (
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
@@ -48,11 +49,15 @@ func checkConsumer(g *mq.Group, consumer *string) error {
 	return nil
 }
 
+// request reads what a receive and a stream have in common. They have different names for the most to take.
 func (b *Broker) request(consumer, lease *string, maxField string, most *int) (r group.Request, err error) {
-	r.Consumer, r.MaxBytes = mq.Deref(consumer), b.Limits.ReplyBytes
-	if r.Max, err = b.Limits.ParseMax(maxField, most); err == nil {
-		r.Lease, err = mq.ParseLease(lease)
+	r.Consumer = mq.Deref(consumer)
+	r.MaxBytes = b.Limits.ReplyBytes
+	r.Max, err = b.Limits.ParseMax(maxField, most)
+	if err != nil {
+		return r, err
 	}
+	r.Lease, err = mq.ParseLease(lease)
 	return r, err
 }
 
@@ -84,38 +89,41 @@ func (b *Broker) Receive(ctx context.Context, topic, name string, in api.Receive
 			return err
 		}
 		out = Received{Group: g, Consumer: request.Consumer}
-		return b.receive(ctx, &out, &op{ctx: ctx, receive: &request, wait: wait > 0}, wait, acks, in.Commit)
+		return b.receive(ctx, &out, request, wait, acks, in.Commit)
 	})
 	return out, err
 }
 
-func (b *Broker) receive(ctx context.Context, out *Received, o *op, wait time.Duration, acks []mq.Receipt, commit []api.Offset) (err error) {
-	g, state := out.Group, out.Group.StateOf(out.Consumer)
+func (b *Broker) receive(ctx context.Context, out *Received, request group.Request, wait time.Duration, acks []mq.Receipt, commit []api.Offset) (err error) {
+	g := out.Group
+	state := g.StateOf(out.Consumer)
 	var staleOthers, staleAcks []mq.Receipt
 	var staleQueues []int
 	if slices.ContainsFunc(acks, func(r mq.Receipt) bool { return g.StateOf(r.Consumer) != state }) {
-		// Another broadcast consumer's receipts are in another state.
-		if staleOthers, err = b.settleIn(ctx, g, acks, (*group.Machine).Ack); err != nil {
+		// Another broadcast consumer's receipts are in another state, so they cannot share this one's step.
+		staleOthers, err = b.settleIn(g, acks, (*group.Machine).Ack)
+		if err != nil {
 			return err
 		}
 		acks = nil
 		defer func() { err = asOutcomeUnknown(err) }()
 	}
+	r := &dispatch.Request{Receive: &request, Wait: wait > 0}
 	if len(acks)+len(commit) > 0 {
-		o.settle = func(m *group.Machine) { staleAcks, staleQueues = m.Ack(acks), m.Commit(out.Consumer, commit) }
+		r.Settle = func(m *group.Machine) {
+			staleAcks = m.Ack(acks)
+			staleQueues = m.Commit(out.Consumer, commit)
+		}
 	}
 	a := b.useActor(g, state)
 	defer b.releaseActor(a)
-	defer a.attend(out.Consumer)()
-	a.submit(o)
-	if !o.wait {
-		<-o.done
-	} else if !b.await(ctx, o, wait) {
-		a.withdraw(o)
+	a.submit(r)
+	if !b.await(ctx, r, wait) {
+		a.withdraw(r, ctx.Err() != nil)
 	}
-	out.Deliveries = o.out
-	for _, r := range append(staleOthers, staleAcks...) {
-		out.Stale = append(out.Stale, r.String())
+	out.Deliveries = r.Deliveries
+	for _, receipt := range append(staleOthers, staleAcks...) {
+		out.Stale = append(out.Stale, receipt.String())
 	}
 	for _, queue := range staleQueues {
 		out.Stale = append(out.Stale, queue)
@@ -123,24 +131,32 @@ func (b *Broker) receive(ctx context.Context, out *Received, o *op, wait time.Du
 	if ctx.Err() != nil {
 		b.GiveBack(out)
 	}
-	return o.err
+	return r.Err
 }
 
-// await reports whether an op ended before its time was up, its client left or the node began to stop.
-func (b *Broker) await(ctx context.Context, o *op, patience time.Duration) bool {
-	timer := time.NewTimer(patience)
-	defer timer.Stop()
+// await reports whether a request was answered before its client left. One that waits for messages also gives up when
+// its time is up, or the node begins to stop.
+func (b *Broker) await(ctx context.Context, r *dispatch.Request, patience time.Duration) bool {
+	var timeout <-chan time.Time
+	var stopping <-chan struct{}
+	if r.Wait {
+		timer := time.NewTimer(patience)
+		defer timer.Stop()
+		timeout = timer.C
+		stopping = b.stopping
+	}
 	select {
-	case <-o.done:
+	case <-r.Done:
 		return true
-	case <-timer.C:
+	case <-timeout:
+	case <-stopping:
 	case <-ctx.Done():
-	case <-b.stopping:
 	}
 	return false
 }
 
-// GiveBack releases deliveries that never reached their consumer. If that fails, their leases run out.
+// GiveBack releases deliveries that never reached their consumer. If that fails, they come again when their leases run
+// out, at the cost of an attempt.
 func (b *Broker) GiveBack(r *Received) {
 	var receipts []mq.Receipt
 	for i := range r.Deliveries {
@@ -148,8 +164,12 @@ func (b *Broker) GiveBack(r *Received) {
 			receipts = append(receipts, r.Receipt(d))
 		}
 	}
-	if r.Deliveries = nil; len(receipts) > 0 {
-		_, _ = b.settleIn(context.Background(), r.Group, receipts, (*group.Machine).Release)
+	r.Deliveries = nil
+	if len(receipts) == 0 {
+		return
+	}
+	if _, err := b.settleIn(r.Group, receipts, (*group.Machine).Release); err != nil && !mq.IsNotFound(err) {
+		b.Trouble.Report("give back", err, "topic", r.Group.Topic.Name, "group", r.Group.Name)
 	}
 }
 

@@ -137,11 +137,11 @@ func (b *Broker) addLocalConsumers(g *mq.Group, now time.Time, consumers map[str
 		return
 	}
 	for _, a := range b.actors(g.ID) {
-		a.eachActive(now, g.Lease, func(name string, _ *presence, _ time.Time) {
+		for _, name := range a.consumers(g.Lease, now) {
 			if _, known := consumers[name]; !known {
 				consumers[name] = api.Consumer{Name: name}
 			}
-		})
+		}
 	}
 }
 

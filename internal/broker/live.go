@@ -7,16 +7,19 @@ import (
 	"slices"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
 
 type groupName struct{ topic, group string }
 
+func nameOf(g *mq.Group) groupName { return groupName{g.Topic.Name, g.Name} }
+
 // liveGroup is a group that has consumers on this node. Broker.mu guards it.
 type liveGroup struct {
-	group  *mq.Group
-	actors map[string]*actor
+	group  *mq.Group         // the newest settings that any of its actors has loaded
+	actors map[string]*actor // by the name of their state
 }
 
 // withGroup runs fn on a cached group. If fn is refused and the group turns out to have been made anew, it runs again.
@@ -29,7 +32,8 @@ func (b *Broker) withGroup(ctx context.Context, topic, name string, fn func(*mq.
 	b.mu.Unlock()
 	var refusal error
 	if cached != nil {
-		if refusal = fn(cached); refusal == nil || mq.Transient(refusal) {
+		refusal = fn(cached)
+		if refusal == nil || mq.Transient(refusal) {
 			return refusal
 		}
 	}
@@ -50,7 +54,8 @@ func (b *Broker) useActor(g *mq.Group, consumer string) *actor {
 	live := b.groupsByID[g.ID]
 	if live == nil {
 		live = &liveGroup{group: g, actors: map[string]*actor{}}
-		b.groupsByID[g.ID], b.groups[groupName{g.Topic.Name, g.Name}] = live, live
+		b.groupsByID[g.ID] = live
+		b.groups[nameOf(g)] = live
 	}
 	a := live.actors[consumer]
 	if a == nil {
@@ -92,10 +97,11 @@ func (b *Broker) actors(groupID int64) []*actor {
 
 func (b *Broker) onGroupHint(key wake.Key) {
 	for _, a := range b.actors(key.ID) {
-		a.invalidate()
+		a.post(dispatch.StateChanged)
 	}
 }
 
+// onStateHint takes another node's word that it has stored a state, or this node's own alarm for it.
 func (b *Broker) onStateHint(key wake.Key) {
 	b.mu.Lock()
 	var a *actor
@@ -106,9 +112,9 @@ func (b *Broker) onStateHint(key wake.Key) {
 	switch {
 	case a == nil:
 	case key.Kind == wake.Lease:
-		a.kick(false)
+		a.post(dispatch.AlarmRang)
 	default:
-		a.invalidate()
+		a.post(dispatch.StateChanged)
 	}
 }
 

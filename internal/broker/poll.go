@@ -7,13 +7,17 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/wake"
 )
 
 const (
+	// idleAfter is how long an actor or a tail is kept after its last use.
 	idleAfter = 30 * time.Second
-	slowPoll  = time.Second           // behind hints, in case one is lost
-	quickPoll = 50 * time.Millisecond // with no hints, as behind a pooler
+	// slowPoll is how often the node polls behind hints, in case one is lost.
+	slowPoll = time.Second
+	// quickPoll is how often it polls when it gets no hints, as behind a pooler.
+	quickPoll = 50 * time.Millisecond
 )
 
 func (b *Broker) onResync(wake.Key) {
@@ -26,74 +30,106 @@ func (b *Broker) onResync(wake.Key) {
 
 // Run polls for what hints may have missed, and drops what is idle, until ctx ends.
 func (b *Broker) Run(ctx context.Context) {
-	for last := time.Now(); ; {
+	ticker := time.NewTicker(quickPoll)
+	defer ticker.Stop()
+	polled := time.Now()
+	swept := polled
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-b.pollNow:
-		case <-time.After(quickPoll):
-			if b.hub.Listening() && time.Since(last) < slowPoll {
+		case <-ticker.C:
+			if b.hub.Listening() && time.Since(polled) < slowPoll {
 				continue
 			}
 		}
-		last = time.Now()
-		b.cache.Expire()
-		if err := b.poll(ctx); err != nil && !mq.Transient(err) {
-			b.Log.Error("polling failed", "error", err)
+		polled = time.Now()
+		if polled.Sub(swept) >= slowPoll {
+			swept = polled
+			b.cache.Expire()
+			b.dropIdle()
 		}
+		b.poll(ctx)
 	}
 }
 
-// poll costs two queries however many consumers wait, and one for each state that has both waiters and work.
-func (b *Broker) poll(ctx context.Context) error {
-	tails, versions, busy := b.sweep()
-	for _, a := range busy {
-		a.invalidate()
-	}
+// poll looks for what the waiters have not heard of. It costs nothing if there are none, and otherwise two queries and
+// a load of each state that has both waiters and a backlog.
+func (b *Broker) poll(ctx context.Context) {
+	tails, actors := b.watched()
 	if len(tails) == 0 {
-		return nil
+		return
 	}
-	if err := b.refreshTails(ctx, tails...); err != nil || len(versions) == 0 {
-		return err
+	err := b.refreshTails(ctx, tails...)
+	if err == nil {
+		err = b.checkWatches(ctx, actors)
 	}
-	stored, err := b.repo.Groups.Versions(ctx, slices.Collect(maps.Keys(versions)))
-	for id, version := range versions {
-		if err == nil && stored[id] != version {
-			b.onGroupHint(wake.Key{ID: id})
-		}
+	if err == nil || ctx.Err() != nil {
+		return
 	}
-	return err
+	b.Trouble.Report("poll", err)
+	if mq.Transient(err) {
+		return // the database is away, and the next poll tries again
+	}
+	// The next poll may well fail in the same way, so each state looks for itself: its waiters get their messages, or
+	// an error of their own.
+	for _, a := range actors {
+		a.post(dispatch.StateChanged)
+	}
 }
 
-// sweep drops what is idle, and returns what is left to poll.
-func (b *Broker) sweep() (tails []*tail, versions map[int64]int64, busy []*actor) {
+// watched returns the tails that are worth polling, and the actors that wait on them.
+func (b *Broker) watched() (tails []*tail, actors []*actor) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	versions = map[int64]int64{}
+	for _, t := range b.tails {
+		if waiting, wanted := t.beginPoll(); wanted {
+			tails = append(tails, t)
+			actors = append(actors, waiting...)
+		}
+	}
+	return tails, actors
+}
+
+func (b *Broker) checkWatches(ctx context.Context, actors []*actor) error {
+	if len(actors) == 0 {
+		return nil
+	}
+	groups := map[int64]struct{}{}
+	for _, a := range actors {
+		groups[a.key.ID] = struct{}{}
+	}
+	versions, err := b.repo.Groups.Versions(ctx, slices.Collect(maps.Keys(groups)))
+	if err != nil {
+		return err
+	}
+	for _, a := range actors {
+		if a.watch().Stale(versions[a.key.ID], b.repo.Now()) {
+			a.post(dispatch.StateChanged)
+		}
+	}
+	return nil
+}
+
+// dropIdle forgets the actors, groups and tails that nobody has used for a while.
+func (b *Broker) dropIdle() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	for id, live := range b.groupsByID {
 		for consumer, a := range live.actors {
 			if a.idle() {
 				delete(live.actors, consumer)
 				a.tail.release()
-			} else if a.busy.Load() {
-				busy = append(busy, a)
 			}
 		}
 		if len(live.actors) > 0 {
-			versions[id] = live.group.Version
 			continue
 		}
 		delete(b.groupsByID, id)
-		if name := (groupName{live.group.Topic.Name, live.group.Name}); b.groups[name] == live {
+		if name := nameOf(live.group); b.groups[name] == live {
 			delete(b.groups, name)
 		}
 	}
-	for id, t := range b.tails {
-		if t.idle() {
-			delete(b.tails, id)
-		} else {
-			tails = append(tails, t)
-		}
-	}
-	return tails, versions, busy
+	maps.DeleteFunc(b.tails, func(_ int64, t *tail) bool { return t.idle() })
 }

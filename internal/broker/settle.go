@@ -6,6 +6,7 @@ import (
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
@@ -53,7 +54,7 @@ func (b *Broker) settle(ctx context.Context, topic, name string, texts []string,
 		return out, err
 	}
 	err = b.withGroup(ctx, topic, name, func(g *mq.Group) error {
-		stale, err := b.settleIn(ctx, g, receipts, apply)
+		stale, err := b.settleIn(g, receipts, apply)
 		out.Stale = make([]string, len(stale))
 		for i, r := range stale {
 			out.Stale[i] = r.String()
@@ -64,7 +65,7 @@ func (b *Broker) settle(ctx context.Context, topic, name string, texts []string,
 }
 
 // settleIn applies receipts to their states, of which only a broadcast group has more than one.
-func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receipt, apply settler) (stale []mq.Receipt, err error) {
+func (b *Broker) settleIn(g *mq.Group, receipts []mq.Receipt, apply settler) (stale []mq.Receipt, err error) {
 	byState := map[string][]mq.Receipt{"": receipts}
 	if g.Mode == mq.ModeBroadcast && len(receipts) > 0 {
 		clear(byState)
@@ -74,7 +75,7 @@ func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receip
 	}
 	for state, own := range byState {
 		var refused []mq.Receipt
-		err = cmp.Or(err, b.perform(ctx, g, state, func(m *group.Machine) { refused = apply(m, own) }))
+		err = cmp.Or(err, b.change(g, state, func(m *group.Machine) { refused = apply(m, own) }))
 		stale = append(stale, refused...)
 	}
 	if len(byState) > 1 {
@@ -83,14 +84,14 @@ func (b *Broker) settleIn(ctx context.Context, g *mq.Group, receipts []mq.Receip
 	return stale, err
 }
 
-// perform makes a change to a state in its next step, and waits until that is stored.
-func (b *Broker) perform(ctx context.Context, g *mq.Group, state string, change func(*group.Machine)) error {
+// change makes a change to a state in its next step, and waits until that is stored.
+func (b *Broker) change(g *mq.Group, state string, apply func(*group.Machine)) error {
 	a := b.useActor(g, state)
 	defer b.releaseActor(a)
-	o := &op{ctx: ctx, settle: change}
-	a.submit(o)
-	<-o.done
-	return o.err
+	r := &dispatch.Request{Settle: apply}
+	a.submit(r)
+	<-r.Done
+	return r.Err
 }
 
 // Commit settles queues up to offsets.
@@ -102,7 +103,7 @@ func (b *Broker) Commit(ctx context.Context, topic, name string, in api.CommitRe
 		if in.Offsets == nil {
 			return mq.Invalid("offsets", "is missing; send the offsets of the receive's reply")
 		}
-		return b.perform(ctx, g, g.StateOf(in.Consumer), func(m *group.Machine) { out.Stale = m.Commit(in.Consumer, in.Offsets) })
+		return b.change(g, g.StateOf(in.Consumer), func(m *group.Machine) { out.Stale = m.Commit(in.Consumer, in.Offsets) })
 	})
 	return out, err
 }

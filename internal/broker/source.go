@@ -15,16 +15,13 @@ const (
 
 var errLogMoved = logcache.ErrMoved
 
-// source is the log as one step, or one read without a group, sees it.
+// source is the log as one read without a group sees it.
 type source struct {
 	broker *Broker
 	tail   *tail
 	reader repo.Reader
 	era    int64
 	ahead  func(queue int, from int64) int // how many messages to load on a miss
-
-	snapshot *repo.Snapshot // for Letters
-	letters  map[int64]*mq.Message
 
 	runs   [][]*mq.Message // the last one used, by queue
 	loaded int
@@ -41,7 +38,7 @@ func (s *source) spent() bool {
 	return s.cut || s.err != nil
 }
 
-// Read implements group.Log.
+// Read returns consecutive messages from an offset on, or nil if the read must end.
 func (s *source) Read(queue int, from int64) []*mq.Message {
 	run := s.runs[queue]
 	if len(run) == 0 || from < run[0].Offset || from >= run[0].Offset+int64(len(run)) {
@@ -58,16 +55,4 @@ func (s *source) Read(queue int, from int64) []*mq.Message {
 		s.loaded += loaded
 	}
 	return run[from-run[0].Offset:]
-}
-
-// Letters implements group.Log.
-func (s *source) Letters(numbers []int64) map[int64]*mq.Message {
-	if s.letters[numbers[0]] != nil || s.spent() {
-		return s.letters
-	}
-	s.letters, s.err = s.reader.Letters(s.snapshot, numbers, s.broker.Limits.ReplyBytes)
-	for _, m := range s.letters {
-		s.loaded += m.Size()
-	}
-	return s.letters
 }

@@ -2,11 +2,13 @@ package broker
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/wake"
 )
 
@@ -16,12 +18,11 @@ type tail struct {
 	usage // guarded by Broker.mu
 
 	mu         sync.Mutex
-	bounds     mq.Bounds // its slices are replaced, never changed
-	gone       bool
-	hinted     bool // another node has appended since the bounds were last read
-	refreshing bool
-	changed    chan struct{} // closed on the next change; nil while no reader waits
-	waiting    map[*actor]struct{}
+	log        dispatch.Tail
+	refreshing bool                // a goroutine is reading the bounds after a hint
+	changed    chan struct{}       // for readers without a group: closed on the next change, and nil while none waits
+	waiting    map[*actor]struct{} // those whose consumers wait for the log to grow
+	waited     bool                // some actor has waited since the last poll
 }
 
 // usage keeps a cached thing from being dropped while, or just after, it is used.
@@ -30,7 +31,10 @@ type usage struct {
 	lastUsed time.Time
 }
 
-func (u *usage) release() { u.users, u.lastUsed = u.users-1, time.Now() }
+func (u *usage) release() {
+	u.users--
+	u.lastUsed = time.Now()
+}
 
 func (u *usage) idle() bool { return u.users == 0 && time.Since(u.lastUsed) > idleAfter }
 
@@ -71,57 +75,48 @@ func (b *Broker) Appended(batches []mq.Batch) {
 func (t *tail) advance(era int64, last *mq.Message) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if era != t.bounds.Era {
+	if era != t.log.Era {
 		return false
 	}
-	if last.Offset >= t.bounds.Heads[last.Queue] {
-		t.bounds.Heads, t.bounds.Stamps = slices.Clone(t.bounds.Heads), slices.Clone(t.bounds.Stamps)
-		t.bounds.Heads[last.Queue], t.bounds.Stamps[last.Queue] = last.Offset+1, last.StoredAt
-		t.wake()
+	if t.log.Advance(last) {
+		t.wake(nil)
 	}
 	return true
 }
 
-// learn takes in bounds from the database, which may be older than an append that this node has since made. It takes
-// nil to mean that the topic is gone.
-func (t *tail) learn(read *mq.Bounds) {
+// learn takes in bounds from the database, or nil if the topic is gone. If an actor read them, it is about to look at
+// them, and so is not woken.
+func (t *tail) learn(read *mq.Bounds, by *actor) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	was := t.bounds
-	switch {
-	case read == nil:
-		t.gone = true
-	case read.Era != was.Era:
-		t.bounds = *read
-	default:
-		t.bounds = mq.Bounds{Era: was.Era, Floors: slices.Clone(was.Floors), Heads: slices.Clone(was.Heads), Stamps: slices.Clone(was.Stamps)}
-		for queue, head := range read.Heads {
-			t.bounds.Floors[queue] = max(was.Floors[queue], read.Floors[queue])
-			if head > was.Heads[queue] {
-				t.bounds.Heads[queue], t.bounds.Stamps[queue] = head, read.Stamps[queue]
-			}
-		}
-	}
-	if t.gone || t.bounds.Era != was.Era || !slices.Equal(t.bounds.Heads, was.Heads) {
-		t.wake()
+	if t.log.Learn(read) {
+		t.wake(by)
 	}
 }
 
-func (t *tail) wake() {
+// wake tells of a change to all who wait, but one. The caller holds t.mu.
+func (t *tail) wake(except *actor) {
 	if t.changed != nil {
 		close(t.changed)
 		t.changed = nil
 	}
 	for a := range t.waiting {
-		a.kick(t.gone)
+		if a != except {
+			a.post(dispatch.LogGrew)
+		}
 	}
+}
+
+func (t *tail) known() dispatch.Tail {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.log
 }
 
 // view returns the bounds, and whether they are known to be behind.
 func (t *tail) view() (bounds mq.Bounds, behind bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.bounds, t.hinted || t.gone
+	log := t.known()
+	return log.Bounds, log.Behind || log.Gone
 }
 
 // watch returns the bounds, and a channel that closes when they are out of date.
@@ -131,7 +126,7 @@ func (t *tail) watch() (bounds mq.Bounds, gone bool, changed <-chan struct{}) {
 	if t.changed == nil {
 		t.changed = make(chan struct{})
 	}
-	return t.bounds, t.gone, t.changed
+	return t.log.Bounds, t.log.Gone, t.changed
 }
 
 // setWaiting says whether an actor has consumers that wait for the log to grow.
@@ -140,16 +135,34 @@ func (t *tail) setWaiting(a *actor, waiting bool) {
 	defer t.mu.Unlock()
 	if waiting {
 		t.waiting[a] = struct{}{}
+		t.waited = true
 	} else {
 		delete(t.waiting, a)
 	}
+}
+
+// awaited reports whether anyone waits for the log to grow. The caller holds t.mu.
+func (t *tail) awaited() bool { return t.changed != nil || len(t.waiting) > 0 }
+
+// beginPoll returns the actors that wait, and whether the tail is in use and so worth polling. One that is not counts
+// as behind from now on, so that its next reader asks the database.
+func (t *tail) beginPoll() (waiting []*actor, wanted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	wanted = t.waited || t.awaited()
+	t.waited = false
+	if !wanted {
+		t.log.Behind = true
+		return nil, false
+	}
+	return slices.Collect(maps.Keys(t.waiting)), true
 }
 
 // beginRead comes before a read of the bounds, so that a hint that arrives during the read is not lost.
 func (t *tail) beginRead() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.hinted = false
+	t.log.Behind = false
 }
 
 func (b *Broker) refreshTails(ctx context.Context, tails ...*tail) error {
@@ -163,31 +176,45 @@ func (b *Broker) refreshTails(ctx context.Context, tails ...*tail) error {
 		return err
 	}
 	for _, t := range tails {
-		t.learn(bounds[t.topic.ID])
+		t.learn(bounds[t.topic.ID], nil)
 	}
 	return nil
 }
 
-// onTopicHint reads the bounds again if anyone waits on them; hints that come meanwhile share the next read.
+// onTopicHint reads the bounds again if anyone waits on them. Hints that come meanwhile share the next read.
 func (b *Broker) onTopicHint(key wake.Key) {
 	t := b.tail(key.ID)
-	if t == nil {
+	if t == nil || !t.takeHint() {
 		return
 	}
-	wanted := func(hinted bool) bool {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.hinted = t.hinted || hinted; hinted && t.refreshing {
-			return false
-		}
-		t.refreshing = t.hinted && (t.changed != nil || len(t.waiting) > 0)
-		return t.refreshing
-	}
-	if wanted(true) {
-		go func() {
-			for again := true; again; again = wanted(false) {
-				_ = b.refreshTails(context.Background(), t) // the poll makes up for a failure
+	go func() {
+		for {
+			if err := b.refreshTails(context.Background(), t); err != nil {
+				b.Trouble.Report("poll", err) // the next poll makes up for it
 			}
-		}()
+			if !t.refreshAgain() {
+				return
+			}
+		}
+	}()
+}
+
+// takeHint notes that the log has grown, and reports whether the caller is to start refreshing the bounds.
+func (t *tail) takeHint() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.log.Behind = true
+	if t.refreshing {
+		return false
 	}
+	t.refreshing = t.awaited()
+	return t.refreshing
+}
+
+// refreshAgain reports whether another hint came during a refresh, and somebody still waits.
+func (t *tail) refreshAgain() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.refreshing = t.log.Behind && t.awaited()
+	return t.refreshing
 }
