@@ -100,6 +100,7 @@ linters:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/pgurl
+            - github.com/halfpast/halfpast/migrations
             - github.com/halfpast/halfpast/repo/
           deny:
             - pkg: github.com/halfpast/halfpast

@@ -40,21 +40,14 @@ var statuses = map[api.ProblemCode]int{
 const writeTimeout = 30 * time.Second
 
 func (s *server) fail(w http.ResponseWriter, err error) {
-	e, ok := errors.AsType[*mq.Error](err)
-	switch {
-	case ok && e.Cause != nil:
-		s.Log.Debug("request failed", "code", e.Code, "error", e.Cause)
-	case ok:
-	case cutShort(err):
-		e = mq.Errorf(api.ProblemCodeUnavailable, "the request was cut short; try again")
-	default:
-		e = mq.Errorf(api.ProblemCodeInternal, "the server failed; its log has the cause")
-		s.Log.Error("request failed", "operation", mq.Deref(exchangeOf(w).operation).ID, "status", http.StatusInternalServerError, "error", err)
+	e := problemOf(err)
+	status := statuses[e.Code]
+	if status >= http.StatusInternalServerError {
+		s.report(exchangeOf(w), err)
 	}
 	if exchangeOf(w).unread { // a refusal does not wait long for a body that it will not use
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
 	}
-	status := statuses[e.Code]
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		w.Header().Set("Retry-After", "1")
@@ -66,6 +59,33 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 		Field: mq.NonZero(e.Field), Position: mq.NonZero(e.Position),
 	})
 	s.send(w, status, "application/problem+json", append(body, '\n'))
+}
+
+// problemOf returns what a user is told of an error.
+func problemOf(err error) *mq.Error {
+	if e, ok := errors.AsType[*mq.Error](err); ok {
+		return e
+	}
+	if cutShort(err) {
+		return mq.Errorf(api.ProblemCodeUnavailable, "the request was cut short; try again")
+	}
+	return mq.Errorf(api.ProblemCodeInternal, "the server failed; its log has the cause")
+}
+
+// report takes the cause of a 5xx, or of the end of a stream.
+func (s *server) report(x *exchange, err error) {
+	status := statuses[problemOf(err).Code]
+	switch {
+	case status < http.StatusInternalServerError:
+	case errors.Is(err, context.Canceled) && x.ctx.Err() != nil:
+		x.abandoned = x.status == 0
+	case errors.Is(err, context.Canceled):
+		s.Trouble.Report("request", errors.New("a request was cut short, as its key was revoked"), "status", status)
+	case status == http.StatusInternalServerError:
+		s.Trouble.Report("request", err, "operation", mq.Deref(x.operation).ID, "status", status)
+	default:
+		s.Trouble.Report("request", err, "status", status) // what causes a 503 is the same for every operation
+	}
 }
 
 func cutShort(err error) bool {

@@ -3,11 +3,10 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -20,6 +19,7 @@ import (
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/web"
 )
 
@@ -28,7 +28,10 @@ type Options struct {
 	Broker  *broker.Broker
 	Keys    *access.Keyring
 	Metrics *metrics.Metrics
+	Health  Health
+	Standby Standby
 	Log     *slog.Logger
+	Trouble *trouble.Reporter
 	Version string
 
 	LoopbackHostsOnly bool
@@ -52,7 +55,7 @@ func New(opts Options) (http.Handler, error) {
 	s.bodies.limit, s.replies.limit = opts.MaxBytesInFlight, opts.MaxBytesInFlight
 
 	router := chi.NewRouter()
-	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit), ErrorHandlerFunc: s.badParameter})
+	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit, s.guardWork), ErrorHandlerFunc: s.badParameter})
 	for _, page := range []string{"/", "/docs", "/assets/*"} {
 		router.Method(http.MethodGet, page, web.Handler())
 		router.Method(http.MethodHead, page, web.Handler())
@@ -79,16 +82,39 @@ func New(opts Options) (http.Handler, error) {
 // exchange is a response, with what is known of its request.
 type exchange struct {
 	http.ResponseWriter
-	status    int
+	server    *server
+	ctx       context.Context // the request's
+	status    int             // zero until the answer begins
 	operation *operation
 	caller    *access.Principal
 	unread    bool  // the request has a body that has not all been read
 	held      int64 // bytes of the budget for bodies
+	vouches   bool  // the request is a write, so its answer says what the database holds
+	withheld  bool  // the handler's answer was replaced, and the rest of it is dropped
+	abandoned bool  // the request failed only because its client left
 }
 
+// WriteHeader begins the answer or, if it cannot be vouched for, sends the reason in its place. Every answer passes here.
 func (x *exchange) WriteHeader(status int) {
+	if x.status != 0 {
+		return
+	}
+	if err := x.server.confirm(x, status); err != nil {
+		x.Header().Del("Idempotent-Replayed")
+		x.server.fail(x, err)
+		x.withheld = true
+		return
+	}
 	x.status = status
 	x.ResponseWriter.WriteHeader(status)
+}
+
+func (x *exchange) Write(p []byte) (int, error) {
+	x.WriteHeader(http.StatusOK)
+	if x.withheld {
+		return 0, errWithheld
+	}
+	return x.ResponseWriter.Write(p)
 }
 
 func (x *exchange) Unwrap() http.ResponseWriter { return x.ResponseWriter }
@@ -101,27 +127,45 @@ func callerOf(w http.ResponseWriter) *access.Principal { return exchangeOf(w).ca
 // which may hold a ticket.
 func (s *server) observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x, started := &exchange{ResponseWriter: w, status: http.StatusOK}, time.Now()
+		x := &exchange{ResponseWriter: w, server: s, ctx: r.Context(), unread: r.ContentLength != 0}
+		started := time.Now()
 		defer func() {
-			if cause := recover(); cause != nil {
-				s.Log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
-				s.fail(x, errors.New("panic"))
+			cause := recover()
+			cutOff := cause != nil && x.status != 0
+			if cutOff {
+				s.report(x, trouble.Panic(cause))
+			} else if cause != nil {
+				s.fail(x, trouble.Panic(cause))
 			}
-			s.bodies.give(x.held)
-			name, took := "other", time.Since(started)
-			if x.operation != nil {
-				name = x.operation.ID
-			}
-			s.Metrics.Answered(name, x.status, took)
-			if s.Log.Enabled(context.Background(), slog.LevelDebug) {
-				s.Log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", x.status, "took", took)
+			s.finish(x, r, time.Since(started))
+			if cutOff {
+				panic(http.ErrAbortHandler) // so that the client does not take half an answer for a whole one
 			}
 		}()
-		if x.unread = r.ContentLength != 0; x.unread { // net/http waits for the rest of a body before it replies
+		if x.unread { // net/http waits for the rest of a body before it replies
 			_ = http.NewResponseController(w).SetReadDeadline(started.Add(uploadPause))
 		}
 		next.ServeHTTP(x, r)
 	})
+}
+
+// statusClientLeft is nginx's status for a request that its client gave up. It is only counted, never sent.
+const statusClientLeft = 499
+
+func (s *server) finish(x *exchange, r *http.Request, took time.Duration) {
+	s.bodies.give(x.held)
+	name := "other"
+	if x.operation != nil {
+		name = x.operation.ID
+	}
+	status := cmp.Or(x.status, http.StatusOK)
+	if x.abandoned {
+		status = statusClientLeft
+	}
+	s.Metrics.Answered(name, status, took)
+	if s.Log.Enabled(context.Background(), slog.LevelDebug) {
+		s.Log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", status, "took", took)
+	}
 }
 
 func (s *server) GetHealth(w http.ResponseWriter, _ *http.Request) {
@@ -133,7 +177,7 @@ func (s *server) GetReadiness(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) GetMetrics(w http.ResponseWriter, r *http.Request) {
-	s.Metrics.Handler().ServeHTTP(w, r)
+	s.Metrics.Handler(s.Trouble).ServeHTTP(w, r)
 }
 
 func (s *server) GetOpenAPI(w http.ResponseWriter, _ *http.Request) {

@@ -42,15 +42,23 @@ func (o *outflow) flush() bool {
 func (s *server) failOrRetryStream(w http.ResponseWriter, err error) {
 	if id := exchangeOf(w).operation.ID; mq.Transient(err) && (id == "streamMessages" || id == "streamGroup") {
 		openEvents(w).flush()
+		s.report(exchangeOf(w), err)
 		return
 	}
 	s.fail(w, err)
 }
 
-// streamEnded logs what no reply can tell any more.
+// streamEnded reports what no reply can tell any more.
 func (s *server) streamEnded(err error) {
-	if err != nil && mq.CodeOf(err) == api.ProblemCodeInternal && !cutShort(err) {
-		s.Log.Error("a stream failed", "status", http.StatusInternalServerError, "error", err)
+	e, ok := errors.AsType[*mq.Error](err)
+	switch {
+	case err == nil || errors.Is(err, broker.ErrReplaced):
+	case !ok && cutShort(err): // the reader left, or its ticket ended
+	case ok && e.Cause == nil: // the node ended it on purpose
+	case problemOf(err).Code == api.ProblemCodeInternal:
+		s.Trouble.Report("stream", err, "status", http.StatusInternalServerError)
+	case mq.Transient(err):
+		s.Trouble.Report("stream", err)
 	}
 }
 

@@ -80,13 +80,16 @@ func (b *batcher[T]) run(waiters []*waiter[T]) bool {
 	for i, w := range waiters {
 		jobs[i] = w.job
 	}
-	err := b.flush(context.Background(), jobs)
+	ctx, shared := withProof(context.Background())
+	err := b.flush(ctx, jobs)
 	// The transaction rolled back, perhaps over one job: the others must not fail with it.
 	alone := errors.Is(err, errRace) || err != nil && !mq.Transient(err) && len(jobs) > 1
 	for _, w := range waiters {
 		if alone {
+			proofOf(w.ctx).set(false)
 			w.done <- b.flushAlone(w.job)
 		} else {
+			shared.handTo(w.ctx)
 			w.done <- err
 		}
 	}

@@ -19,41 +19,6 @@ const (
 	listenerTimeout = 3 * time.Second
 )
 
-// Heartbeat is what a node learns about once a second.
-type Heartbeat struct {
-	Era   int64
-	Peers bool // other nodes are listening for hints
-	Ended int  // stuck sessions that this call ended
-}
-
-// Heartbeat reads the database's clock, and ends any session of ours that holds locks while its node is frozen or cut off.
-// Session timeouts cannot do that: they do not run in the middle of a pipeline, nor survive a pooler.
-func (r Nodes) Heartbeat(ctx context.Context) (p Heartbeat, err error) {
-	ctx, cancel := context.WithTimeout(ctx, listenerTimeout)
-	defer cancel()
-	err = r.run(ctx, r.watch, "", func(t *tx) error {
-		var now, era time.Time
-		sent := time.Now()
-		t.queue(`SELECT clock_timestamp(), pg_postmaster_start_time()`).scan(&now, &era)
-		if err := t.flush(); err != nil {
-			return err
-		}
-		r.clock.observe(sent, now, time.Now())
-		p.Era = era.UnixMicro()
-		t.queue(`
-			SELECT count(*) FILTER (WHERE application_name = $2 AND pid <> $3) > 0,
-			       count(*) FILTER (WHERE CASE
-			           WHEN (application_name = $1 AND usename = current_user AND wait_event_type = 'Client'
-			                 AND xact_start < now() - interval '4 s' AND state_change < now() - interval '2 s') IS NOT TRUE THEN false
-			           WHEN backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')
-			           THEN pg_terminate_backend(pid) END)
-			FROM pg_stat_activity WHERE datname = current_database()`,
-			applicationName, listenerName, int32(r.listenerPID.Load())).scan(&p.Peers, &p.Ended)
-		return nil
-	})
-	return p, err
-}
-
 // Notify sends hints to the other nodes. It is never part of a write, as a commit that notifies takes a lock on the
 // whole cluster; and it does not wait for the disk, as a lost hint costs only time.
 func (r Nodes) Notify(ctx context.Context, sender string, hints []string) error {
@@ -87,7 +52,8 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 		_, err := conn.Exec(ctx, sql)
 		return err
 	}
-	if err := call(`LISTEN ` + hintChannel); err != nil {
+	// The name is set again because a proxy may have changed it, and other nodes know by it that they are not alone.
+	if err := call(`SET application_name = '` + listenerName + `'; LISTEN ` + hintChannel); err != nil {
 		return err
 	}
 	up()

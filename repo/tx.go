@@ -16,6 +16,13 @@ import (
 // callTimeout bounds a call whose context has no deadline, so that a dead link costs no more than this.
 const callTimeout = 10 * time.Second
 
+// The SQLSTATEs that more than one place acts on.
+const (
+	stateReadOnly      = "25006"
+	stateDiskFull      = "53100"
+	stateTempFileLimit = "53400"
+)
+
 var (
 	// ErrTopicGone means that a cached topic has been deleted. Nothing was written.
 	ErrTopicGone = errors.New("a topic was deleted")
@@ -33,6 +40,8 @@ type tx struct {
 	sent    bool
 	entered bool
 	after   []func() // run once committed
+
+	awaitsStandby bool // set by awaitStandby
 }
 
 // statement is a queued statement. Its results arrive at the next flush.
@@ -99,11 +108,20 @@ func (r *database) write(ctx context.Context, fn func(*tx) error) error {
 	return r.run(ctx, r.pool, beginWrite, fn)
 }
 
+// run runs fn on one connection, in the transaction that begin starts, if any. Its error says what a user is to make of it.
 func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn func(*tx) error) error {
-	caller := ctx
-	if err := caller.Err(); err != nil {
+	if err := ctx.Err(); err != nil {
 		return unavailable(err)
 	}
+	if refusal := r.outdated.Load(); refusal != nil && pool != r.watch {
+		return refusal
+	}
+	var answer *proof
+	if r.synchronous.Load() {
+		answer = proofOf(ctx)
+		answer.set(false)
+	}
+
 	// A client that leaves must not cut a statement short: that would cost the connection, and the outcome.
 	deadline, ok := ctx.Deadline()
 	if !ok {
@@ -111,35 +129,59 @@ func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn
 	}
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
-	conn, err := pool.Acquire(ctx)
+
+	writes := begin == beginWrite
+	acquire := r.acquire
+	if writes {
+		acquire = r.acquireWritable
+	}
+	l, err := acquire(ctx, pool)
 	if err != nil {
 		return unavailable(err)
 	}
-	defer conn.Release()
+	defer l.release()
 
-	t := &tx{ctx: ctx, conn: conn, batch: &pgx.Batch{}}
-	if begin != "" {
-		t.queue(begin)
+	t := &tx{ctx: ctx, conn: l.conn, batch: &pgx.Batch{}}
+	r.begin(t, begin)
+	if err := fn(t); err != nil {
+		return r.fail(t, pool, err, false)
 	}
-	if begin == beginWrite && r.pooled {
-		t.queue(`SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') IN ('off', 'local')`)
+	if writes && answer != nil {
+		t.awaitStandby()
 	}
-	committing := false
-	if err = fn(t); err == nil {
-		if begin == beginWrite && !t.sent && !r.pooled {
-			t.batch.QueuedQueries = t.batch.QueuedQueries[1:] // one pipeline is one transaction, and the session has its settings
-		} else if begin != "" {
-			t.queue(`COMMIT`)
-		}
-		committing, err = begin == beginWrite, t.flush()
+	if err := r.commit(t, begin); err != nil {
+		return r.fail(t, pool, err, writes)
 	}
-	if err != nil {
-		return r.fail(t, pool, err, committing)
+	if warning := takeAbandonedWait(l.conn.Conn().PgConn()); warning != nil {
+		r.noteSilentStandby(warning)
+		return standbyUnknown(warning)
 	}
+	answer.set(t.awaitsStandby)
 	for _, fn := range t.after {
 		fn()
 	}
 	return nil
+}
+
+func (r *database) begin(t *tx, begin string) {
+	if begin != "" {
+		t.queue(begin)
+	}
+	if begin == beginWrite && r.pooled {
+		t.queue(transactionSettings)
+	}
+}
+
+// commit sends what is still queued, and ends the transaction.
+func (r *database) commit(t *tx, begin string) error {
+	switch {
+	case begin == beginWrite && !t.sent && !r.pooled:
+		// The BEGIN can go: one pipeline is one transaction, and the session has its settings.
+		t.batch.QueuedQueries = t.batch.QueuedQueries[1:]
+	case begin != "":
+		t.queue(`COMMIT`)
+	}
+	return t.flush()
 }
 
 // fail rolls back, and says what the error means to a user.
@@ -149,12 +191,9 @@ func (r *database) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) e
 	if !lost && conn.TxStatus() != 'I' {
 		_ = conn.Exec(t.ctx, `ROLLBACK`).Close() // if it fails, the pool drops the connection
 	}
-	var code string
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		code = e.Code
-	}
+	code := sqlState(err)
 	lost = lost || strings.HasPrefix(code, "08") || strings.HasPrefix(code, "57P")
-	if lost || code == "25006" { // the other connections are as dead, or as read-only
+	if lost || code == stateReadOnly { // the other connections are as dead, or as read-only
 		pool.Reset()
 	}
 	switch {
@@ -165,13 +204,28 @@ func (r *database) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) e
 	case code == "40P01" || code == "40001" || code == "23505":
 		return unavailable(errors.Join(errRace, err))
 	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
-		return mq.OutcomeUnknown(err,
-			"the database did not answer the commit, which may have happened; repeat it with the same idempotency key or id")
-	case lost || code == "25006" || code == "55P03" || strings.HasPrefix(code, "53") || strings.HasPrefix(code, "57") ||
+		return r.unanswered(err)
+	case code == stateReadOnly:
+		return ReadOnly.refusal(err, "the database is read-only, and nothing was written; try again")
+	case code == stateDiskFull:
+		refusal := DiskFull.refusal(err, "the database's disk is full, and nothing was written; try again")
+		r.writeFault.Store(refusal)
+		return refusal
+	case lost || code == "55P03" || strings.HasPrefix(code, "53") || strings.HasPrefix(code, "57") ||
 		errors.Is(err, context.DeadlineExceeded):
 		return unavailable(err)
 	}
 	return err
+}
+
+// unanswered is the error for a commit that was sent, and whose reply did not come.
+func (r *database) unanswered(err error) error {
+	if r.standbyDoubt.Load() && errors.Is(err, context.DeadlineExceeded) {
+		r.noteSilentStandby(err)
+		return standbyUnknown(err)
+	}
+	return mq.OutcomeUnknown(err,
+		"the database did not answer the commit, which may have happened; repeat it with the same idempotency key or id")
 }
 
 func unavailable(cause error) error {

@@ -50,7 +50,6 @@ type Scheduler struct {
 
 	schedulesDue signal
 	sweepDue     atomic.Bool
-	away         atomic.Bool // the database is known to be away, and that has been logged
 }
 
 // New returns a scheduler.

@@ -22,6 +22,7 @@ type serveCommand struct {
 	Listen string `env:"HALFPAST_LISTEN" default:"127.0.0.1:1230" help:"The address to serve on. Beyond loopback it needs --admin-token or --no-auth."`
 	databaseFlags
 	PoolSize   int    `env:"HALFPAST_POOL_SIZE" default:"16" help:"Database connections, besides two that listen and watch."`
+	Pooler     string `env:"HALFPAST_POOLER" default:"auto" enum:"auto,transaction,none" help:"Overrides the guess whether the database is behind a pooler in transaction mode: transaction, or none."`
 	AutoCreate bool   `env:"HALFPAST_AUTO_CREATE" default:"true" help:"A publish, a prepare or a group's PUT creates a missing topic, unless --auto-create=false."`
 	Pprof      string `env:"HALFPAST_PPROF" placeholder:"ADDR" help:"Serve Go's profiler on this loopback address."`
 

@@ -76,7 +76,7 @@ type node struct {
 }
 
 func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log *slog.Logger) (_ *node, err error) {
-	db, err := repo.Open(ctx, url, c.PoolSize)
+	db, err := repo.OpenWith(ctx, url, repo.Options{PoolSize: c.PoolSize, Pooler: repo.Pooler(c.Pooler)})
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +103,9 @@ func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log 
 	})
 	db.Events().Appended.Subscribe(counts.Appended)
 	counts.Watch(b, db.PoolStat)
+	counts.WatchHealth(db.Health)
 	handler, err := handlers.New(handlers.Options{
-		Broker: b, Keys: keys, Metrics: counts, Log: log, Version: currentVersion(),
+		Broker: b, Keys: keys, Metrics: counts, Health: db.Health, Standby: db.Standby, Log: log, Trouble: troubles, Version: currentVersion(),
 		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
 	})
 	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), log) }

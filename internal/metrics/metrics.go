@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -10,9 +11,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
+	"github.com/halfpast/halfpast/repo"
 )
 
 // Metrics counts what this node does.
@@ -62,12 +66,39 @@ func New(version string) *Metrics {
 	for _, outcome := range []api.CheckOutcome{api.CheckOutcomeCommit, api.CheckOutcomeRollback, api.CheckOutcomeUnknown} {
 		m.checks.WithLabelValues(string(outcome)) // so that a rate has a first sample
 	}
+	for _, source := range []string{"request", "stream", "database", "connections", "metrics"} {
+		m.failures.WithLabelValues(source)
+	}
 	return m
 }
 
-// Handler serves a scrape.
-func (m *Metrics) Handler() http.Handler {
-	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
+// Handler serves a scrape. A metric that cannot be collected is reported, and the others are still served.
+func (m *Metrics) Handler(troubles *trouble.Reporter) http.Handler {
+	return promhttp.HandlerFor(prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		families, err := m.registry.Gather()
+		troubles.Report("metrics", err)
+		return families, nil
+	}), promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// WatchHealth adds whether a write would work, which each scrape finds out.
+func (m *Metrics) WatchHealth(health repo.Health) { m.registry.MustRegister(obstacles{health}) }
+
+type obstacles struct{ health repo.Health }
+
+// Describe describes nothing, so that registering does not reach the database.
+func (obstacles) Describe(chan<- *prometheus.Desc) {}
+
+func (o obstacles) Collect(out chan<- prometheus.Metric) {
+	desc := prometheus.NewDesc("halfpast_writes_blocked", "1 for the cause, if there is one, that fails this node's /readyz.", []string{"cause"}, nil)
+	err := o.health.Ready(context.Background())
+	for _, obstacle := range repo.Obstacles() {
+		var blocked float64
+		if err != nil && repo.ObstacleOf(err) == obstacle {
+			blocked = 1
+		}
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, blocked, string(obstacle))
+	}
 }
 
 // Answered counts a request.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,6 +27,7 @@ default_pool_size = 5
 max_client_conn = 200
 log_connections = 0
 log_disconnections = 0
+%[8]s
 `
 
 // Missing ends a test that lacks a tool: it is skipped, or fails when CI is set.
@@ -38,8 +40,9 @@ func Missing(t testing.TB, tool string) {
 }
 
 // PgBouncer puts a pooler in transaction mode before a database from [URL], for as
-// long as the test runs, and returns the URL that goes through it.
-func PgBouncer(t testing.TB, databaseURL string) string {
+// long as the test runs, and returns the URL that goes through it. settings are
+// more lines for its configuration, which override its own.
+func PgBouncer(t testing.TB, databaseURL string, settings ...string) string {
 	t.Helper()
 	program, err := exec.LookPath("pgbouncer")
 	if err != nil {
@@ -49,7 +52,7 @@ func PgBouncer(t testing.TB, databaseURL string) string {
 	}
 	for range portAttempts {
 		var pooled string
-		if pooled, err = startPgBouncer(t, program, databaseURL); err == nil {
+		if pooled, err = startPgBouncer(t, program, databaseURL, strings.Join(settings, "\n")); err == nil {
 			return pooled
 		}
 	}
@@ -57,7 +60,7 @@ func PgBouncer(t testing.TB, databaseURL string) string {
 	return ""
 }
 
-func startPgBouncer(t testing.TB, program, databaseURL string) (string, error) {
+func startPgBouncer(t testing.TB, program, databaseURL, settings string) (string, error) {
 	u, err := url.Parse(databaseURL)
 	if err != nil {
 		return "", err
@@ -70,7 +73,7 @@ func startPgBouncer(t testing.TB, program, databaseURL string) (string, error) {
 	config, users := filepath.Join(dir, "pgbouncer.ini"), filepath.Join(dir, "users.txt")
 	password, _ := u.User.Password()
 	for name, text := range map[string]string{
-		config: fmt.Sprintf(pgBouncerConfig, u.Path[1:], u.Hostname(), u.Port(), u.User.Username(), password, port, users),
+		config: fmt.Sprintf(pgBouncerConfig, u.Path[1:], u.Hostname(), u.Port(), u.User.Username(), password, port, users, settings),
 		users:  fmt.Sprintf("%q %q\n", u.User.Username(), password),
 	} {
 		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {

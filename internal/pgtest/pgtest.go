@@ -103,22 +103,25 @@ func start() (err error) {
 	if err := os.Chmod(dir, 0o711); err != nil {
 		return err
 	}
-	opts := localpg.Options{
-		Dir:    dir,
-		BinDir: os.Getenv("HALFPAST_TEST_PG_BIN"),
-		// Autovacuum visits every database once in each nap, and there are many here.
-		Settings: map[string]string{"max_connections": "400", "autovacuum_naptime": "1min"},
-	}
+	// Autovacuum visits every database once in each nap, and there are many here.
+	settings := map[string]string{"max_connections": "400", "autovacuum_naptime": "1min"}
+	server, err = startOnFreePort(localpg.Options{Dir: dir, Settings: settings})
+	return err
+}
+
+func startOnFreePort(opts localpg.Options) (started *localpg.Server, err error) {
+	opts.BinDir = os.Getenv("HALFPAST_TEST_PG_BIN")
 	for range portAttempts {
-		if opts.Port, err = FreePort(); err != nil {
-			return err
+		opts.Port, err = FreePort()
+		if err != nil {
+			return nil, err
 		}
-		server, err = localpg.Start(context.Background(), opts)
+		started, err = localpg.Start(context.Background(), opts)
 		if err == nil || !strings.Contains(err.Error(), "could not bind") {
 			break
 		}
 	}
-	return err
+	return started, err
 }
 
 func execute(sql string) error {
