@@ -302,7 +302,7 @@ func allowedOriginGetsCORS(t *testing.T, g guarded) {
 	}
 	for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
 		preflight := g.Do(http.MethodOptions, s.path+"/messages", nil, from, apitest.Header("Access-Control-Request-Method", method),
-			apitest.Header("Access-Control-Request-Headers", "authorization,content-type,idempotency-key,last-event-id,traceparent")).Want(200, 204)
+			apitest.Header("Access-Control-Request-Headers", "authorization,content-type,idempotency-key,last-event-id,traceparent,tracestate,baggage")).Want(200, 204)
 		wantHeader(preflight.Header, "Access-Control-Allow-Methods", method)
 		wantHeader(preflight.Header, "Access-Control-Allow-Headers", "idempotency-key")
 	}

@@ -95,6 +95,7 @@ func (s *server) admit(next http.Handler) http.Handler {
 			s.failOrRetryStream(w, err)
 			return
 		}
+		tidyTrace(r.Header)
 		next.ServeHTTP(w, r)
 	})
 }
@@ -175,7 +176,7 @@ func (s *server) badParameter(w http.ResponseWriter, _ *http.Request, err error)
 		switch e.ParamName {
 		case "force", "newest_first":
 			want = "true or false"
-		case "key", "id", "api_key", "Idempotency-Key", "Last-Event-ID", "traceparent":
+		case "key", "id", "api_key", "Idempotency-Key", "Last-Event-ID":
 			want = "a value"
 		}
 		err = mq.Invalid(e.ParamName, "cannot be read; send %s", want)

@@ -80,6 +80,10 @@ func decodeJSON(data []byte, into any, limits *mq.Limits) (err error) {
 				return d.message(v.Message)
 			})
 		})
+	case *api.NackRequest, *api.DeadLetterSelection:
+		// An error's text is often cut at a fixed length, inside a character. Refusing it would leave the message
+		// leased, so the broken part becomes U+FFFD; and likewise in the text that later selects it.
+		err = explain(json.Unmarshal(data, into, strict, jsontext.AllowInvalidUTF8(true)), into)
 	default:
 		err = unmarshal(data, into)
 	}

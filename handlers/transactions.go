@@ -49,7 +49,7 @@ func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, produc
 
 func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, producer string, params api.PrepareTransactionParams) {
 	with(s, w, r, func(in api.NewTransaction) {
-		s.put(w)(s.Broker.Prepare(r.Context(), producer, in, traceparent(params.Traceparent), callerOf(w).AllowTopic))
+		s.put(w)(s.Broker.Prepare(r.Context(), producer, in, traceOf(r), callerOf(w).AllowTopic))
 	})
 }
 

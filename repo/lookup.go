@@ -49,6 +49,7 @@ type search struct {
 	maxBytes int
 	found    []api.Message
 	stored   []*mq.Message // the last of found
+	newest   *mq.Message   // the last one found
 	last     mq.PageKey
 	full     bool
 }
@@ -66,6 +67,7 @@ func (s *search) offer(key mq.PageKey, m *mq.Message, view api.Message, state ap
 		s.full = true
 		return
 	}
+	s.newest = m
 	view.State, view.Groups = &state, []api.GroupStanding{}
 	if s.found, s.last = append(s.found, view), key; state == api.MessageStateStored {
 		s.stored = append(s.stored, m)

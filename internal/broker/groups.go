@@ -81,8 +81,8 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	g, now := s.Group, b.repo.Now()
 	view := api.Group{
 		Name: g.Name, Topic: g.Topic.Name, Mode: api.GroupMode(g.Mode), Start: g.Settings.Start, Tags: g.Settings.Tags, Filter: g.Settings.Filter,
-		Lease: g.Settings.Lease, MaxAttempts: g.MaxAttempts, Backoff: g.Settings.Backoff,
-		OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted), ConsumerExpiry: g.Settings.ConsumerExpiry,
+		Lease: mq.ShowDuration(g.Settings.Lease), MaxAttempts: g.MaxAttempts, Backoff: mq.ShowDurations(g.Settings.Backoff),
+		OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted), ConsumerExpiry: mq.ShowDuration(g.Settings.ConsumerExpiry),
 		Paused: g.Paused, CreatedAt: g.CreatedAt, Lag: s.Lag(), Dead: s.Dead(), Expired: g.Expired, OldestAge: "0s",
 	}
 	if !s.Oldest.IsZero() {

@@ -55,8 +55,9 @@ func (b *Broker) producerViews(ctx context.Context, producers []mq.Producer) (vi
 	for _, p := range producers {
 		s := p.Settings
 		views = append(views, api.Producer{
-			Name: p.Name, CheckURL: mq.NonZero(s.CheckURL), CheckAfter: s.CheckAfter, CheckInterval: s.CheckInterval,
-			CheckTimeout: s.CheckTimeout, MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
+			Name: p.Name, CheckURL: mq.NonZero(s.CheckURL), CheckAfter: mq.ShowDuration(s.CheckAfter),
+			CheckInterval: mq.ShowDuration(s.CheckInterval), CheckTimeout: mq.ShowDuration(s.CheckTimeout),
+			MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
 			Secret: &p.Secret, CreatedAt: p.CreatedAt, Prepared: prepared[p.ID], Unresolved: unresolved[p.ID],
 		})
 	}
@@ -115,7 +116,8 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 		return api.Transaction{}, err
 	}
 	b.Checked(check)
-	if txn, err = b.repo.Checks.Record(ctx, p, id, check, false); err != nil {
+	txn, err = b.repo.Checks.Record(ctx, p, id, check, false)
+	if err != nil {
 		return api.Transaction{}, err
 	}
 	return txn.View(), nil
@@ -127,7 +129,8 @@ func (b *Broker) Recheck(ctx context.Context, producer string) (out api.Count, e
 	if err != nil {
 		return out, err
 	}
-	if out.Count, err = b.repo.Checks.Restart(ctx, p.ID); out.Count > 0 {
+	out.Count, err = b.repo.Checks.Restart(ctx, p.ID)
+	if out.Count > 0 { // it works in steps, and some have been committed
 		err = asOutcomeUnknown(err)
 	}
 	return out, err

@@ -23,7 +23,7 @@ type PublishRequest struct {
 	Topic          string // from the path, for a publish of one message
 	Path           string // the scope of the idempotency key
 	IdempotencyKey string
-	Traceparent    string
+	Origin         mq.Origin // what the request adds to its messages, but for the time
 	Allow          Allow
 }
 
@@ -55,7 +55,7 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (p *mq.Publis
 		}
 	}
 	c := composer{Broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, topic: req.Topic, allow: req.Allow}
-	c.origin.Traceparent = req.Traceparent
+	c.origin = req.Origin
 	if p.Key != uuid.Nil || len(p.Acks) > 0 {
 		c.beforeCreate = func() error { // a repeat or a stale receipt creates no topic
 			if err := b.repo.Log.Precheck(ctx, p, groups); err != nil || !p.Replayed {

@@ -67,7 +67,7 @@ func (b *Broker) topicViews(ctx context.Context, topics []mq.Topic) (views []api
 			continue
 		}
 		view := api.Topic{
-			Name: t.Name, Queues: t.Queues, Retention: t.Retention, KeepUnconsumed: t.KeepUnconsumed, CreatedAt: t.CreatedAt,
+			Name: t.Name, Queues: t.Queues, Retention: mq.ShowDuration(t.Retention), KeepUnconsumed: t.KeepUnconsumed, CreatedAt: t.CreatedAt,
 			Timers: status.Timers, RetainedBy: status.RetainedBy,
 		}
 		if t.Priority {

@@ -13,14 +13,14 @@ import (
 )
 
 // Prepare stores half messages, or finds that the same ones are stored under the id.
-func (b *Broker) Prepare(ctx context.Context, producer string, in api.NewTransaction, traceparent string, allow Allow) (out api.Prepared, created bool, err error) {
+func (b *Broker) Prepare(ctx context.Context, producer string, in api.NewTransaction, trace mq.Trace, allow Allow) (out api.Prepared, created bool, err error) {
 	txn, checkAfter, err := newTransaction(producer, in)
 	if err != nil {
 		return out, false, err
 	}
 	c := composer{
 		Broker: b, ctx: ctx, messages: in.Messages, cancels: in.CancelTimers, allow: allow, deferred: true,
-		origin: mq.Origin{Traceparent: traceparent, Producer: producer, TransactionID: txn.ID},
+		origin: mq.Origin{Trace: trace, Producer: producer, TransactionID: txn.ID},
 		beforeCreate: func() error { // a prepare that is bound to be refused creates no topic
 			if _, err := b.repo.Producers.Get(ctx, producer); err != nil {
 				return err

@@ -97,10 +97,21 @@ func (f *Filter) Match(tag string, properties map[string]string) bool {
 	if f == nil {
 		return true
 	}
-	if f.tags != nil && !f.tags[tag] {
+	if f.tags != nil && !f.namesPartOf(tag) {
 		return false
 	}
 	return f.condition == nil || f.condition(message{tag, properties}) == yes
+}
+
+// namesPartOf reports whether the tag list names any part of a tag such as "paid || gift". A tag is split just as a
+// list is, so whatever is valid as both matches itself.
+func (f *Filter) namesPartOf(tag string) bool {
+	for part := range strings.SplitSeq(tag, "||") {
+		if f.tags[trim(part)] {
+			return true
+		}
+	}
+	return false
 }
 
 // checkText refuses text that is too long, or that PostgreSQL could not store.

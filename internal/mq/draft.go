@@ -34,10 +34,12 @@ type Draft struct {
 // Origin is what the server adds to the messages of one request.
 type Origin struct {
 	Now           time.Time
-	Traceparent   string
+	Trace         Trace
 	Producer      string
 	TransactionID string
 	Schedule      string
+	// SentJSON is the request of a raw publish of JSON, if it has whitespace that the body may lose.
+	SentJSON []byte
 }
 
 // NewDraft validates a message for a topic.
@@ -56,39 +58,41 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 	if err := l.checkLabels(f); err != nil {
 		return d, err
 	}
-	if d.Due, err = l.timerDue(in, origin.Now); err != nil {
+	d.Due, err = l.timerDue(in, origin.Now)
+	if err != nil {
 		return d, err
 	}
-	if d.Queue, err = queueFor(topic, f.OrderKey, Deref(in.Priority)); err != nil {
+	d.Queue, err = queueFor(topic, f.OrderKey, Deref(in.Priority))
+	if err != nil {
 		return d, err
 	}
+	d.ID, err = uuid.NewV7()
+	if err != nil {
+		return d, fmt.Errorf("make an id: %w", err)
+	}
+
 	if topic.Priority {
 		f.Priority = new(d.Queue)
 	}
-	if _, own := f.Properties["traceparent"]; origin.Traceparent != "" && !own {
-		f.Properties = map[string]string{"traceparent": origin.Traceparent}
-		for name, value := range in.Properties {
-			f.Properties[name] = value
-		}
-	}
-	if d.ID, err = uuid.NewV7(); err != nil {
-		return d, fmt.Errorf("make an id: %w", err)
-	}
-	d.Message = &Message{ID: d.ID, Meta: f.encode(), Body: body}
+	f.Properties = l.withTrace(f.Properties, origin.Trace)
+	d.Message = &Message{ID: d.ID, Meta: noteSpaces(f.encode(), origin.SentJSON, body), Body: body}
 	d.Message.fields.Store(f)
 	return d, nil
 }
 
+// body returns the bytes to store. JSON loses its whitespace only if it has a line break.
 func (l *Limits) body(in *api.NewMessage) ([]byte, error) {
-	field, body := "body", []byte(in.Body)
+	field := "body"
+	body := []byte(in.Body)
 	switch {
 	case in.Body != nil && in.BodyBase64 != nil:
 		return nil, Invalid("body_base64", "cannot be sent with body; send one of them")
 	case in.BodyBase64 != nil:
-		field, body = "body_base64", in.BodyBase64
+		field = "body_base64"
+		body = in.BodyBase64
 	case in.Body == nil:
 		return nil, Invalid("body", `is missing; send {"body": <any JSON>} or {"body_base64": "..."}, or post the bytes to .../raw`)
-	case bytes.IndexByte(body, '\n') >= 0 || bytes.IndexByte(body, '\r') >= 0: // an SSE event is one line
+	case HasLineBreak(body): // an SSE event is one line
 		line, err := jsontext.AppendFormat(nil, body, jsontext.PreserveRawStrings(true), jsontext.AllowDuplicateNames(true))
 		if err != nil {
 			return nil, Invalid("body", "is not JSON: %v", err)
@@ -100,6 +104,11 @@ func (l *Limits) body(in *api.NewMessage) ([]byte, error) {
 			len(body), l.BodyBytes)
 	}
 	return body, nil
+}
+
+// HasLineBreak reports whether JSON must be compacted before it is stored.
+func HasLineBreak(body []byte) bool {
+	return bytes.IndexByte(body, '\n') >= 0 || bytes.IndexByte(body, '\r') >= 0
 }
 
 func (l *Limits) checkLabels(f *Fields) error {
@@ -188,6 +197,8 @@ func (l *Limits) Due(delay *string, at *time.Time, now time.Time) (time.Time, er
 	return CeilMilli(*at), nil
 }
 
+// queueFor returns the queue that a message must go to, or AnyQueue. Stored order keys depend on the hash, so it
+// cannot change.
 func queueFor(topic TopicRef, orderKey string, priority int) (int, error) {
 	switch {
 	case topic.Priority && orderKey != "":

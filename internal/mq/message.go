@@ -21,7 +21,7 @@ import (
 // the read path decodes nothing unless a filter or an order key asks for it.
 type Message struct {
 	ID   uuid.UUID
-	Meta []byte // Fields, as a JSON object
+	Meta []byte // Fields, as a JSON object; it may end with a note of whitespace (see raw.go)
 	Body []byte // one line of JSON, or any bytes if Fields.Binary
 
 	// Set once the message is in the log.
@@ -49,7 +49,7 @@ type Fields struct {
 	Binary        bool              `json:"binary"`
 }
 
-// binaryMark ends the Meta of a binary message. No other member is a boolean, so no user's text can imitate it.
+// binaryMark ends the Meta of a binary message. Users' text is always inside a string, so it cannot imitate this.
 const binaryMark = `,"binary":true}`
 
 // encode writes the fields that are set. It is by hand because it runs for every published message.
@@ -171,7 +171,8 @@ func (m *Message) AppendBody(dst []byte, from, to int) []byte {
 	if !m.binary() {
 		return append(dst, m.Body[from:to]...)
 	}
-	if dst = base64.StdEncoding.AppendEncode(dst, m.Body[from:to]); to == len(m.Body) {
+	dst = base64.StdEncoding.AppendEncode(dst, m.Body[from:to])
+	if to == len(m.Body) {
 		dst = append(dst, '"')
 	}
 	return dst
@@ -193,7 +194,8 @@ func (m *Message) AppendHead(dst []byte, topic string) []byte {
 	if m.binary() {
 		return append(append(dst, m.Meta[1:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
 	}
-	return append(append(dst, m.Meta[1:len(m.Meta)-1]...), `,"body":`...)
+	shown, _ := m.cutSpaces()
+	return append(append(dst, shown[1:]...), `,"body":`...)
 }
 
 // View returns the message as the API shows it, for replies that add to it.
@@ -211,7 +213,9 @@ func (m *Message) View(topic string) api.Message {
 		view.Body = m.Body
 	}
 	if !m.StoredAt.IsZero() {
-		view.Queue, view.Offset, view.StoredAt = new(m.Queue), new(m.Offset), new(m.StoredAt.UTC())
+		view.Queue = new(m.Queue)
+		view.Offset = new(m.Offset)
+		view.StoredAt = new(m.StoredAt.UTC())
 	}
 	return view
 }

@@ -1,0 +1,45 @@
+package handlers
+
+import (
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// The trace headers, as net/http spells them.
+const (
+	traceparentHeader = "Traceparent"
+	tracestateHeader  = "Tracestate"
+	baggageHeader     = "Baggage"
+)
+
+var traceparentForm = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
+
+// tidyTrace leaves at most one of each trace header, and none that is empty, as the generated router refuses both.
+// W3C Trace Context says to ignore a malformed or repeated parent together with its state, and to join repeats of the
+// other two.
+func tidyTrace(header http.Header) {
+	parents := header[traceparentHeader]
+	if len(parents) > 1 || len(parents) == 1 && !traceparentForm.MatchString(parents[0]) {
+		delete(header, traceparentHeader)
+		delete(header, tracestateHeader)
+	}
+	for _, name := range [...]string{tracestateHeader, baggageHeader} {
+		parts := slices.DeleteFunc(header[name], func(part string) bool { return part == "" })
+		if len(parts) == 0 {
+			delete(header, name)
+			continue
+		}
+		header[name] = []string{strings.Join(parts, ",")}
+	}
+}
+
+// traceOf returns the trace of a request that tidyTrace has seen.
+func traceOf(r *http.Request) mq.Trace {
+	return mq.Trace{
+		Parent: r.Header.Get(traceparentHeader), State: r.Header.Get(tracestateHeader), Baggage: r.Header.Get(baggageHeader),
+	}
+}
