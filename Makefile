@@ -6,7 +6,7 @@ REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes 
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak dist
+.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak fixture dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
@@ -62,6 +62,9 @@ fuzz: ## Run each fuzzer in turn (FUZZTIME)
 
 soak: ## Run the fault suite for 21 minutes
 	go test ./e2e/faults -run TestSoak -timeout 60m -v -soak 21m
+
+fixture: ## Have the first release write the upgrade tests' data again
+	go test ./e2e/upgrade -run TestMakeTheFixture -count 1 -make-fixture
 
 dist: ## Build release archives in dist/ (VERSION, PLATFORMS)
 	scripts/dist.sh '$(VERSION)' $(PLATFORMS)

@@ -5,6 +5,7 @@ package apitest
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"regexp"
@@ -33,6 +34,7 @@ type Node struct {
 	DatabaseURL string
 
 	t       testing.TB
+	other   string // the binary of another release, or "" for today's
 	listen  string
 	flags   []string
 	logs    buffer
@@ -55,7 +57,21 @@ func Start(t testing.TB, flags ...string) *Node {
 // --data-dir. The node listens on a free loopback port unless flags have --listen=ADDRESS.
 func StartOn(t testing.TB, databaseURL string, flags ...string) *Node {
 	t.Helper()
-	n := &Node{DatabaseURL: databaseURL, t: t, listen: "127.0.0.1:0"}
+	return startNode(t, "", databaseURL, flags)
+}
+
+// StartOther is [StartOn] with the binary of another release. Today's contract does not bind that, so its replies
+// and its log are not checked.
+func StartOther(t testing.TB, binary, databaseURL string, flags ...string) *Node {
+	t.Helper()
+	n := startNode(t, binary, databaseURL, flags)
+	n.HTTP.Transport = &http.Transport{MaxIdleConnsPerHost: 64}
+	return n
+}
+
+func startNode(t testing.TB, other, databaseURL string, flags []string) *Node {
+	t.Helper()
+	n := &Node{DatabaseURL: databaseURL, t: t, other: other, listen: "127.0.0.1:0"}
 	for _, flag := range flags {
 		if address, ok := strings.CutPrefix(flag, "--listen="); ok {
 			n.listen = address
@@ -78,8 +94,12 @@ func (n *Node) start() (url string, err error) {
 	if n.DatabaseURL != "" {
 		args = append(args, "--database-url", n.DatabaseURL)
 	}
+	binary := n.other
+	if binary == "" {
+		binary = Binary(n.t)
+	}
 	var stdout buffer
-	p := &process{cmd: isolate(exec.Command(Binary(n.t), append(args, n.flags...)...)), exited: make(chan struct{})}
+	p := &process{cmd: isolate(exec.Command(binary, append(args, n.flags...)...)), exited: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr = &stdout, &n.logs
 	if err := p.cmd.Start(); err != nil {
 		return "", err
@@ -200,7 +220,7 @@ func (n *Node) cleanup() {
 	}
 	n.Stop()
 	logs := n.Logs()
-	if at := faultLine.FindStringIndex(logs); at != nil {
+	if at := faultLine.FindStringIndex(logs); at != nil && n.other == "" {
 		n.t.Errorf("the node at %s logged a fault:\n%s", n.listen, logs[at[0]:min(len(logs), at[0]+maxPrintedLog)])
 	} else if n.t.Failed() {
 		n.t.Logf("log of the node at %s:\n%s", n.listen, logs[max(0, len(logs)-maxPrintedLog):])
