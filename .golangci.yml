@@ -47,6 +47,7 @@ linters:
             - "${base-path}/scheduler/wheel/**"
             - "${base-path}/web/**"
             - "${base-path}/internal/api/**"
+            - "${base-path}/internal/budget/**"
             - "${base-path}/internal/cronspec/**"
             - "${base-path}/internal/filter/**"
             - "${base-path}/internal/localpg/**"
@@ -149,6 +150,7 @@ linters:
             - github.com/halfpast/halfpast/internal/access
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/broker
+            - github.com/halfpast/halfpast/internal/budget
             - github.com/halfpast/halfpast/internal/metrics
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble

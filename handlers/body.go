@@ -22,8 +22,8 @@ const (
 	freeBytes = 64 << 10
 )
 
-// budget bounds the bytes that requests hold at once.
-type budget struct {
+// bodyBudget bounds the bytes of request bodies that are held at once.
+type bodyBudget struct {
 	limit int64
 	used  atomic.Int64
 }
@@ -31,7 +31,7 @@ type budget struct {
 var errOverloaded = mq.Errorf(api.ProblemCodeOverloaded, "this node holds its --max-bytes-in-flight; try again shortly")
 
 // take lets a request that is alone go over, so that no size is refused for ever.
-func (b *budget) take(n, own int64) bool {
+func (b *bodyBudget) take(n, own int64) bool {
 	if used := b.used.Add(n); used > b.limit && used > own+n {
 		b.give(n)
 		return false
@@ -39,17 +39,10 @@ func (b *budget) take(n, own int64) bool {
 	return true
 }
 
-func (b *budget) give(n int64) {
+func (b *bodyBudget) give(n int64) {
 	if n > 0 {
 		b.used.Add(-n)
 	}
-}
-
-func (b *budget) room() error {
-	if b.used.Load() >= b.limit {
-		return errOverloaded
-	}
-	return nil
 }
 
 // buffers are for bodies and replies. One that has grown large is left to the collector.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
-	"github.com/halfpast/halfpast/internal/mq"
 )
 
 func (s *server) CommitOffsets(w http.ResponseWriter, r *http.Request, topic, group string) {
@@ -30,30 +29,22 @@ func (s *server) ReleaseMessages(w http.ResponseWriter, r *http.Request, topic, 
 
 func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
 	with(s, w, r, func(in api.ReceiveRequest) {
-		if err := s.replies.room(); err != nil {
-			s.fail(w, err)
-			return
-		}
 		ctx, cancel := callerOf(w).Bound(r.Context())
 		defer cancel()
-		received, err := s.Broker.Receive(ctx, topic, group, in)
+		received, err := s.receiveInRoom(ctx, &exchangeOf(w).reply, topic, group, in)
 		if err != nil {
 			s.fail(w, err)
 			return
 		}
-		if s.replies.room() != nil { // the budget ran out during the wait; a 429 would deny the ack that came with it
-			s.Broker.GiveBack(&received)
-		}
 		s.Metrics.Delivered(len(received.Deliveries))
-		if !s.sendReceived(w, &received) {
+		if !sendReceived(w, &received) {
 			s.Broker.GiveBack(&received)
 		}
 	})
 }
 
-func (s *server) sendReceived(w http.ResponseWriter, r *broker.Received) bool {
-	return s.sendMessages(w, len(r.Deliveries),
-		func(i int) *mq.Message { return r.Deliveries[i].Message },
+func sendReceived(w http.ResponseWriter, r *broker.Received) bool {
+	return sendMessages(w, len(r.Deliveries),
 		func(out *outflow, i int) { out.delivery(r, &r.Deliveries[i]) },
 		func(dst []byte) []byte {
 			if r.Group.ByOffset() {

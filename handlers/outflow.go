@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -10,14 +11,20 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
+// writeTimeout is how long a reader may take over one write before it is dropped, even if nobody needs its room.
+const writeTimeout = 30 * time.Second
+
 // outflow writes messages to a client through a small buffer, so that one large message for many readers is not
 // copied whole for each of them.
 type outflow struct {
-	w       http.ResponseWriter
-	buf     *[]byte // nil while there is nothing to write, so that an idle stream holds none
-	started bool
-	failed  bool
+	w      *exchange
+	buf    *[]byte // nil while there is nothing to write, so that an idle stream holds none
+	queued int     // the bytes that have left the buffer
+	taken  int     // those of them that the connection took; the same until a write fails
+	failed bool
 }
+
+func newOutflow(w http.ResponseWriter) *outflow { return &outflow{w: exchangeOf(w)} }
 
 func (o *outflow) bytes() []byte {
 	if o.buf == nil {
@@ -30,21 +37,45 @@ func (o *outflow) set(buf []byte) { *o.buf = buf }
 
 func (o *outflow) text(text string) { o.set(append(o.bytes(), text...)) }
 
+// position returns how many bytes have been added so far.
+func (o *outflow) position() int { return o.queued + len(o.bytes()) }
+
 // write sends what is buffered, and reports whether the client has taken all so far.
 func (o *outflow) write() bool {
-	if buf := o.bytes(); !o.failed {
-		_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(writeTimeout))
-		_, err := o.w.Write(buf)
-		o.failed = err != nil
-	}
+	o.send(o.bytes())
 	putBuffer(o.buf)
-	o.buf, o.started = nil, true
+	o.buf = nil
 	return !o.failed
 }
 
-// members adds a message's members, after the opening brace.
+// send writes bytes that are not in the buffer, a part at a time so that a slow reader is not taken for a stalled one.
+func (o *outflow) send(data []byte) {
+	o.queued += len(data)
+	for part := range slices.Chunk(data, 2*mq.BodyPart) {
+		o.attempt(func() error {
+			n, err := o.w.Write(part)
+			o.taken += n
+			return err
+		})
+	}
+}
+
+// attempt runs a write that the client can hold up. It fails if that takes too long, or the budget drops the reader.
+func (o *outflow) attempt(write func() error) {
+	if o.failed {
+		return
+	}
+	control := http.NewResponseController(o.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // The server clears it after the reply.
+	o.w.reply.Write(
+		func() { o.failed = write() != nil },
+		func() { _ = control.SetWriteDeadline(time.Now().Add(-time.Second)) },
+	)
+}
+
+// members adds a message's opening brace and its members.
 func (o *outflow) members(m *mq.Message, topic string) {
-	if len(o.bytes()) > mq.BodyPart {
+	if len(o.bytes())+len(m.Body) > mq.BodyPart {
 		o.write()
 	}
 	if len(m.Body) <= mq.BodyPart {
@@ -75,18 +106,13 @@ func (o *outflow) delivery(r *broker.Received, d *group.Delivery) {
 	o.set(append(r.Receipt(d).Append(append(buf, `,"receipt":"`...)), `"}`...))
 }
 
-// sendMessages answers with n messages, and then the members that rest appends. It reports whether all was written.
-// The messages count against the budget for as long as the client takes over them.
-func (s *server) sendMessages(w http.ResponseWriter, n int, message func(int) *mq.Message, add func(*outflow, int), rest func([]byte) []byte) bool {
-	var size int64
-	for i := range n {
-		size += int64(message(i).Size())
-	}
-	s.replies.used.Add(size)
-	defer s.replies.give(size)
-
-	header, out := w.Header(), &outflow{w: w}
-	header["Content-Type"], header["X-Content-Type-Options"] = []string{"application/json"}, noSniff
+// sendMessages answers with the n messages that add adds, and then the members that rest appends. It reports whether
+// all was written. The caller's claim on the budget must hold the messages.
+func sendMessages(w http.ResponseWriter, n int, add func(*outflow, int), rest func([]byte) []byte) bool {
+	header := w.Header()
+	header["Content-Type"] = []string{"application/json"}
+	header["X-Content-Type-Options"] = noSniff
+	out := newOutflow(w)
 	out.text(`{"messages":[`)
 	for i := range n {
 		if i > 0 {
@@ -94,7 +120,10 @@ func (s *server) sendMessages(w http.ResponseWriter, n int, message func(int) *m
 		}
 		add(out, i)
 	}
-	if out.set(append(rest(append(out.bytes(), ']')), "}\n"...)); !out.started {
+	out.text("]")
+	out.set(rest(out.bytes()))
+	out.text("}\n")
+	if out.queued == 0 {
 		header["Content-Length"] = []string{strconv.Itoa(len(out.bytes()))}
 	}
 	return out.write()

@@ -32,21 +32,20 @@ func (s *server) PublishRaw(w http.ResponseWriter, r *http.Request, topic string
 // GetRawBody answers with a message's bytes. Its content type is a publisher's word, and under it a browser might run
 // them as a page or a script of this origin, so it is never used.
 func (s *server) GetRawBody(w http.ResponseWriter, r *http.Request, topic, id string) {
-	if err := s.replies.room(); err != nil {
-		s.fail(w, err)
-		return
-	}
-	m, err := s.Broker.StoredMessage(r.Context(), topic, id)
+	var name string
+	body, err := s.makeInRoom(w, 1, func(int) ([]byte, error) {
+		m, err := s.Broker.StoredMessage(r.Context(), topic, id)
+		if err != nil {
+			return nil, err
+		}
+		name = m.ID.String()
+		return m.RawBytes()
+	})
 	if err != nil {
 		s.fail(w, err)
 		return
 	}
-	body, err := m.RawBytes()
-	if err != nil {
-		s.fail(w, err)
-		return
-	}
-	w.Header().Set("Content-Disposition", `attachment; filename="`+m.ID.String()+`"`)
+	w.Header().Set("Content-Disposition", `attachment; filename="`+name+`"`)
 	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
 	s.send(w, http.StatusOK, "application/octet-stream", body)
 }

@@ -36,9 +36,6 @@ var statuses = map[api.ProblemCode]int{
 	api.ProblemCodeOutcomeUnknown:      http.StatusServiceUnavailable,
 }
 
-// writeTimeout is how long a reader may take over one write before it is dropped.
-const writeTimeout = 30 * time.Second
-
 func (s *server) fail(w http.ResponseWriter, err error) {
 	e := problemOf(err)
 	status := statuses[e.Code]
@@ -139,25 +136,19 @@ func (s *server) send(w http.ResponseWriter, status int, contentType string, bod
 	header := w.Header()
 	header["Content-Type"], header["Content-Length"] = []string{contentType}, []string{strconv.Itoa(len(body))}
 	header["X-Content-Type-Options"] = noSniff
-	// A small reply fits the socket's buffer, so it cannot be held up by its reader.
-	if size := int64(len(body)); size > 32<<10 {
-		s.replies.used.Add(size)
-		defer s.replies.give(size)
-		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // the server clears it after
-	}
 	w.WriteHeader(status)
-	_, _ = w.Write(body) // a client that has gone is told nothing
+	writeBody(w, body)
 }
 
 // paged reads a list's parameters and answers with what list returns.
 func paged[T any](s *server, w http.ResponseWriter, limit *int, token *string, list func(mq.Page) (T, error)) {
 	page, err := s.Broker.Limits.ParsePage(limit, token)
-	if err == nil {
-		err = s.replies.room()
-	}
 	if err != nil {
 		s.fail(w, err)
 		return
 	}
-	s.ok(w)(list(page))
+	s.answerInRoom(w, page.Limit, func(maxBytes int) (any, error) {
+		page.Bytes = maxBytes
+		return list(page)
+	})
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/budget"
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
@@ -41,8 +42,9 @@ type Options struct {
 
 type server struct {
 	Options
-	operations      map[route]*operation
-	bodies, replies budget
+	operations map[route]*operation
+	bodies     bodyBudget
+	replies    *budget.Budget
 }
 
 // New returns the handler of every route.
@@ -52,7 +54,9 @@ func New(opts Options) (http.Handler, error) {
 		return nil, err
 	}
 	s := &server{Options: opts, operations: operations}
-	s.bodies.limit, s.replies.limit = opts.MaxBytesInFlight, opts.MaxBytesInFlight
+	s.bodies.limit = opts.MaxBytesInFlight
+	s.replies = budget.New(replyBytes(opts.MaxBytesInFlight), opts.Metrics.ReaderDropped)
+	opts.Metrics.WatchReplies(s.replies.Used)
 
 	router := chi.NewRouter()
 	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit, s.guardWork), ErrorHandlerFunc: s.badParameter})
@@ -87,11 +91,12 @@ type exchange struct {
 	status    int             // zero until the answer begins
 	operation *operation
 	caller    *access.Principal
-	unread    bool  // the request has a body that has not all been read
-	held      int64 // bytes of the budget for bodies
-	vouches   bool  // the request is a write, so its answer says what the database holds
-	withheld  bool  // the handler's answer was replaced, and the rest of it is dropped
-	abandoned bool  // the request failed only because its client left
+	unread    bool         // the request has a body that has not all been read
+	held      int64        // bytes of the budget for bodies
+	reply     budget.Claim // its part of the budget for replies
+	vouches   bool         // the request is a write, so its answer says what the database holds
+	withheld  bool         // the handler's answer was replaced, and the rest of it is dropped
+	abandoned bool         // the request failed only because its client left
 }
 
 // WriteHeader begins the answer or, if it cannot be vouched for, sends the reason in its place. Every answer passes here.
@@ -127,7 +132,7 @@ func callerOf(w http.ResponseWriter) *access.Principal { return exchangeOf(w).ca
 // which may hold a ticket.
 func (s *server) observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{ResponseWriter: w, server: s, ctx: r.Context(), unread: r.ContentLength != 0}
+		x := &exchange{ResponseWriter: w, server: s, ctx: r.Context(), unread: r.ContentLength != 0, reply: s.replies.Claim()}
 		started := time.Now()
 		defer func() {
 			cause := recover()
@@ -154,6 +159,7 @@ const statusClientLeft = 499
 
 func (s *server) finish(x *exchange, r *http.Request, took time.Duration) {
 	s.bodies.give(x.held)
+	x.reply.Release()
 	name := "other"
 	if x.operation != nil {
 		name = x.operation.ID

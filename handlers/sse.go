@@ -1,17 +1,25 @@
 package handlers
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/budget"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
 const (
+	// keepAlive is the longest that a stream stays silent, so that proxies keep it open.
 	keepAlive = 15 * time.Second
+	// keepRoomFor is how long a group's stream keeps the room that it waited for, if its message does not come back.
+	keepRoomFor = time.Second
 
 	retryLine     = "retry: 1000\n"
 	comment       = ": keep-alive\n"
@@ -24,9 +32,9 @@ func openEvents(w http.ResponseWriter) *outflow {
 	header := w.Header()
 	header.Set("Content-Type", "text/event-stream")
 	header.Set("Cache-Control", "no-store")
-	header.Set("X-Accel-Buffering", "no") // or nginx holds the events back
+	header.Set("X-Accel-Buffering", "no") // Or nginx holds the events back.
 	header["X-Content-Type-Options"] = noSniff
-	out := &outflow{w: w}
+	out := newOutflow(w)
 	out.text(retryLine)
 	return out
 }
@@ -34,7 +42,9 @@ func openEvents(w http.ResponseWriter) *outflow {
 // flush ends the last event, sends it on its way, and reports whether the reader is still there.
 func (o *outflow) flush() bool {
 	o.text("\n")
-	return o.write() && http.NewResponseController(o.w).Flush() == nil
+	o.write()
+	o.attempt(http.NewResponseController(o.w).Flush)
+	return !o.failed
 }
 
 // failOrRetryStream is fail, except that a stream is asked to come back when the trouble will pass: a browser gives
@@ -75,33 +85,71 @@ func (s *server) StreamMessages(w http.ResponseWriter, r *http.Request, topic st
 	}
 	defer reading.Close()
 
-	out := openEvents(w)
-	id := func() { out.set(append(reading.Cursor.Append(append(out.bytes(), "id: "...)), '\n')) }
-	// An id with no data moves the reader's Last-Event-ID, past what its filter has rejected too.
-	mark := func() {
-		if reading.Gap {
-			out.text(gapEvent)
-			reading.Gap = false
+	room := &exchangeOf(w).reply
+	out := &topicEvents{outflow: openEvents(w), reading: reading}
+	out.place()
+	for out.flush() && err == nil && ctx.Err() == nil && !reading.Stopping() {
+		room.Release()
+		var read broker.Read
+		read, err = reading.Next(ctx, keepAlive, room)
+		if errors.Is(err, budget.ErrFull) { // A stream has time to wait again.
+			err = nil
 		}
-		id()
-	}
-	for mark(); out.flush() && err == nil && ctx.Err() == nil && !reading.Stopping(); {
-		sent := 0
-		err = reading.Next(ctx, keepAlive, func(m *mq.Message) {
-			if sent++; sent > 1 {
-				out.text("\n")
-			}
-			id()
-			out.text("data: ")
-			out.message(m, topic)
-			out.text("\n")
-		})
-		if sent == 0 {
+		if len(read.Messages) > 0 {
+			out.messages(read)
+		} else {
 			out.text(comment)
-			mark()
+			out.place()
 		}
 	}
 	s.streamEnded(err)
+}
+
+// topicEvents writes the events of a stream without a group.
+type topicEvents struct {
+	*outflow
+	reading *broker.Reading
+	lastID  []byte
+}
+
+func (e *topicEvents) id(cursor *mq.Cursor) {
+	e.lastID = cursor.Append(e.lastID[:0])
+	e.text("id: ")
+	e.set(append(e.bytes(), e.lastID...))
+	e.text("\n")
+}
+
+// place tells the reader of a gap, or of a cursor that has moved with no message: when the stream opens, and past what
+// its filter has rejected. The event needs data, because some clients ignore an id that has none.
+func (e *topicEvents) place() {
+	cursor := e.reading.Cursor.Append(nil)
+	switch {
+	case e.reading.Gap:
+		e.reading.Gap = false
+		e.text(gapEvent)
+	case !bytes.Equal(cursor, e.lastID):
+		e.text("event: cursor\n" + `data: {"cursor":"` + string(cursor) + `"}` + "\n")
+	default:
+		return
+	}
+	e.id(&e.reading.Cursor)
+}
+
+func (e *topicEvents) messages(read broker.Read) {
+	for i, m := range read.Messages {
+		if i > 0 {
+			e.text("\n")
+		}
+		if i < len(read.Messages)-1 {
+			read.From.Pass(m)
+			e.id(&read.From)
+		} else {
+			e.id(&e.reading.Cursor) // This is also past what the filter has rejected.
+		}
+		e.text("data: ")
+		e.message(m, e.reading.Topic())
+		e.text("\n")
+	}
 }
 
 func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name string, params api.StreamGroupParams) {
@@ -114,8 +162,11 @@ func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name
 	}
 	defer stream.Close()
 
-	for out := openEvents(w); out.flush(); {
-		received, err := stream.Next(ctx, keepAlive)
+	room := &exchangeOf(w).reply
+	out := openEvents(w)
+	for open := out.flush(); open; {
+		room.Release()
+		received, err := s.nextInRoom(ctx, room, stream)
 		if errors.Is(err, broker.ErrReplaced) {
 			out.text(replacedEvent)
 			out.flush()
@@ -124,16 +175,55 @@ func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name
 			s.streamEnded(err)
 			return
 		}
-		for i := range received.Deliveries {
-			if i > 0 {
-				out.text("\n")
-			}
-			out.text("data: ")
-			out.delivery(&received, &received.Deliveries[i])
+		open = s.sendDeliveries(out, &received)
+	}
+}
+
+// nextInRoom returns a stream's next deliveries, held against the budget as receiveInRoom does for a receive.
+func (s *server) nextInRoom(ctx context.Context, room *budget.Claim, stream *broker.Stream) (broker.Received, error) {
+	patience := keepAlive
+	for range maxRoomTries {
+		received, err := stream.Next(ctx, patience)
+		size := sizeOf(&received)
+		if err != nil || room.TryHold(size) {
+			return received, err
+		}
+		// What the consumer already had cannot be given back, and only a new stream will repeat it.
+		repeats := slices.ContainsFunc(received.Deliveries, func(d group.Delivery) bool { return d.Repeat })
+		s.Broker.GiveBack(&received)
+		if repeats {
+			return received, errOverloaded
+		}
+		if room.Hold(ctx, size) != nil {
+			break
+		}
+		patience = keepRoomFor
+	}
+	return broker.Received{}, ctx.Err()
+}
+
+// sendDeliveries writes a burst of a group's stream, and reports whether the reader is still there. If it is not, the
+// deliveries that it cannot have seen go back to the group. It may be working on the others, so they stay leased.
+func (s *server) sendDeliveries(out *outflow, received *broker.Received) bool {
+	ends := make([]int, len(received.Deliveries))
+	for i := range received.Deliveries {
+		if i > 0 {
 			out.text("\n")
 		}
-		if s.Metrics.Delivered(len(received.Deliveries)); len(received.Deliveries) == 0 {
-			out.text(comment)
-		}
+		out.text("data: ")
+		out.delivery(received, &received.Deliveries[i])
+		ends[i] = out.position()
+		out.text("\n")
 	}
+	if len(ends) == 0 {
+		out.text(comment)
+	}
+	s.Metrics.Delivered(len(ends))
+	if out.flush() {
+		return true
+	}
+	sent, _ := slices.BinarySearch(ends, out.taken+1)
+	received.Deliveries = received.Deliveries[sent:]
+	s.Broker.GiveBack(received)
+	return false
 }

@@ -1,7 +1,6 @@
 package handlers
 
 import (
-	"cmp"
 	"net/http"
 
 	"github.com/halfpast/halfpast/internal/access"
@@ -29,7 +28,7 @@ func (s *server) DeleteTopic(w http.ResponseWriter, r *http.Request, topic strin
 }
 
 func (s *server) GetMessage(w http.ResponseWriter, r *http.Request, topic, id string) {
-	s.ok(w)(s.Broker.Message(r.Context(), topic, id))
+	s.answerInRoom(w, 1, func(int) (any, error) { return s.Broker.Message(r.Context(), topic, id) })
 }
 
 func (s *server) LookupMessages(w http.ResponseWriter, r *http.Request, topic string, params api.LookupMessagesParams) {
@@ -42,27 +41,25 @@ func (s *server) ReadMessages(w http.ResponseWriter, r *http.Request, topic stri
 	caller := callerOf(w)
 	ctx, cancel := caller.Bound(r.Context())
 	defer cancel()
-	var reading *broker.Reading
-	err := s.replies.room()
-	if err == nil {
-		reading, err = s.Broker.OpenReading(ctx, topic, broker.ReadOptions{ReadMessagesParams: params, TicketTags: caller.Tags, TicketFilter: caller.Filter})
-	}
+	reading, err := s.Broker.OpenReading(ctx, topic, broker.ReadOptions{
+		ReadMessagesParams: params, TicketTags: caller.Tags, TicketFilter: caller.Filter,
+	})
 	if err != nil {
 		s.fail(w, err)
 		return
 	}
 	defer reading.Close()
-	var messages []*mq.Message
-	err = reading.Next(ctx, reading.Wait, func(m *mq.Message) { messages = append(messages, m) })
-	if err = cmp.Or(err, s.replies.room()); err != nil { // the budget may have run out during the wait
-		s.fail(w, err)
+	read, err := reading.Next(ctx, reading.Wait, &exchangeOf(w).reply)
+	if err != nil {
+		s.fail(w, asOverloaded(err))
 		return
 	}
-	s.sendMessages(w, len(messages),
-		func(i int) *mq.Message { return messages[i] },
-		func(out *outflow, i int) { out.message(messages[i], topic) },
+	sendMessages(w, len(read.Messages),
+		func(out *outflow, i int) { out.message(read.Messages[i], topic) },
 		func(dst []byte) []byte {
-			if dst = append(reading.Cursor.Append(append(dst, `,"cursor":"`...)), '"'); reading.Gap {
+			dst = append(dst, `,"cursor":"`...)
+			dst = append(reading.Cursor.Append(dst), '"')
+			if reading.Gap {
 				dst = append(dst, `,"gap":true`...)
 			}
 			return dst

@@ -35,24 +35,35 @@ func (r Reader) do(queue func(*tx)) error {
 	})
 }
 
-const logColumns = `topic_id, queue, first_offset, stored_at, messages, pg_postmaster_start_time()`
+const logColumns = `topic_id, queue, first_offset, stored_at, written_in, messages, pg_postmaster_start_time()`
 
+// scanBatch reads a row of logColumns.
 func scanBatch(row pgx.Row) (mq.Batch, error) {
 	var (
-		b             mq.Batch
-		queue         int
-		first         int64
-		storedAt, era time.Time
+		b                        mq.Batch
+		queue                    int
+		first                    int64
+		storedAt, writtenIn, era time.Time
 	)
-	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, (*packed)(&b.Messages), &era); err != nil {
+	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, &writtenIn, (*packed)(&b.Messages), &era); err != nil {
 		return b, err
 	}
 	b.Era = era.UnixMicro()
 	for i, m := range b.Messages {
-		m.Queue, m.Offset, m.StoredAt = queue, first+int64(i), storedAt
+		m.Queue = queue
+		m.Offset = first + int64(i)
+		m.StoredAt = storedAt
+		m.WrittenIn = writtenIn.UnixMicro()
 	}
 	return b, nil
 }
+
+// rowOfLow is the first offset of the row that holds the offset low of the queue q, or NULL if it is gone. It takes the
+// topic from $1 and maxRowMessages from $5.
+const rowOfLow = `(
+	SELECT first_offset FROM halfpast.log
+	WHERE topic_id = $1 AND queue = q AND first_offset <= low AND first_offset > low - $5::int
+	ORDER BY first_offset DESC LIMIT 1)`
 
 // Log returns the rows that hold each range, in order, for as long as a range's rows fit maxBytes. A range has none
 // if its first offset is gone. The sizes are summed before any body is touched, so rows that do not fit cost little.
@@ -63,10 +74,7 @@ func (r Reader) Log(topicID int64, ranges []mq.Range, maxBytes int) (batches []m
 			SELECT `+logColumns+` FROM unnest($2::int[], $3::bigint[], $4::bigint[]) wanted (q, low, high), LATERAL (
 			    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) AS bytes_so_far
 			    FROM halfpast.log
-			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset >= (
-			        SELECT first_offset FROM halfpast.log
-			        WHERE topic_id = $1 AND queue = q AND first_offset <= low AND first_offset > low - $5::int
-			        ORDER BY first_offset DESC LIMIT 1)
+			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset >= `+rowOfLow+`
 			    ORDER BY first_offset) l
 			WHERE bytes_so_far <= $6 AND first_offset + count > low`,
 			topicID, queues, froms, tos, maxRowMessages, maxBytes).each(func(row pgx.Row) error {
@@ -76,6 +84,31 @@ func (r Reader) Log(topicID int64, ranges []mq.Range, maxBytes int) (batches []m
 		})
 	})
 	return batches, err
+}
+
+// Rows lists the first so many rows of each range, in order, without reading their messages. A range has none if its
+// first offset is gone.
+func (r Reader) Rows(topicID int64, ranges []mq.Range, counts []int32) (rows []mq.Row, era int64, err error) {
+	queues, froms, tos := rangeColumns(ranges)
+	var found mq.Row
+	var storedAt, started time.Time
+	columns := []any{&found.Queue, &found.From, &found.To, &storedAt, &found.Bytes, &started}
+	err = r.do(func(t *tx) {
+		t.queue(`
+			SELECT l.*, pg_postmaster_start_time()
+			FROM unnest($2::int[], $3::bigint[], $4::bigint[], $6::int[]) wanted (q, low, high, most), LATERAL (
+			    SELECT queue, first_offset, first_offset + count, stored_at, bytes FROM halfpast.log
+			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset + count > low
+			      AND first_offset >= `+rowOfLow+`
+			    ORDER BY first_offset LIMIT most) l`,
+			topicID, queues, froms, tos, maxRowMessages, counts).each(func(row pgx.Row) error {
+			err := row.Scan(columns...)
+			found.StoredAt = storedAt.UnixMicro()
+			rows = append(rows, found)
+			return err
+		})
+	})
+	return rows, started.UnixMicro(), err
 }
 
 func rangeColumns(ranges []mq.Range) (queues []int32, froms, tos []int64) {
@@ -95,10 +128,14 @@ type Place struct {
 
 // Messages returns the messages that are still at the given places.
 func (r Reader) Messages(topicID int64, places []Place) (map[Place]*mq.Message, error) {
-	found, wanted := map[Place]*mq.Message{}, map[Place]bool{}
-	queues, offsets := make([]int32, len(places)), make([]int64, len(places))
-	for i, p := range places {
-		queues[i], offsets[i], wanted[p] = int32(p.Queue), p.Offset, true
+	found := map[Place]*mq.Message{}
+	wanted := map[Place]bool{}
+	var queues []int32
+	var offsets []int64
+	for _, p := range places {
+		wanted[p] = true
+		queues = append(queues, int32(p.Queue))
+		offsets = append(offsets, p.Offset)
 	}
 	err := r.do(func(t *tx) {
 		t.queue(`

@@ -92,8 +92,9 @@ func (r *database) retain(t *tx, topic mq.Topic, before time.Time, statuses []*G
 			    WHERE topic_id = $1 AND queue = $2 AND first_offset + count <= $3::bigint
 			      AND first_offset >= (SELECT floor FROM halfpast.floors WHERE topic_id = $1 AND queue = $2)
 			      AND first_offset < (SELECT least(floor + $4::int, $3) FROM halfpast.floors WHERE topic_id = $1 AND queue = $2)
-			    RETURNING first_offset + count AS floor, stored_at)
-			UPDATE halfpast.floors f SET floor = g.floor, stored_at = g.stored_at
+			    RETURNING first_offset + count AS floor, stored_at, written_in)
+			UPDATE halfpast.floors f SET floor = g.floor, stored_at = g.stored_at,
+			    written_in = (SELECT written_in FROM gone WHERE gone.floor = g.floor)
 			FROM (SELECT max(floor) AS floor, max(stored_at) AS stored_at FROM gone) g
 			WHERE topic_id = $1 AND queue = $2 AND g.floor IS NOT NULL
 			RETURNING f.floor`, topic.ID, queue, limit, retentionStep).each(func(row pgx.Row) error {

@@ -128,7 +128,7 @@ func (s *Stream) await(limit time.Duration, withData bool) (event *Event, ended 
 				event.fatalf("against the contract: %s", clip(err.Error()))
 			}
 		}
-		if event.Body != nil || !withData {
+		if event.Body != nil && event.Name != "cursor" || !withData {
 			return event, false
 		}
 	}
@@ -145,7 +145,7 @@ func (s *Stream) expect(withData bool) *Event {
 	return event
 }
 
-// Next waits for an event with data, named or not, as a browser would dispatch.
+// Next waits for an event with data, named or not. Like Quiet and Rest, it passes over cursor events.
 func (s *Stream) Next() *Event { s.t.Helper(); return s.expect(true) }
 
 // NextBlock waits for any block, such as the opening retry time or a comment.

@@ -52,7 +52,6 @@ func checkConsumer(g *mq.Group, consumer *string) error {
 // request reads what a receive and a stream have in common. They have different names for the most to take.
 func (b *Broker) request(consumer, lease *string, maxField string, most *int) (r group.Request, err error) {
 	r.Consumer = mq.Deref(consumer)
-	r.MaxBytes = b.Limits.ReplyBytes
 	r.Max, err = b.Limits.ParseMax(maxField, most)
 	if err != nil {
 		return r, err
@@ -61,12 +60,14 @@ func (b *Broker) request(consumer, lease *string, maxField string, most *int) (r
 	return r, err
 }
 
-// Receive settles what the request carries, and then leases what is ready or waits for it.
-func (b *Broker) Receive(ctx context.Context, topic, name string, in api.ReceiveRequest) (out Received, err error) {
+// Receive settles what the request carries, and then leases what is ready or waits for it. Past the first, the
+// deliveries take no more than maxBytes.
+func (b *Broker) Receive(ctx context.Context, topic, name string, in api.ReceiveRequest, maxBytes int) (out Received, err error) {
 	request, err := b.request(in.Consumer, in.Lease, "max", in.Max)
 	if err != nil {
 		return out, err
 	}
+	request.MaxBytes = maxBytes
 	wait, err := b.Limits.ParseWait(in.Wait)
 	if err != nil {
 		return out, err

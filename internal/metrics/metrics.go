@@ -26,6 +26,7 @@ type Metrics struct {
 	latency   *prometheus.HistogramVec
 	appended  prometheus.Counter
 	delivered prometheus.Counter
+	dropped   prometheus.Counter
 	lateness  prometheus.Histogram
 	failures  *prometheus.CounterVec
 	checks    *prometheus.CounterVec
@@ -52,6 +53,9 @@ func New(version string) *Metrics {
 		}),
 		delivered: with.NewCounter(prometheus.CounterOpts{
 			Name: "halfpast_messages_delivered_total", Help: "Deliveries that this node has sent to consumers of groups.",
+		}),
+		dropped: with.NewCounter(prometheus.CounterOpts{
+			Name: "halfpast_slow_readers_dropped_total", Help: "Replies and streams that were cut off, having stalled while others needed the room.",
 		}),
 		lateness: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "halfpast_timer_lateness_seconds", Help: "Time from when a timer was due until its message was in the log.", Buckets: seconds,
@@ -116,6 +120,16 @@ func (m *Metrics) Appended(batches []mq.Batch) {
 
 // Delivered counts deliveries.
 func (m *Metrics) Delivered(n int) { m.delivered.Add(float64(n)) }
+
+// ReaderDropped counts a stalled reader that was cut off.
+func (m *Metrics) ReaderDropped() { m.dropped.Inc() }
+
+// WatchReplies adds the gauge of the bytes that replies hold.
+func (m *Metrics) WatchReplies(used func() int) {
+	promauto.With(m.registry).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "halfpast_reply_bytes", Help: "Memory that this node has set aside for replies and streams that are being read or written.",
+	}, func() float64 { return float64(used()) })
+}
 
 // Fired counts timers.
 func (m *Metrics) Fired(lateness []time.Duration) {

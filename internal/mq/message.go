@@ -28,6 +28,8 @@ type Message struct {
 	Queue    int
 	Offset   int64
 	StoredAt time.Time
+	// WrittenIn is the era of its append. It is 0 in a message that this node has just appended.
+	WrittenIn int64
 
 	fields atomic.Pointer[Fields]
 }
