@@ -12,6 +12,7 @@ import (
 
 	"github.com/halfpast/halfpast/internal/localpg"
 	"github.com/halfpast/halfpast/migrations"
+	"github.com/halfpast/halfpast/repo"
 )
 
 // databaseFlags say where the data is, and how to log.
@@ -32,10 +33,17 @@ func (f *databaseFlags) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(os.Stderr, options))
 }
 
+// database is a migrated database.
+type database struct {
+	url     string
+	schema  uint
+	private *localpg.Server // nil with --database-url
+}
+
 // withDatabase runs fn on a migrated database. If that is the private one and it exits, fn's context ends.
-func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn func(ctx context.Context, url string, schema uint) error) (err error) {
-	url := f.DatabaseURL
-	if url == "" {
+func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn func(context.Context, database) error) (err error) {
+	db := database{url: f.DatabaseURL}
+	if db.url == "" {
 		private, startErr := localpg.Start(ctx, localpg.Options{Dir: f.DataDir, Log: log})
 		if startErr != nil {
 			return startErr
@@ -52,13 +60,27 @@ func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn f
 				err = stopErr
 			}
 		}()
-		url = private.URL()
+		db = database{url: private.URL(), private: private}
 	}
-	schema, err := migrate(ctx, url)
+	db.schema, err = migrate(ctx, db.url)
 	if err != nil {
 		return err
 	}
-	return fn(ctx, url, schema)
+	return fn(ctx, db)
+}
+
+// connect opens the node's storage. The private PostgreSQL's disk is guarded until ctx ends.
+func (c *serveCommand) connect(ctx context.Context, db database) (*repo.Repo, error) {
+	opts := repo.Options{PoolSize: c.PoolSize, Pooler: repo.Pooler(c.Pooler)}
+	if db.private != nil {
+		guard, err := db.private.Guard("halfpast.log", int64(c.DiskReserveBytes))
+		if err != nil {
+			return nil, err
+		}
+		go guard.Run(ctx)
+		opts.Room = guard.Room
+	}
+	return repo.OpenWith(ctx, db.url, opts)
 }
 
 // migrate waits for a PostgreSQL that says that it is starting, as one does that was started together with the node.
@@ -77,8 +99,8 @@ type migrateCommand struct {
 }
 
 func (c *migrateCommand) Run(ctx context.Context) error {
-	return c.withDatabase(ctx, c.logger(), func(_ context.Context, _ string, schema uint) error {
-		_, err := fmt.Printf("The schema is at version %d.\n", schema)
+	return c.withDatabase(ctx, c.logger(), func(_ context.Context, db database) error {
+		_, err := fmt.Printf("The schema is at version %d.\n", db.schema)
 		return err
 	})
 }

@@ -34,6 +34,7 @@ type serveCommand struct {
 	TLSKey       string   `env:"HALFPAST_TLS_KEY" group:"Access" name:"tls-key" type:"path" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 
 	MaxBytesInFlight     int    `env:"HALFPAST_MAX_BYTES_IN_FLIGHT" group:"Limits" default:"134217728" help:"Request bodies held at once, and again replies; past it, 429."`
+	DiskReserveBytes     uint64 `env:"HALFPAST_DISK_RESERVE_BYTES" group:"Limits" placeholder:"BYTES" help:"With less free on the private PostgreSQL's disk, publishes get a 503. By default 512 MiB, or a quarter of a smaller disk."`
 	MaxWaiting           int    `env:"HALFPAST_MAX_WAITING" group:"Limits" default:"20000" help:"Polls and streams open at once; past it, 429."`
 	MaxChecksPerProducer int    `env:"HALFPAST_MAX_CHECKS_PER_PRODUCER" group:"Limits" default:"8" help:"Check-backs that this node has out to one producer at once."`
 	MaxBodyBytes         int    `env:"HALFPAST_MAX_BODY_BYTES" group:"Limits" default:"${body_bytes}" help:"One message's body."`

@@ -53,8 +53,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if c.Pprof != "" {
 		go func() { log.Error("the profiler stopped", "error", http.ListenAndServe(c.Pprof, nil)) }()
 	}
-	err = c.withDatabase(ctx, log, func(ctx context.Context, url string, _ uint) error {
-		n, err := c.newNode(ctx, url, settings, log)
+	err = c.withDatabase(ctx, log, func(ctx context.Context, db database) error {
+		n, err := c.newNode(ctx, db, settings, log)
 		if err != nil {
 			return err
 		}
@@ -75,8 +75,8 @@ type node struct {
 	background []func(context.Context)
 }
 
-func (c *serveCommand) newNode(ctx context.Context, url string, s settings, log *slog.Logger) (_ *node, err error) {
-	db, err := repo.OpenWith(ctx, url, repo.Options{PoolSize: c.PoolSize, Pooler: repo.Pooler(c.Pooler)})
+func (c *serveCommand) newNode(ctx context.Context, where database, s settings, log *slog.Logger) (_ *node, err error) {
+	db, err := c.connect(ctx, where)
 	if err != nil {
 		return nil, err
 	}

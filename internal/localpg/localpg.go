@@ -124,8 +124,13 @@ func launch(c *cluster, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	_, diskBytes, err := diskSpace(c.dir)
+	if err != nil {
+		return nil, fmt.Errorf("measure the disk of %s: %w", c.dir, err)
+	}
 	args := []string{"-D", c.host.path(dataName)}
 	values := settings(c.host.socketSetting(), port)
+	maps.Copy(values, walSettings(diskBytes))
 	maps.Copy(values, opts.Settings)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		args = append(args, "-c", name+"="+values[name])
@@ -157,7 +162,6 @@ func settings(socketDirs string, port int) map[string]string {
 		"fsync":                   "on",
 		"synchronous_commit":      "on",
 		"shared_buffers":          "256MB",
-		"max_wal_size":            "4GB",
 		"wal_buffers":             "16MB",
 		"autovacuum_naptime":      "10s",
 		"timezone":                "UTC",
