@@ -114,15 +114,23 @@ func TestNoAnswerVouchesForACommitThatTheStandbyLacks(t *testing.T) {
 		}
 	}
 
+	// Hints between nodes are commits too, so the count below needs a node that has never met another.
+	pooled.Stop()
+	direct.Restart()
+
 	// With the standby there, a write that changes something is its own proof, and needs no second commit.
 	s := newSiteOn(t, direct.Client)
-	const calls = 20
+	s.Put(s.path+"/groups/g", `{"mode": "shared"}`).Want(201)
+	const rounds, writesPerRound = 20, 3
 	before := nextTransaction(t, db)
-	for i := range calls {
+	for i := range rounds {
 		s.send(fmt.Sprintf(`{"body": %d}`, i)).Want(201)
+		receipts := s.Post(s.path+"/groups/g/receive", nil).Want(200).Texts("messages.*.receipt")
+		s.Post(s.path+"/groups/g/ack", apitest.JSON{"receipts": receipts}).Want(200)
+		s.Post(s.path+"/groups/g/receive", nil).Want(200)
 	}
-	if used := nextTransaction(t, db) - before; used > calls+calls/2 {
-		t.Errorf("%d publishes took %d commits", calls, used)
+	if used := nextTransaction(t, db) - before; used >= rounds*(writesPerRound+1) {
+		t.Errorf("%d writes took %d commits", rounds*writesPerRound, used)
 	}
 }
 

@@ -44,9 +44,9 @@ func (p *proof) set(held bool) {
 // handTo gives the proof of a shared transaction to one of the requests that shared it.
 func (p *proof) handTo(ctx context.Context) { proofOf(ctx).set(p.held.Load()) }
 
-// Stored tells Confirm that a request's answer rests only on a change that has been committed for it under some other
-// context. It spares the request a second commit.
-func Stored(ctx context.Context) { proofOf(ctx).set(true) }
+// SkipConfirmation spares a request the commit that Confirm would make. Call it after the request's last call to the
+// database, if a change has been committed for it under some other context, or if its answer vouches for no write.
+func SkipConfirmation(ctx context.Context) { proofOf(ctx).set(true) }
 
 // Synchronous reports whether commits wait for a standby, as of the last heartbeat.
 func (r Standby) Synchronous() bool { return r.synchronous.Load() }

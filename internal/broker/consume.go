@@ -100,6 +100,7 @@ func (b *Broker) receive(ctx context.Context, out *Received, request group.Reque
 	state := g.StateOf(out.Consumer)
 	var staleOthers, staleAcks []mq.Receipt
 	var staleQueues []int
+	confirmed := len(acks)+len(commit) == 0 // a receive that settles nothing vouches for nothing
 	if slices.ContainsFunc(acks, func(r mq.Receipt) bool { return g.StateOf(r.Consumer) != state }) {
 		// Another broadcast consumer's receipts are in another state, so they cannot share this one's step.
 		staleOthers, err = b.settleIn(g, acks, (*group.Machine).Ack)
@@ -114,6 +115,7 @@ func (b *Broker) receive(ctx context.Context, out *Received, request group.Reque
 		r.Settle = func(m *group.Machine) {
 			staleAcks = m.Ack(acks)
 			staleQueues = m.Commit(out.Consumer, commit)
+			confirmed = m.Dirty
 		}
 	}
 	a := b.useActor(g, state)
@@ -122,6 +124,7 @@ func (b *Broker) receive(ctx context.Context, out *Received, request group.Reque
 	if !b.await(ctx, r, wait) {
 		a.withdraw(r, ctx.Err() != nil)
 	}
+	skipConfirmationIf(ctx, confirmed && r.Err == nil)
 	out.Deliveries = r.Deliveries
 	for _, receipt := range append(staleOthers, staleAcks...) {
 		out.Stale = append(out.Stale, receipt.String())

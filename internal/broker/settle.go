@@ -8,6 +8,7 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/mq/group"
+	"github.com/halfpast/halfpast/repo"
 )
 
 // settler applies receipts to a state and returns the stale ones.
@@ -54,7 +55,13 @@ func (b *Broker) settle(ctx context.Context, topic, name string, texts []string,
 		return out, err
 	}
 	err = b.withGroup(ctx, topic, name, func(g *mq.Group) error {
-		stale, err := b.settleIn(g, receipts, apply)
+		var stored bool
+		stale, err := b.settleIn(g, receipts, func(m *group.Machine, own []mq.Receipt) []mq.Receipt {
+			refused := apply(m, own)
+			stored = m.Dirty
+			return refused
+		})
+		skipConfirmationIf(ctx, stored && err == nil)
 		out.Stale = make([]string, len(stale))
 		for i, r := range stale {
 			out.Stale[i] = r.String()
@@ -62,6 +69,14 @@ func (b *Broker) settle(ctx context.Context, topic, name string, texts []string,
 		return err
 	})
 	return out, err
+}
+
+// skipConfirmationIf spares a settle a second commit. A step that changed the state has made one, and that has waited
+// for any synchronous standby. A settle that changed nothing, such as a repeat, has not.
+func skipConfirmationIf(ctx context.Context, stored bool) {
+	if stored {
+		repo.SkipConfirmation(ctx)
+	}
 }
 
 // settleIn applies receipts to their states, of which only a broadcast group has more than one.
@@ -103,7 +118,13 @@ func (b *Broker) Commit(ctx context.Context, topic, name string, in api.CommitRe
 		if in.Offsets == nil {
 			return mq.Invalid("offsets", "is missing; send the offsets of the receive's reply")
 		}
-		return b.change(g, g.StateOf(in.Consumer), func(m *group.Machine) { out.Stale = m.Commit(in.Consumer, in.Offsets) })
+		var stored bool
+		err := b.change(g, g.StateOf(in.Consumer), func(m *group.Machine) {
+			out.Stale = m.Commit(in.Consumer, in.Offsets)
+			stored = m.Dirty
+		})
+		skipConfirmationIf(ctx, stored && err == nil)
+		return err
 	})
 	return out, err
 }
