@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"math"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -134,13 +135,14 @@ func receiveAgain(m *group.Machine, r *Request) {
 		return
 	}
 	// What this very step leased has not reached the consumer, so it is no repeat. Tokens count up.
+	firstNew := int64(math.MaxInt64)
 	for _, earlier := range r.Deliveries {
 		if !earlier.Repeat {
-			for i := range all {
-				all[i].Repeat = all[i].Token < earlier.Token
-			}
-			break
+			firstNew = min(firstNew, earlier.Token)
 		}
+	}
+	for i := range all {
+		all[i].Repeat = all[i].Repeat && all[i].Token < firstNew
 	}
 	r.Deliveries = all
 }
