@@ -1,14 +1,13 @@
 package broker
 
 import (
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/dispatch"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -94,8 +93,8 @@ func (a *actor) run() {
 func (a *actor) turn(result dispatch.Event) (next dispatch.Event) {
 	defer func() {
 		if p := recover(); p != nil {
-			err := fmt.Errorf("a step panicked: %v", p)
-			a.report(err, "stack", string(debug.Stack()))
+			err := trouble.Panic(p)
+			a.report(err)
 			next = dispatch.Failed{Err: err}
 		}
 	}()
@@ -180,9 +179,9 @@ func (a *actor) emit(out dispatch.Output) {
 	}
 }
 
-func (a *actor) report(err error, attrs ...any) {
+func (a *actor) report(err error) {
 	g := a.snapshot.Group
-	a.broker.Trouble.Report("deliver", err, append([]any{"topic", g.Topic.Name, "group", g.Name}, attrs...)...)
+	a.broker.Trouble.Report("deliver", err, "topic", g.Topic.Name, "group", g.Name)
 }
 
 // watch returns what the core's waiters rely on.
