@@ -16,6 +16,7 @@ require (
 	github.com/halfpast/halfpast v0.0.0
 	github.com/tidwall/gjson v1.21.3
 	github.com/valyala/fasthttp v1.81.0
+	golang.org/x/sys v0.51.0
 )
 
 require (
@@ -51,7 +52,6 @@ require (
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
 	golang.org/x/crypto v0.59.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
-	golang.org/x/sys v0.51.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
 	golang.org/x/time v0.16.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect

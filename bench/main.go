@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"runtime/pprof"
 	"strings"
 	"syscall"
 
@@ -19,7 +20,7 @@ import (
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
 
-var suites = map[string]suite.Suite{"peers": suite.Peers, "scale": suite.Scale, "snapshot": suite.Snapshot}
+var suites = map[string]suite.Suite{"peers": suite.Peers, "scale": suite.Scale, "compare": suite.Compare, "snapshot": suite.Snapshot}
 
 func main() {
 	log.SetFlags(log.Ltime)
@@ -55,13 +56,20 @@ func run(ctx context.Context, args []string) (err error) {
 	if err := r.Turn(ctx, func(t *rig.Turn) { machine = t.Machine() }); err != nil {
 		return err
 	}
+	if c.profile != "" {
+		stop, err := profile(c.profile)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
 
 	var failures []string
 	results := 0
 	for _, name := range c.suites {
 		out := &report.Report{Suite: name, Command: c.command, Machine: machine}
 		suites[name](ctx, r, c.Options, out)
-		n := len(out.Comparisons) + len(out.Figures) + len(out.Failures)
+		n := len(out.Comparisons) + len(out.Changes) + len(out.Figures) + len(out.Failures)
 		if n == 0 {
 			continue
 		}
@@ -75,9 +83,26 @@ func run(ctx context.Context, args []string) (err error) {
 	}
 	switch {
 	case len(failures) > 0:
-		return fmt.Errorf("some runs failed:\n%s", strings.Join(failures, "\n"))
+		return fmt.Errorf("some runs or checks failed:\n%s", strings.Join(failures, "\n"))
 	case results == 0 && ctx.Err() == nil:
 		return errors.New("the flags select nothing: -help lists the names in each suite")
 	}
 	return ctx.Err()
+}
+
+// profile records where this program, the load, spends its processor time.
+func profile(path string) (stop func(), err error) {
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := pprof.StartCPUProfile(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return func() {
+		pprof.StopCPUProfile()
+		if err := file.Close(); err != nil {
+			log.Printf("save the profile: %v", err)
+		}
+	}, nil
 }

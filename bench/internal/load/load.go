@@ -28,8 +28,8 @@ const (
 	// TimerDelay is how far ahead the timers of a latency workload are due.
 	TimerDelay = time.Second
 
-	// warmUp is left out of a measurement: connections open and statements are prepared.
-	warmUp = 300 * time.Millisecond
+	// WarmUp is left out of a measurement: connections open and statements are prepared.
+	WarmUp = 300 * time.Millisecond
 	// patience is how long nothing may arrive before the missing messages count as lost.
 	patience = 20 * time.Second
 )
@@ -42,8 +42,8 @@ type Run struct {
 	Held int
 	// MaxBacklog, if set, makes publishers wait while consumers are this far behind.
 	MaxBacklog int
-	// Usage says who used the processors during the last measurement.
-	Usage string
+	// Cost is the processor time for one message during the last measurement.
+	Cost rig.Usage
 
 	t         *rig.Turn
 	bodies    *body.Pool
@@ -87,24 +87,28 @@ func (r *Run) rate(d time.Duration, count func() int) float64 {
 			r.t.Failf("no message got through in %s", patience)
 		}
 	}
-	r.t.Sleep(warmUp)
+	r.t.Sleep(WarmUp)
 	meter := r.t.Meter()
 	start, before := time.Now(), count()
 	r.t.Sleep(d)
-	rate := float64(count()-before) / time.Since(start).Seconds()
-	if r.Usage = meter(); rate == 0 {
+	n := count() - before
+	elapsed := time.Since(start)
+	if n == 0 {
 		r.t.Failf("no message got through in %s", d)
 	}
-	return rate
+	r.Cost = meter().Per(n)
+	return float64(n) / elapsed.Seconds()
 }
 
 // DrainRate consumes and checks all that is waiting. It returns the messages a second over the first n of them.
 func (r *Run) DrainRate(n int) float64 {
 	meter := r.t.Meter()
-	reached, start := r.Ledger.Await(r.Ledger.Received()+n), time.Now()
+	before := r.Ledger.Received()
+	reached, start := r.Ledger.Await(before+n), time.Now()
 	finish := r.Consume(Consumers)
 	rate := float64(n) / r.await(reached).Sub(start).Seconds()
-	r.Usage = meter()
+	drained := r.Ledger.Received() - before
+	r.Cost = meter().Per(drained)
 	finish()
 	return rate
 }
@@ -120,17 +124,23 @@ func (r *Run) Lateness(perSecond int, delay, d time.Duration) []float64 {
 	return finish()
 }
 
-// Probe is Lateness for as long as the caller likes.
+// Probe is Lateness for as long as the caller likes. It returns after [WarmUp] and the delay, when the first message
+// that counts is due.
 func (r *Run) Probe(perSecond int, delay time.Duration) (finish func() []float64) {
 	check := r.Consume(Listeners)
 	stop := r.Pace(perSecond, 1, delay)
-	r.t.Sleep(warmUp)
-	from, meter := r.Ledger.Issued(), r.t.Meter()
+	r.t.Sleep(WarmUp)
+	from := r.Ledger.Issued()
+	// The cost is taken once timers fire as fast as they are set, so that it covers the whole life of each.
+	r.t.Sleep(delay)
+	meter := r.t.Meter()
+	before := r.Ledger.Issued()
 	return func() []float64 {
-		for r.Ledger.Issued() == from {
+		for r.Ledger.Issued() == before {
 			r.t.Sleep(time.Millisecond)
 		}
-		r.Usage = meter()
+		sent := r.Ledger.Issued() - before
+		r.Cost = meter().Per(sent)
 		stop()
 		check()
 		return r.Ledger.Lateness(from)

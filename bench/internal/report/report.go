@@ -18,6 +18,8 @@ import (
 const (
 	Rate    = "/s"
 	Millis  = " ms"
+	Micros  = " µs"
+	KiB     = " KiB"
 	MiB     = " MiB"
 	Times   = "x"
 	Percent = "%"
@@ -29,8 +31,9 @@ type Report struct {
 	Suite   string `json:"suite"`
 	Command string `json:"command"`
 	Machine string `json:"machine"`
-	// Comparisons are of systems, and Figures of Halfpast with a target.
+	// Comparisons are of systems, Changes of two builds, and Figures of Halfpast under a strain.
 	Comparisons []Comparison `json:"comparisons,omitempty"`
+	Changes     []Change     `json:"changes,omitempty"`
 	Figures     []Figure     `json:"figures,omitempty"`
 	Failures    []string     `json:"failures,omitempty"`
 }
@@ -50,9 +53,8 @@ type Entry struct {
 	stats.Summary
 	// Ratio is how many times better the median is than the baseline's; 0 if that did not run.
 	Ratio float64 `json:"ratio,omitempty"`
-	// Target is for the ratio.
-	Target *Target `json:"target,omitempty"`
-	Note   string  `json:"note,omitempty"`
+	CPU   CPU     `json:"cpu_us"`
+	Note  string  `json:"note,omitempty"`
 }
 
 // Figure is one number from a case.
@@ -61,34 +63,45 @@ type Figure struct {
 	Name string `json:"name"`
 	Unit string `json:"unit"`
 	stats.Summary
-	Target *Target `json:"target,omitempty"`
 }
 
-// Target is a bound, and the side of it on which a figure should be.
-type Target struct {
-	Bound  float64 `json:"bound"`
-	AtMost bool    `json:"at_most"`
+// CPU is the median processor time for one message, in microseconds.
+type CPU struct {
+	Server   float64 `json:"server"`
+	Database float64 `json:"database"`
+	Load     float64 `json:"load"`
 }
 
-// AtLeast is a lower bound.
-func AtLeast(bound float64) *Target { return &Target{Bound: bound} }
+// Change is one workload on two builds.
+type Change struct {
+	Workload string `json:"workload"`
+	Title    string `json:"title"`
+	Unit     string `json:"unit"`
+	Old      Entry  `json:"old"`
+	New      Entry  `json:"new"`
+	// Cost is the new build's processor time against the old one's in each pair of turns, for node and database together.
+	Cost  stats.Summary `json:"cost"`
+	Worse bool          `json:"worse"`
+}
 
-// AtMost is an upper bound.
-func AtMost(bound float64) *Target { return &Target{Bound: bound, AtMost: true} }
-
-// judge states the target and whether a value meets it.
-func (t *Target) judge(value float64, unit string) (target, verdict string) {
-	if t == nil {
-		return "", ""
+func (c Change) cells() []string {
+	both := func(before, after float64, unit string) string {
+		return Format(before, "") + " → " + Format(after, unit)
 	}
-	side, met := "at least ", value >= t.Bound
-	if t.AtMost {
-		side, met = "at most ", value <= t.Bound
+	var verdict string
+	if c.Worse {
+		verdict = "**worse**"
 	}
-	if met {
-		return side + Format(t.Bound, unit), "met"
+	return []string{
+		c.Title,
+		both(c.Old.Median, c.New.Median, c.Unit),
+		both(c.Old.CPU.Server, c.New.CPU.Server, Micros),
+		both(c.Old.CPU.Database, c.New.CPU.Database, Micros),
+		both(c.Old.CPU.Load, c.New.CPU.Load, Micros),
+		Format(c.Cost.Median, Times),
+		spread(c.Cost),
+		verdict,
 	}
-	return side + Format(t.Bound, unit), "**missed**"
 }
 
 // Format shows a value to three significant digits, or four in the thousands, with its unit.
@@ -116,11 +129,7 @@ func spread(s stats.Summary) string {
 
 // String is the figure on one line.
 func (f Figure) String() string {
-	line := fmt.Sprintf("%s: %s: %s", f.Case, f.Name, Format(f.Median, f.Unit))
-	if target, verdict := f.Target.judge(f.Median, f.Unit); target != "" {
-		line += fmt.Sprintf(" (%s: %s)", target, strings.Trim(verdict, "*"))
-	}
-	return line
+	return fmt.Sprintf("%s: %s: %s", f.Case, f.Name, Format(f.Median, f.Unit))
 }
 
 // Markdown returns the tables.
@@ -130,25 +139,35 @@ func (r *Report) Markdown() string {
 	fmt.Fprintf(&b, "## Suite: %s\n\n`%s` on %s.\n", r.Suite, r.Command, r.Machine)
 	for _, c := range r.Comparisons {
 		fmt.Fprintf(&b, "\n### %s (%s)\n\n", c.Title, c.Bodies)
-		row("System", "Median", "Spread", "Times better than the baseline", "Target", "Result", "Note")
-		row("---", "--:", "--:", "--:", "---", "---", "---")
+		row("System", "Median", "Spread", "Times better than the baseline", "Server", "PostgreSQL", "Load", "Note")
+		row("---", "--:", "--:", "--:", "--:", "--:", "--:", "---")
 		for _, e := range c.Entries {
-			var ratio, target, verdict string
+			var ratio string
 			if e.Ratio > 0 {
 				ratio = Format(e.Ratio, Times)
-				target, verdict = e.Target.judge(e.Ratio, Times)
 			}
-			row(e.System, Format(e.Median, c.Unit), spread(e.Summary), ratio, target, verdict, e.Note)
+			row(e.System, Format(e.Median, c.Unit), spread(e.Summary), ratio,
+				Format(e.CPU.Server, Micros), Format(e.CPU.Database, Micros), Format(e.CPU.Load, Micros), e.Note)
 		}
+	}
+	if len(r.Changes) > 0 {
+		b.WriteString("\n")
+		row("Workload", "Result", "Node", "PostgreSQL", "Load", "Node and PostgreSQL, new against old", "Spread", "")
+		row("---", "--:", "--:", "--:", "--:", "--:", "--:", "---")
+	}
+	for _, c := range r.Changes {
+		row(c.cells()...)
+	}
+	if len(r.Comparisons)+len(r.Changes) > 0 {
+		b.WriteString("\nFigures in µs are processor time for one message.\n")
 	}
 	if len(r.Figures) > 0 {
 		b.WriteString("\n")
-		row("Case", "Measure", "Figure", "Spread", "Target", "Result")
-		row("---", "---", "--:", "--:", "---", "---")
+		row("Case", "Measure", "Figure", "Spread")
+		row("---", "---", "--:", "--:")
 	}
 	for _, f := range r.Figures {
-		target, verdict := f.Target.judge(f.Median, f.Unit)
-		row(f.Case, f.Name, Format(f.Median, f.Unit), spread(f.Summary), target, verdict)
+		row(f.Case, f.Name, Format(f.Median, f.Unit), spread(f.Summary))
 	}
 	for _, failure := range r.Failures {
 		fmt.Fprintf(&b, "\n**Failed:** %s\n", failure)

@@ -19,16 +19,20 @@ func TestFormatRoundsAndGroupsDigits(t *testing.T) {
 	}
 }
 
-func TestTablesJudgeTheMedian(t *testing.T) {
+func TestTablesGiveTheMedianAndTheSpread(t *testing.T) {
 	t.Parallel()
 	runs := stats.Summarise([]float64{70, 79, 99})
-	r := Report{Figures: []Figure{
-		{Case: "a", Name: "rate", Unit: Percent, Summary: runs, Target: AtLeast(80)},
-		{Case: "b", Name: "size", Unit: MiB, Summary: runs, Target: AtMost(79)},
-	}}
+	entry := Entry{System: "Ours", Summary: runs, Ratio: 2, CPU: CPU{Server: 1, Database: 2, Load: 3}}
+	dearer := Entry{Summary: stats.Summarise([]float64{40}), CPU: CPU{Server: 4, Database: 5, Load: 6}}
+	r := Report{
+		Comparisons: []Comparison{{Unit: Rate, Entries: []Entry{entry}}},
+		Changes:     []Change{{Title: "Drain", Unit: Rate, Old: entry, New: dearer, Cost: stats.Summarise([]float64{2, 3, 4}), Worse: true}},
+		Figures:     []Figure{{Case: "a", Name: "size", Unit: MiB, Summary: runs}},
+	}
 	for _, want := range []string{
-		"| a | rate | 79% | 70 to 99 | at least 80% | **missed** |",
-		"| b | size | 79 MiB | 70 to 99 | at most 79 MiB | met |",
+		"| Ours | 79/s | 70 to 99 | 2x | 1 µs | 2 µs | 3 µs |  |\n",
+		"| Drain | 79 → 40/s | 1 → 4 µs | 2 → 5 µs | 3 → 6 µs | 3x | 2 to 4 | **worse** |\n",
+		"| a | size | 79 MiB | 70 to 99 |\n",
 	} {
 		if !strings.Contains(r.Markdown(), want) {
 			t.Errorf("no %q in\n%s", want, r.Markdown())

@@ -92,8 +92,8 @@ func (d Database) Distant(t *Turn, delay time.Duration) Database {
 type Activity struct {
 	// Transactions and Blocks (read from cache or disk) are one database's, and lag by up to [ActivityLag].
 	Transactions, Blocks float64
-	// Writes (transactions that wrote or locked a row) and WAL (in bytes) are the whole server's, and exact.
-	Writes, WAL float64
+	// Writes (transactions that wrote or locked a row) are the whole server's, and exact.
+	Writes float64
 }
 
 // ActivityLag is how long an idle PostgreSQL process keeps its counts to itself.
@@ -103,9 +103,15 @@ const ActivityLag = 11 * time.Second
 func (d Database) Activity(t *Turn) (a Activity) {
 	t.Must(t.Rig.admin.QueryRow(t.Ctx, `
 		SELECT xact_commit + xact_rollback, blks_hit + blks_read,
-			pg_snapshot_xmax(pg_current_snapshot())::text::bigint, pg_current_wal_lsn() - '0/0'
-		FROM pg_stat_database WHERE datname = $1`, d.name).Scan(&a.Transactions, &a.Blocks, &a.Writes, &a.WAL))
+			pg_snapshot_xmax(pg_current_snapshot())::text::bigint
+		FROM pg_stat_database WHERE datname = $1`, d.name).Scan(&a.Transactions, &a.Blocks, &a.Writes))
 	return a
+}
+
+// WAL is how many bytes of write-ahead log the whole server has written.
+func (t *Turn) WAL() (bytes float64) {
+	t.Must(t.Rig.admin.QueryRow(t.Ctx, "SELECT pg_current_wal_insert_lsn() - '0/0'").Scan(&bytes))
+	return bytes
 }
 
 // Size is the database's size on disk, in MiB.

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -26,14 +27,17 @@ type Process struct {
 }
 
 // Node starts Halfpast with its default settings.
-func (t *Turn) Node(db Database) *Process {
+func (t *Turn) Node(db Database) *Process { return t.NodeOf("", db) }
+
+// NodeOf is Node with a program from [Rig.Build], or with the rig's own if that is empty.
+func (t *Turn) NodeOf(binary string, db Database) *Process {
 	args := []string{"serve", "--listen", "127.0.0.1:0", "--database-url", db.URL, "--log-level", "warn"}
 	release := func() {}
 	if t.Rig.pprof != "" && t.Rig.profiled.CompareAndSwap(false, true) {
 		args = append(args, "--pprof", t.Rig.pprof)
 		release = func() { t.Rig.profiled.Store(false) }
 	}
-	return t.spawn(t.Rig.binary, args, release)
+	return t.spawn(cmp.Or(binary, t.Rig.binary), args, release)
 }
 
 // Helper starts this program again as a server, so that a peer has a process of its own, as Halfpast does.

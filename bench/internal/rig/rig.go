@@ -4,10 +4,8 @@ package rig
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -23,17 +21,18 @@ type Rig struct {
 	binary string
 	pprof  string
 
-	postgres *localpg.Server
-	admin    *pgxpool.Pool
+	postgres   *localpg.Server
+	postmaster int // the id of the parent of all PostgreSQL's processes
+	admin      *pgxpool.Pool
 
 	databases atomic.Int64
 	profiled  atomic.Bool // a node has the pprof address
 	processes sync.Map    // the ids of running servers
 }
 
-// Start builds the server, unless binary is given, and starts PostgreSQL in a temporary directory.
-func Start(ctx context.Context, binary, pprof string) (_ *Rig, err error) {
-	r := &Rig{binary: binary, pprof: pprof}
+// Start gets the server, as [Rig.Build] does, and starts PostgreSQL in a temporary directory.
+func Start(ctx context.Context, build, pprof string) (_ *Rig, err error) {
+	r := &Rig{pprof: pprof}
 	if r.dir, err = os.MkdirTemp("", "halfpast-bench-"); err != nil {
 		return nil, err
 	}
@@ -46,12 +45,8 @@ func Start(ctx context.Context, binary, pprof string) (_ *Rig, err error) {
 	if err := os.Chmod(r.dir, 0o711); err != nil {
 		return nil, err
 	}
-	if binary == "" {
-		r.binary = filepath.Join(r.dir, "halfpast")
-		build := exec.CommandContext(ctx, "go", "build", "-C", "..", "-o", r.binary, "./cmd/halfpast")
-		if out, err := build.CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("build the server (run this in bench/, or pass -binary): %w\n%s", err, out)
-		}
+	if r.binary, err = r.Build(ctx, build); err != nil {
+		return nil, err
 	}
 	port, err := freePort()
 	if err != nil {
@@ -61,6 +56,9 @@ func Start(ctx context.Context, binary, pprof string) (_ *Rig, err error) {
 		return nil, err
 	}
 	if r.admin, err = pgxpool.New(ctx, r.postgres.URL()); err != nil {
+		return nil, err
+	}
+	if r.postmaster, err = findPostmaster(ctx, r.admin); err != nil {
 		return nil, err
 	}
 	return r, nil

@@ -31,3 +31,12 @@ func Percentile(samples []float64, p int) float64 {
 	rank := int(math.Ceil(float64(p*len(sorted)) / 100))
 	return sorted[max(rank, 1)-1]
 }
+
+// Mean needs at least one sample.
+func Mean(samples []float64) float64 {
+	var sum float64
+	for _, sample := range samples {
+		sum += sample
+	}
+	return sum / float64(len(samples))
+}

@@ -11,10 +11,11 @@ type contender struct {
 	name, title string
 	open        func(setup) system.System
 
-	ours         bool // held to the targets
 	onlyConsumes bool // it publishes as another contender does
 	onlyAccepts  bool // it keeps nothing
 	noTimers     bool
+	// external is a server that the rig did not start, so it is charged whatever else the machine does.
+	external bool
 	// shortBacklog has it drain only what it published in its turn, because it would take long to load in full.
 	shortBacklog bool
 	// notes are by workload.
@@ -27,6 +28,7 @@ type setup struct {
 	Options
 	db     rig.Database
 	bodies *body.Pool
+	binary string // of Halfpast; empty for the rig's own
 	timers bool
 }
 
@@ -36,9 +38,9 @@ const (
 )
 
 var contenders = []contender{
-	{name: "halfpast", title: "Halfpast", ours: true, open: halfpast("shared", false)},
-	{name: "cluster", title: "Halfpast cluster", ours: true, onlyConsumes: true, open: halfpast("cluster", false)},
-	{name: "sse", title: "Halfpast SSE", ours: true, onlyConsumes: true, open: halfpast("shared", true)},
+	{name: "halfpast", title: "Halfpast", open: halfpast("shared", false)},
+	{name: "cluster", title: "Halfpast cluster", onlyConsumes: true, open: halfpast("cluster", false)},
+	{name: "sse", title: "Halfpast SSE", onlyConsumes: true, open: halfpast("shared", true)},
 	{name: baselineName, title: "Baseline", open: func(s setup) system.System { return system.Baseline(s.Turn, s.db) }},
 	{
 		name: "river", title: "River", shortBacklog: true,
@@ -46,7 +48,7 @@ var contenders = []contender{
 		notes: map[string]string{"drain": looseAcks, "live": looseAcks, "timers": "its scheduler runs every 5 s"},
 	},
 	{
-		name: "pgmq", title: "PGMQ", shortBacklog: true,
+		name: "pgmq", title: "PGMQ", external: true, shortBacklog: true,
 		open: func(s setup) system.System { return system.PGMQ(s.Turn, s.PGMQ) },
 	},
 	{
@@ -55,7 +57,7 @@ var contenders = []contender{
 		notes: map[string]string{"drain": looseAcks, "live": looseAcks},
 	},
 	{
-		name: "rabbitmq", title: "RabbitMQ quorum", noTimers: true, shortBacklog: true,
+		name: "rabbitmq", title: "RabbitMQ quorum", external: true, noTimers: true, shortBacklog: true,
 		open:  func(s setup) system.System { return system.RabbitMQ(s.Turn, s.RabbitMQ) },
 		notes: map[string]string{"drain": looseAcks, "live": looseAcks},
 	},
@@ -68,7 +70,7 @@ var contenders = []contender{
 
 func halfpast(mode string, sse bool) func(setup) system.System {
 	return func(s setup) system.System {
-		topic := system.NewTopic(s.Turn, "bench", mode, s.bodies, s.Node(s.db))
+		topic := system.NewTopic(s.Turn, "bench", mode, s.bodies, s.NodeOf(s.binary, s.db))
 		topic.SSE = sse
 		return topic
 	}

@@ -1,4 +1,5 @@
-// Package suite holds the benchmarks: Halfpast beside its peers, against itself at scale, and under a held snapshot.
+// Package suite holds the benchmarks: Halfpast beside its peers, against itself at scale, against another build, and
+// under a held snapshot.
 package suite
 
 import (
@@ -18,6 +19,8 @@ type Options struct {
 	Runs            int
 	Scale           float64       // multiplies counts of messages, timers and streams
 	Duration        time.Duration // of a timed measurement
+	Used            int           // messages that a system has carried before a workload starts
+	Against         string        // the old build: a path or a git revision
 	Hold            time.Duration // of the snapshot
 	RabbitMQ, PGMQ  string        // URLs; a peer without one is left out
 }

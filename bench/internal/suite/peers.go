@@ -17,34 +17,36 @@ import (
 )
 
 const (
-	// mainBodies is the kind that the targets are for.
+	// mainBodies is the kind that every workload runs with.
 	mainBodies = "order"
 	// backlog is how many messages a drain is timed over.
 	backlog = 200_000
+	// turnLimit ends a turn that is stuck. It is lengthened for a larger size, a longer duration or a used database.
+	turnLimit = 3 * time.Minute
 )
 
 type workload struct {
 	name, title, unit string
-	target            float64 // times better than the baseline
 	consumes          bool
 }
 
 // rounds are the workloads by the turn that they share: a drain takes what the batches left.
 var rounds = [][]workload{
-	{{"single", "Single publishes, 64 clients", report.Rate, 1.3, false}},
+	{{"single", "Single publishes, 64 clients", report.Rate, false}},
 	{
-		{"batch", "Batches of 100, 8 clients", report.Rate, 1.8, false},
-		{"drain", "Drain: receive 100 and ack, 8 clients", report.Rate, 3, true},
+		{"batch", "Batches of 100, 8 clients", report.Rate, false},
+		{"drain", "Drain: receive 100 and ack, 8 clients", report.Rate, true},
 	},
-	{{"live", "Single publishes with live consumers", report.Rate, 1.5, true}},
-	{{"latency", "Publish to receive at 200/s, p99", report.Millis, 2.5, true}},
-	{{"timers", "Timer lateness at 1,000/s, p99", report.Millis, 1.5, true}},
+	{{"live", "Single publishes with live consumers", report.Rate, true}},
+	{{"latency", "Publish to receive at 200/s, p99", report.Millis, true}},
+	{{"timers", "Timer lateness at 1,000/s, p99", report.Millis, true}},
 }
 
 // sample is the result of one turn.
 type sample struct {
 	value float64
 	note  string
+	cost  rig.Usage // of one message
 }
 
 // samples are by workload and contender.
@@ -73,7 +75,7 @@ func Peers(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
 				}
 			}
 			for _, w := range round {
-				if c := compare(w, bodies.Title, kind == mainBodies, results); len(c.Entries) > 0 {
+				if c := compare(w, bodies.Title, results); len(c.Entries) > 0 {
 					out.Comparisons = append(out.Comparisons, c)
 				}
 			}
@@ -83,16 +85,22 @@ func Peers(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
 
 // takeTurn adds to the results only if the check at the end passes.
 func (c contender) takeTurn(ctx context.Context, r *rig.Rig, s setup, entered []workload, results samples) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Duration(max(s.Scale, 1)*float64(3*time.Minute))+10*s.Duration)
+	limit := time.Duration(max(s.Scale, 1)*float64(turnLimit)) + 10*s.Duration + time.Duration(s.Used)*time.Millisecond
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var measured []sample
 	err := r.Turn(ctx, func(t *rig.Turn) {
 		s.Turn, s.db, s.timers = t, t.Database(), entered[0].name == "timers"
-		run := load.New(t, c.open(s), s.bodies)
+		queue := c.open(s)
+		if s.Used > 0 && !c.onlyAccepts {
+			s.use(queue)
+		}
+		run := load.New(t, queue, s.bodies)
 		for _, w := range entered {
 			result := c.measure(s, run, w)
+			result.cost = c.charge(run.Cost)
 			measured = append(measured, result)
-			log.Printf("%-7s %-8s %11s  %s", w.name, c.name, report.Format(result.value, w.unit), run.Usage)
+			log.Printf("%-7s %-8s %11s  µs a message: %s", w.name, c.name, report.Format(result.value, w.unit), result.cost)
 		}
 		if !c.onlyAccepts && !entered[len(entered)-1].consumes {
 			run.Drain()
@@ -108,9 +116,37 @@ func (c contender) takeTurn(ctx context.Context, r *rig.Rig, s setup, entered []
 	return nil
 }
 
+// use passes messages through a queue, and leaves it as that left it: with no vacuum, checkpoint or restart. Most go in
+// batches, to be quick. A twentieth go singly, and as timers if the workload has them.
+func (s setup) use(queue system.System) {
+	run := load.New(s.Turn, queue, s.bodies)
+	singles := s.Used / 20
+	var due time.Time
+	if s.timers {
+		due = time.Now().Add(load.TimerDelay).Truncate(time.Millisecond)
+	}
+	// No workload has fewer consumers, so none that has left is still holding a cluster group's queue.
+	finish := run.Consume(load.Listeners)
+	run.Fill(load.Singles, singles, due)
+	run.Fill(load.Batches, s.Used-singles, time.Time{})
+	finish()
+}
+
+// charge gives an external server the processor time that the rig cannot account for.
+func (c contender) charge(cost rig.Usage) rig.Usage {
+	if c.external {
+		cost.Servers = cost.Others
+		cost.Others = 0
+	}
+	return cost
+}
+
 func (c contender) measure(s setup, run *load.Run, w workload) sample {
 	switch w.name {
 	case "single":
+		return sample{value: run.PublishRate(load.Singles, s.Duration)}
+	case "prepare":
+		run.System.(*system.Topic).UseProducer(s.Turn)
 		return sample{value: run.PublishRate(load.Singles, s.Duration)}
 	case "batch":
 		return sample{value: run.PublishRate(load.Batches, s.Duration)}
@@ -137,38 +173,58 @@ func (c contender) drain(s setup, run *load.Run) sample {
 		peer.Analyse(s.Turn)
 	}
 	n = min(n, run.Ledger.Issued())
-	return sample{run.DrainRate(n), "over " + report.Format(float64(n), " messages")}
+	return sample{value: run.DrainRate(n), note: "over " + report.Format(float64(n), " messages")}
 }
 
 func percentiles(lateness []float64) sample {
-	return sample{stats.Percentile(lateness, 99), "p50 " + report.Format(stats.Median(lateness), report.Millis)}
+	return sample{value: p99(lateness), note: "p50 " + report.Format(stats.Median(lateness), report.Millis)}
 }
 
-func compare(w workload, bodies string, targeted bool, results samples) report.Comparison {
+func compare(w workload, bodies string, results samples) report.Comparison {
 	comparison := report.Comparison{Workload: w.name, Title: w.title, Bodies: bodies, Unit: w.unit}
-	values := func(name string) (values []float64) {
-		for _, s := range results[[2]string{w.name, name}] {
-			values = append(values, s.value)
-		}
-		return values
-	}
+	baseline := results[[2]string{w.name, baselineName}]
 	for _, c := range contenders {
-		runs := values(c.name)
-		if len(runs) == 0 {
+		turns := results[[2]string{w.name, c.name}]
+		if len(turns) == 0 {
 			continue
 		}
-		entry := report.Entry{System: c.title, Summary: stats.Summarise(runs)}
-		middle := results[[2]string{w.name, c.name}][slices.Index(runs, stats.Percentile(runs, 50))]
-		entry.Note = strings.Trim(middle.note+"; "+c.notes[w.name], "; ")
-		if baseline := values(baselineName); len(baseline) > 0 {
-			if entry.Ratio = entry.Median / stats.Median(baseline); w.unit == report.Millis {
+		entry := c.summarise(w, turns)
+		if len(baseline) > 0 {
+			entry.Ratio = entry.Median / stats.Median(values(baseline))
+			if w.unit == report.Millis {
 				entry.Ratio = 1 / entry.Ratio
 			}
-		}
-		if c.ours && targeted {
-			entry.Target = report.AtLeast(w.target)
 		}
 		comparison.Entries = append(comparison.Entries, entry)
 	}
 	return comparison
+}
+
+// summarise takes the median of each figure, and the note of the middle turn.
+func (c contender) summarise(w workload, turns []sample) report.Entry {
+	var server, database, generator []float64
+	for _, turn := range turns {
+		server = append(server, turn.cost.Servers)
+		database = append(database, turn.cost.Database)
+		generator = append(generator, turn.cost.Load)
+	}
+	runs := values(turns)
+	middle := turns[slices.Index(runs, stats.Percentile(runs, 50))]
+	notes := []string{middle.note, c.notes[w.name]}
+	if c.external {
+		notes = append(notes, "the server's time is all else on the machine")
+	}
+	return report.Entry{
+		System:  c.title,
+		Summary: stats.Summarise(runs),
+		CPU:     report.CPU{Server: stats.Median(server), Database: stats.Median(database), Load: stats.Median(generator)},
+		Note:    strings.Join(slices.DeleteFunc(notes, func(note string) bool { return note == "" }), "; "),
+	}
+}
+
+func values(turns []sample) (values []float64) {
+	for _, turn := range turns {
+		values = append(values, turn.value)
+	}
+	return values
 }

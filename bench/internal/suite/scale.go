@@ -14,14 +14,6 @@ import (
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
 
-// Bounds for aims that are stated in words.
-const (
-	boundedMemory = 256 // MiB
-	flat          = 1.25
-	stillFast     = 50  // ms at p99, beside a flood
-	stillFlows    = 250 // ms at p99, beside a burst of timers
-)
-
 type scaleCase struct {
 	name string
 	run  func(trial)
@@ -51,11 +43,29 @@ var scaleCases = []scaleCase{
 	{"pending-timers", pendingTimers, true},
 	{"burst", timerBurst, true},
 	{"downtime", downtime, true},
+
+	// One topic's trouble, as other topics feel it.
+	{"beside-timers", besideTimers, true},
+	{"beside-sql", besideSQL, true},
+	{"beside-delete", besideDelete, false},
+	{"beside-readers", besideSlowReaders, true},
+	{"beside-schedules", besideSchedules, true},
+	{"beside-failure", besideFailure, true},
+
+	// The cost of a little work, where much is held.
+	{"cost-backoff", ackWithKeysInBackoff, true},
+	{"cost-leases", ackWithScatteredLeases, true},
+	{"cost-held", idleWithHeldTopics, true},
+	{"cost-topics", idleWithEmptyTopics, true},
+	{"cost-stalled", stalledReaders, true},
+	{"cost-replay", replayOverQueues, true},
+	{"cost-backlogs", readsFromBacklogs, true},
+	{"cost-undecided", lookupWithUndecided, true},
 }
 
 // Names returns the workloads and the cases, for [Options.Only].
 func Names() (workloads, cases []string) {
-	for _, round := range rounds {
+	for _, round := range compareRounds {
 		for _, w := range round {
 			workloads = append(workloads, w.name)
 		}
@@ -75,7 +85,8 @@ func Scale(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
 	}
 }
 
-// measure reports the median of each figure, which every run gives in the same order.
+// measure reports the median of each figure, which every run gives in the same order. A run that fails ends
+// the case, and what was measured before it is reported beside the failure.
 func (c scaleCase) measure(ctx context.Context, r *rig.Rig, o Options, out *report.Report) {
 	if c.once {
 		o.Runs = 1
@@ -83,8 +94,8 @@ func (c scaleCase) measure(ctx context.Context, r *rig.Rig, o Options, out *repo
 	var figures []report.Figure
 	for start, run := time.Now(), 0; run < o.Runs && ctx.Err() == nil; run++ {
 		next := 0
-		record := func(name string, value float64, unit string, target *report.Target) {
-			figure := report.Figure{Case: c.name, Name: name, Unit: unit, Target: target}
+		record := func(name string, value float64, unit string) {
+			figure := report.Figure{Case: c.name, Name: name, Unit: unit}
 			figure.Summary = stats.Summarise([]float64{value})
 			log.Print(figure)
 			if run == 0 {
@@ -98,7 +109,7 @@ func (c scaleCase) measure(ctx context.Context, r *rig.Rig, o Options, out *repo
 		if err != nil {
 			log.Printf("FAILED %s: %v", c.name, err)
 			out.Failures = append(out.Failures, fmt.Sprintf("%s: %v", c.name, err))
-			return
+			break
 		}
 		log.Printf("%s: %s so far", c.name, time.Since(start).Round(time.Second))
 	}
@@ -110,7 +121,7 @@ type trial struct {
 	*rig.Turn
 	Options
 	bodies *body.Pool
-	record func(name string, value float64, unit string, target *report.Target)
+	record func(name string, value float64, unit string)
 }
 
 // apart runs one side of a comparison, and ends its nodes and databases before the other side starts.
@@ -132,21 +143,21 @@ func (c trial) topic(name, mode string, nodes ...*rig.Process) (*system.Topic, *
 }
 
 // share records two rates, and the second as a percentage of the first.
-func (c trial) share(usualName string, usual float64, name string, rate, percent float64) {
-	c.record(usualName, usual, report.Rate, nil)
-	c.record(name, rate, report.Rate, nil)
-	c.record(name+", against that", 100*rate/usual, report.Percent, report.AtLeast(percent))
+func (c trial) share(usualName string, usual float64, name string, rate float64) {
+	c.record(usualName, usual, report.Rate)
+	c.record(name, rate, report.Rate)
+	c.record(name+", against that", 100*rate/usual, report.Percent)
 }
 
-// asFast records two times. The second may be twice the first or 2 ms more, as much as such times vary anyway.
-func (c trial) asFast(usualName string, usual float64, name string, millis float64) {
-	c.record(usualName, usual, report.Millis, nil)
-	c.record(name, millis, report.Millis, report.AtMost(max(2*usual, usual+2)))
+// times records a time without the strain and with it.
+func (c trial) times(usualName string, usual float64, name string, millis float64) {
+	c.record(usualName, usual, report.Millis)
+	c.record(name, millis, report.Millis)
 }
 
-func (c trial) peakMemory(name string, node *rig.Process, bound float64) {
+func (c trial) peakMemory(name string, node *rig.Process) {
 	_, peak := node.Memory(c.Turn)
-	c.record(name, peak, report.MiB, report.AtMost(bound))
+	c.record(name, peak, report.MiB)
 }
 
 func p99(lateness []float64) float64 { return stats.Percentile(lateness, 99) }

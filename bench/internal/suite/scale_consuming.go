@@ -35,7 +35,7 @@ func withKeys(_ trial, topic *system.Topic, _ *load.Run) { topic.Fields = system
 func orderedKeys(c trial) {
 	shared, _ := c.drainRate("shared", withKeys)
 	ordered, _ := c.drainRate("ordered", withKeys)
-	c.share("Drain, shared", shared, "Drain, ordered with 10,000 keys", ordered, 50)
+	c.share("Drain, shared", shared, "Drain, ordered with 10,000 keys", ordered)
 }
 
 // stuckKey times two things: reading past the stuck key's messages, which happens once, and the flow after that.
@@ -49,10 +49,10 @@ func stuckKey(c trial) {
 		run.Held = 1 + c.count(heldBack)
 		start := time.Now()
 		system.Call(c.Turn, topic.Nodes[0], http.MethodPost, topic.GroupPath()+"/receive", "")
-		c.record("Reading past "+number(c.count(heldBack))+" behind a stuck key, once", millisSince(start), report.Millis, nil)
+		c.record("Reading past "+number(c.count(heldBack))+" behind a stuck key, once", millisSince(start), report.Millis)
 		withKeys(c, topic, run)
 	})
-	c.share("Drain, ordered", usual, "Drain of other keys, "+number(c.count(heldBack))+" behind a stuck one", stuck, 80)
+	c.share("Drain, ordered", usual, "Drain of other keys, "+number(c.count(heldBack))+" behind a stuck one", stuck)
 }
 
 func retrying(c trial) {
@@ -72,32 +72,31 @@ func retrying(c trial) {
 			nacked += len(receipts.Array())
 		}
 	})
-	c.share("Drain", usual, "Drain of fresh messages, "+number(c.count(heldBack))+" waiting to retry", fresh, 80)
-	c.record("Peak memory", memory, report.MiB, report.AtMost(boundedMemory))
+	c.share("Drain", usual, "Drain of fresh messages, "+number(c.count(heldBack))+" waiting to retry", fresh)
+	c.record("Peak memory", memory, report.MiB)
 }
 
 // tenGroups counts the whole cost of a message: its publish, and its delivery to every group.
 func tenGroups(c trial) {
 	cost := func(groups int) (millis, wal float64) {
 		c.apart(func(c trial) {
-			db := c.Database()
-			topic, run := c.topic("bench", "shared", c.Node(db))
+			topic, run := c.start("shared")
 			all := []*system.Topic{topic}
 			for i := 1; i < groups; i++ {
 				all = append(all, topic.NewGroup(c.Turn, fmt.Sprint("group-", i), "shared"))
 			}
-			start, before := time.Now(), db.Activity(c.Turn)
+			start, before := time.Now(), c.WAL()
 			run.Fill(load.Batches, c.count(backlog), time.Time{})
 			c.Each(groups, func(t *rig.Turn, i int) { run.Beside(t, all[i]).Drain() })
-			millis, wal = millisSince(start), db.Activity(c.Turn).WAL-before.WAL
+			millis, wal = millisSince(start), c.WAL()-before
 		})
 		return millis, wal
 	}
 	oneTime, oneWAL := cost(1)
 	tenTime, tenWAL := cost(10)
-	c.record("Publish "+number(c.count(backlog))+" and deliver to one group", oneTime, report.Millis, nil)
-	c.record("Time for ten groups, against one", tenTime/oneTime, report.Times, report.AtMost(5))
-	c.record("Write-ahead log for ten groups, against one", tenWAL/oneWAL, report.Times, report.AtMost(5))
+	c.record("Publish "+number(c.count(backlog))+" and deliver to one group", oneTime, report.Millis)
+	c.record("Time for ten groups, against one", tenTime/oneTime, report.Times)
+	c.record("Write-ahead log for ten groups, against one", tenWAL/oneWAL, report.Times)
 }
 
 // longBacklog times the last messages to be published and the first to be drained, when the backlog is longest.
@@ -116,8 +115,8 @@ func longBacklog(c trial) {
 	publish, drain, memory := measure(n)
 	longPublish, longDrain, longMemory := measure(10 * n)
 	short, long := ", backlog of "+number(n), ", backlog of "+number(10*n)
-	c.share("Batches"+short, publish, "Batches"+long, longPublish, 80)
-	c.share("Drain"+short, drain, "Drain"+long, longDrain, 80)
-	c.record("Peak memory"+short, memory, report.MiB, nil)
-	c.record("Peak memory"+long, longMemory, report.MiB, report.AtMost(flat*memory))
+	c.share("Batches"+short, publish, "Batches"+long, longPublish)
+	c.share("Drain"+short, drain, "Drain"+long, longDrain)
+	c.record("Peak memory"+short, memory, report.MiB)
+	c.record("Peak memory"+long, longMemory, report.MiB)
 }

@@ -38,29 +38,28 @@ func manyTopics(c trial) {
 	if stored != run.Ledger.Issued() {
 		c.Failf("%d messages were published and %d stored", run.Ledger.Issued(), stored)
 	}
-	c.share("Single publishes, one topic", one, "Single publishes, "+number(len(topic.Spread))+" topics", many, 70)
+	c.share("Single publishes, one topic", one, "Single publishes, "+number(len(topic.Spread))+" topics", many)
 }
 
 func quietTopic(c trial) {
 	topic, quiet := c.start("shared")
-	c.record("Publish to receive, p99, alone", p99(quiet.Lateness(200, 0, c.Duration)), report.Millis, nil)
+	c.record("Publish to receive, p99, alone", p99(quiet.Lateness(200, 0, c.Duration)), report.Millis)
 	_, flood := c.topic("flooded", "shared", topic.Nodes...)
 	finish, stop := flood.Consume(load.Consumers), flood.Flood(load.Batches)
 	beside := quiet.Lateness(200, 0, c.Duration)
 	stop()
 	finish()
-	c.record("Publish to receive, p50, beside a flooded topic", stats.Median(beside), report.Millis, nil)
-	c.record("Publish to receive, p99, beside a flooded topic", p99(beside), report.Millis, report.AtMost(stillFast))
+	c.record("Publish to receive, p50, beside a flooded topic", stats.Median(beside), report.Millis)
+	c.record("Publish to receive, p99, beside a flooded topic", p99(beside), report.Millis)
 }
 
 func transactions(c trial) {
 	single := c.publishRate(load.Singles)
 	topic, run := c.start("shared")
-	topic.Producer = "shop"
-	system.Call(c.Turn, topic.Nodes[0], http.MethodPut, "/v1/producers/shop", "")
+	topic.UseProducer(c.Turn)
 	pairs := run.PublishRate(load.Singles, c.Duration)
 	run.Drain()
-	c.share("Single publishes", single, "Prepare and commit", pairs, 40)
+	c.share("Single publishes", single, "Prepare and commit", pairs)
 }
 
 // openTransaction has another client write in a transaction and leave it open.
@@ -80,8 +79,8 @@ func openTransaction(c trial) {
 	}
 	usualRate, usualLatency := measure(false)
 	rate, latency := measure(true)
-	c.share("Live messages", usualRate, "Live messages, a transaction open", rate, 80)
-	c.asFast("Publish to receive, p99", usualLatency, "Publish to receive, p99, a transaction open", latency)
+	c.share("Live messages", usualRate, "Live messages, a transaction open", rate)
+	c.times("Publish to receive, p99", usualLatency, "Publish to receive, p99, a transaction open", latency)
 }
 
 func slowLink(c trial) {
@@ -97,7 +96,7 @@ func slowLink(c trial) {
 	ours := measure(func(c trial, db rig.Database) system.System {
 		return system.NewTopic(c.Turn, "bench", "shared", c.bodies, c.Node(db))
 	})
-	c.share("Baseline's single publishes, 2 ms away", baseline, "Single publishes, 2 ms away", ours, 100)
+	c.share("Baseline's single publishes, 2 ms away", baseline, "Single publishes, 2 ms away", ours)
 }
 
 // twoNodes splits the clients of one topic and one group evenly, as a load balancer would.
@@ -120,7 +119,7 @@ func twoNodes(c trial) {
 	}
 	one, two := measure(1), measure(2)
 	for i, name := range []string{"Single publishes", "Batches", "Drain", "Live messages"} {
-		c.share(name+", one node", one[i], name+", two nodes", two[i], 80)
+		c.share(name+", one node", one[i], name+", two nodes", two[i])
 	}
 }
 
@@ -129,6 +128,6 @@ func wakeAcrossNodes(c trial) {
 	topic, run := c.topic("bench", "shared", c.Node(db))
 	topic.ConsumeAt = c.Node(db)
 	lateness := run.Lateness(200, 0, c.latencySpan())
-	c.record("Publish on one node to receive on another, p50", stats.Median(lateness), report.Millis, report.AtMost(10))
-	c.record("Publish on one node to receive on another, p99", p99(lateness), report.Millis, report.AtMost(25))
+	c.record("Publish on one node to receive on another, p50", stats.Median(lateness), report.Millis)
+	c.record("Publish on one node to receive on another, p99", p99(lateness), report.Millis)
 }

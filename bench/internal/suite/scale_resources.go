@@ -42,10 +42,10 @@ func (c trial) idleLoad(dbs ...rig.Database) []rig.Activity {
 	return activity
 }
 
-// asQuiet records two loads on a database. The second may be twice the first, or slack more.
-func (c trial) asQuiet(what, usualName string, usual float64, name string, rate, slack float64) {
-	c.record(what+", "+usualName, usual, report.Rate, nil)
-	c.record(what+", "+name, rate, report.Rate, report.AtMost(max(2*usual, usual+slack)))
+// loads records the load on a database without the strain and with it.
+func (c trial) loads(what, usualName string, usual float64, name string, rate float64) {
+	c.record(what+", "+usualName, usual, report.Rate)
+	c.record(what+", "+name, rate, report.Rate)
 }
 
 // idleNode has carried a thousand messages, and has consumers waiting for more.
@@ -58,9 +58,9 @@ func idleNode(c trial) {
 	idle := c.idleLoad(db)[0]
 	memory, _ := topic.Nodes[0].Memory(c.Turn)
 	finish()
-	c.record("Memory", memory, report.MiB, report.AtMost(50))
-	c.record("Database transactions", idle.Transactions, report.Rate, nil)
-	c.record("Database transactions that write", idle.Writes, report.Rate, report.AtMost(0))
+	c.record("Memory", memory, report.MiB)
+	c.record("Database transactions", idle.Transactions, report.Rate)
+	c.record("Database transactions that write", idle.Writes, report.Rate)
 }
 
 func idleStreams(c trial) {
@@ -71,9 +71,9 @@ func idleStreams(c trial) {
 	c.openStreams(manyNode, many)
 	idle := c.idleLoad(fewDB, manyDB)
 	_, memory := fewNode.Memory(c.Turn)
-	c.record("Peak memory, 100 streams", memory, report.MiB, nil)
-	c.peakMemory("Peak memory, "+number(many)+" streams", manyNode, 600)
-	c.asQuiet("Database transactions", "100 streams", idle[0].Transactions, number(many)+" streams", idle[1].Transactions, 2)
+	c.record("Peak memory, 100 streams", memory, report.MiB)
+	c.peakMemory("Peak memory, "+number(many)+" streams", manyNode)
+	c.loads("Database transactions", "100 streams", idle[0].Transactions, number(many)+" streams", idle[1].Transactions)
 }
 
 // openStreams spreads streams over ten topics, half of them on a group. One that closes fails the turn.
@@ -124,10 +124,10 @@ func bigBodies(c trial) {
 		}
 		t.Failf("a 4 MiB body was not accepted in %d attempts", attempts)
 	})
-	c.peakMemory("Peak memory, "+number(clients)+" clients sending 4 MiB", node, 1024)
-	c.record("Until all were accepted", millisSince(start), report.Millis, nil)
-	c.record("Answers of 429", float64(refused.Load()), report.Count, nil)
-	c.record("Connections cut with no answer", float64(cut.Load()), report.Count, nil)
+	c.peakMemory("Peak memory, "+number(clients)+" clients sending 4 MiB", node)
+	c.record("Until all were accepted", millisSince(start), report.Millis)
+	c.record("Answers of 429", float64(refused.Load()), report.Count)
+	c.record("Connections cut with no answer", float64(cut.Load()), report.Count)
 	if stored := topic.Status(c.Turn, topic.Path(), "appended"); stored != clients {
 		c.Failf("%d messages were accepted and %d stored", clients, stored)
 	}
@@ -159,7 +159,7 @@ func shortRetention(c trial) {
 	stop()
 	finish()
 	half := slices.Max(sizes[:40])
-	c.record("Published, with a retention of 5 s", float64(run.Ledger.Issued()*c.bodies.Size)/rig.MiB, report.MiB, nil)
-	c.record("Largest database in the first half", half, report.MiB, nil)
-	c.record("Largest database in the second half", slices.Max(sizes[40:]), report.MiB, report.AtMost(flat*half))
+	c.record("Published, with a retention of 5 s", float64(run.Ledger.Issued()*c.bodies.Size)/rig.MiB, report.MiB)
+	c.record("Largest database in the first half", half, report.MiB)
+	c.record("Largest database in the second half", slices.Max(sizes[40:]), report.MiB)
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/halfpast/halfpast/bench/internal/body"
 	"github.com/halfpast/halfpast/bench/internal/load"
-	"github.com/halfpast/halfpast/bench/internal/report"
 	"github.com/halfpast/halfpast/bench/internal/stats"
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
@@ -34,7 +33,7 @@ func millionsStored(c trial) {
 	measure := func(total int) []timing {
 		run.Fill(load.Bulk, total-run.Ledger.Issued(), time.Time{})
 		c.Sleep(c.span(3 * time.Second)) // the lookup index trails the log
-		latency := timing{"Publish to receive on another topic", stats.Median(probe.Lateness(200, 0, c.Duration/2)), false}
+		latency := timing{"Publish to receive on another topic", stats.Median(probe.Lateness(200, 0, c.Duration/2))}
 		return append(c.timeReads(topic, total), latency)
 	}
 	few, many := 5000, max(c.count(10_000_000), 10_000)
@@ -44,20 +43,14 @@ func millionsStored(c trial) {
 	}
 	for i, read := range after {
 		fewName, manyName := read.name+", p50, "+number(few)+" stored", read.name+", p50, "+number(many)+" stored"
-		if read.lookup {
-			c.record(fewName, before[i].millis, report.Millis, nil)
-			c.record(manyName, read.millis, report.Millis, report.AtMost(50))
-		} else {
-			c.asFast(fewName, before[i].millis, manyName, read.millis)
-		}
+		c.times(fewName, before[i].millis, manyName, read.millis)
 	}
-	c.peakMemory("Peak memory", topic.Nodes[0], boundedMemory)
+	c.peakMemory("Peak memory", topic.Nodes[0])
 }
 
 type timing struct {
 	name   string
 	millis float64
-	lookup bool
 }
 
 // timeReads returns median times. Lookups and seeks aim at messages spread evenly over all that are stored.
@@ -66,11 +59,10 @@ func (c trial) timeReads(topic *system.Topic, stored int) []timing {
 	var ids, times [readSamples]string
 	get := func(path string) func(int) { return func(int) { conn.Do(http.MethodGet, path, nil) } }
 	reads := []struct {
-		name   string
-		lookup bool
-		call   func(i int)
+		name string
+		call func(i int)
 	}{
-		{"Lookup by key", true, func(i int) {
+		{"Lookup by key", func(i int) {
 			id := stored * i / readSamples
 			reply := conn.Do(http.MethodGet, fmt.Sprint(topic.Path(), "/lookup?key=order-", id), nil)
 			found := gjson.GetBytes(reply, "messages").Array()
@@ -79,15 +71,15 @@ func (c trial) timeReads(topic *system.Topic, stored int) []timing {
 			}
 			ids[i], times[i] = found[0].Get("id").Str, found[0].Get("stored_at").Str
 		}},
-		{"Lookup by id", true, func(i int) { conn.Do(http.MethodGet, topic.Path()+"/messages/"+ids[i], nil) }},
-		{"Seek by time", false, func(i int) {
+		{"Lookup by id", func(i int) { conn.Do(http.MethodGet, topic.Path()+"/messages/"+ids[i], nil) }},
+		{"Seek by time", func(i int) {
 			conn.Do(http.MethodPost, topic.GroupPath()+"/seek", fmt.Appendf(nil, `{"to": %q, "dry_run": true}`, times[i]))
 		}},
-		{"Group status", false, get(topic.GroupPath())},
-		{"Topic status", false, get(topic.Path())},
-		{"List of topics", false, get("/v1/topics")},
-		{"List of groups", false, get("/v1/groups")},
-		{"Metrics", false, get("/metrics")},
+		{"Group status", get(topic.GroupPath())},
+		{"Topic status", get(topic.Path())},
+		{"List of topics", get("/v1/topics")},
+		{"List of groups", get("/v1/groups")},
+		{"Metrics", get("/metrics")},
 	}
 	var timings []timing
 	for _, read := range reads {
@@ -97,7 +89,7 @@ func (c trial) timeReads(topic *system.Topic, stored int) []timing {
 			read.call(i)
 			millis = append(millis, millisSince(start))
 		}
-		timings = append(timings, timing{read.name, stats.Median(millis), read.lookup})
+		timings = append(timings, timing{read.name, stats.Median(millis)})
 	}
 	return timings
 }

@@ -51,7 +51,7 @@ func (c contender) holdSnapshot(t trial) {
 		start, before := time.Now(), run.Ledger.Received()
 		t.Sleep(window)
 		rates[i] = float64(run.Ledger.Received()-before) / time.Since(start).Seconds()
-		t.record(fmt.Sprintf("Live messages, %s to %s", window*time.Duration(i), window*time.Duration(i+1)), rates[i], report.Rate, nil)
+		t.record(fmt.Sprintf("Live messages, %s to %s", window*time.Duration(i), window*time.Duration(i+1)), rates[i], report.Rate)
 	}
 	// This fails if the snapshot was lost on the way.
 	_, err = holder.Exec(t.Ctx, "COMMIT")
@@ -59,12 +59,8 @@ func (c contender) holdSnapshot(t trial) {
 	if rates[0] == 0 {
 		t.Failf("no message got through in the first %s", window)
 	}
-	var target *report.Target
-	if c.ours {
-		target = report.AtLeast(80)
-	}
-	t.record("The last tenth, against the first", 100*rates[len(rates)-1]/rates[0], report.Percent, target)
-	t.record("Database at the end", db.Size(t.Turn), report.MiB, nil)
+	t.record("The last tenth, against the first", 100*rates[len(rates)-1]/rates[0], report.Percent)
+	t.record("Database at the end", db.Size(t.Turn), report.MiB)
 	log.Printf("%s: checking %d messages", c.title, run.Ledger.Issued())
 	stop()
 	finish()

@@ -43,6 +43,15 @@ func Dial(t *rig.Turn, node *rig.Process) *Conn {
 
 // Do fails the turn on any answer but a 2xx. The reply is valid until the next call.
 func (c *Conn) Do(method, path string, body []byte) []byte {
+	status, reply := c.Try(method, path, body)
+	if status/100 != 2 {
+		c.t.Failf("%s %s: %d %.300s", method, path, status, reply)
+	}
+	return reply
+}
+
+// Try is Do for a caller to whom a refusal is a result.
+func (c *Conn) Try(method, path string, body []byte) (status int, reply []byte) {
 	c.request.Header.SetMethod(method)
 	c.request.Header.SetRequestURI(path)
 	c.request.SetBodyRaw(body)
@@ -50,10 +59,7 @@ func (c *Conn) Do(method, path string, body []byte) []byte {
 	c.t.Must(c.request.Write(c.writer))
 	c.t.Must(c.writer.Flush())
 	c.t.Must(c.response.Read(c.reader))
-	if status := c.response.StatusCode(); status/100 != 2 {
-		c.t.Failf("%s %s: %d %.300s", method, path, status, c.response.Body())
-	}
-	return c.response.Body()
+	return c.response.StatusCode(), c.response.Body()
 }
 
 // Call makes one request on a connection of its own.

@@ -52,6 +52,12 @@ func (h *Topic) NewGroup(t *rig.Turn, name, mode string) *Topic {
 	return other
 }
 
+// UseProducer creates a producer, and makes each publish from now on one of its transactions.
+func (h *Topic) UseProducer(t *rig.Turn) {
+	h.Producer = "shop"
+	Call(t, h.Nodes[0], http.MethodPut, "/v1/producers/"+h.Producer, "")
+}
+
 // Path is the topic's.
 func (h *Topic) Path() string { return "/v1/topics/" + h.Name }
 

@@ -80,16 +80,35 @@ func PGMQ(t *rig.Turn, url string) System {
 func uniqueName() string { return "bench_" + strings.ToLower(rand.Text()) }
 
 func (q *table) Publisher(t *rig.Turn) Publish {
+	var params [2][]byte
 	return func(bodies [][]byte, due time.Time) {
 		at := pgtype.Timestamptz{Time: due, Valid: !due.IsZero()}
-		var err error
 		if len(bodies) == 1 {
-			_, err = q.pool.Exec(t.Ctx, q.insertOne, bodies[0], at)
-		} else {
-			_, err = q.pool.Exec(t.Ctx, q.insertMany, pgtype.FlatArray[[]byte](bodies), at)
+			_, err := q.pool.Exec(t.Ctx, q.insertOne, bodies[0], at)
+			t.Must(err)
+			return
 		}
-		t.Must(err)
+		t.Must(q.pool.AcquireFunc(t.Ctx, func(conn *pgxpool.Conn) error {
+			return execReusing(t.Ctx, conn.Conn(), q.insertMany, params[:], pgtype.FlatArray[[]byte](bodies), at)
+		}))
 	}
+}
+
+// execReusing is Exec with the caller's buffers for the parameters. Exec grows a new one for each batch, which takes
+// about as long as sending it.
+func execReusing(ctx context.Context, conn *pgx.Conn, sql string, params [][]byte, args ...any) error {
+	statement, err := conn.Prepare(ctx, sql, sql) // the connection remembers it
+	if err != nil {
+		return err
+	}
+	for i, arg := range args {
+		params[i], err = conn.TypeMap().Encode(statement.ParamOIDs[i], pgx.BinaryFormatCode, arg, params[i][:0])
+		if err != nil {
+			return err
+		}
+	}
+	_, err = conn.PgConn().ExecStatement(ctx, statement, params, []int16{pgx.BinaryFormatCode}, nil).Close()
+	return err
 }
 
 func (q *table) Consume(t *rig.Turn, consumers int, sink Sink) {
