@@ -14,7 +14,8 @@ info:
     - Durations are strings with units (`250ms`, `30m`, `7d`). Times are RFC 3339 with a zone; replies use UTC, except
       in a schedule's `upcoming`.
     - Errors are RFC 9457 problems with a stable `code`.
-    - Later releases may add fields to replies, so a client should ignore those that it does not know.
+    - Later releases may add fields to replies, and error codes, so a client should bear those that it does not know.
+      The other enums are closed.
 
     With access control on, `x-access` on each operation says what it needs: `public`, `any` valid key, or one of the
     listed actions on the path's topic or producer. Where the path has neither, the action is needed on `*` for both.
@@ -983,7 +984,8 @@ paths:
       operationId: putProducer
       tags: [ Transactions ]
       summary: Create or update a producer
-      description: 'Safe on every deploy: the secret stays the same.'
+      description: 'Safe on every deploy: the secret stays the same. Whoever sets `check_url` is sent the half messages and
+        decides them, so `admin` on a producer covers its transactions in every topic.'
       x-access: admin
       requestBody:
         required: false
@@ -1142,7 +1144,8 @@ paths:
       operationId: commitTransaction
       tags: [ Transactions ]
       summary: Commit a transaction
-      description: The first decision wins; after a rollback this is a 409. Needs `publish` on every topic of the transaction.
+      description: The first decision wins; after a rollback this is a 409. Needs `publish` on every topic of the transaction,
+        or `admin` on the producer.
       x-access: publish
       responses:
         '200':
@@ -1159,7 +1162,8 @@ paths:
       operationId: rollbackTransaction
       tags: [ Transactions ]
       summary: Roll a transaction back
-      description: The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction.
+      description: The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction,
+        or `admin` on the producer.
       x-access: publish
       responses:
         '200':
@@ -1586,12 +1590,13 @@ components:
     Problem:
       type: object
       description: An RFC 9457 problem. After a 4xx nothing was written.
-      additionalProperties: false
       required: [ title, status, code, detail ]
       properties:
         title: { type: string, description: The phrase of the HTTP status. }
         status: { type: integer }
-        code: { $ref: '#/components/schemas/ProblemCode' }
+        code:
+          type: string
+          description: A `ProblemCode`, or one that a later release has added; for that, go by `status`.
         detail: { type: string, description: The cause and the way out. }
         field:
           type: string
@@ -1608,7 +1613,6 @@ components:
     Health:
       type: object
       description: The node is well.
-      additionalProperties: false
       required: [ status ]
       properties:
         status:
@@ -1641,7 +1645,6 @@ components:
     Topic:
       type: object
       description: A topic and its counts.
-      additionalProperties: false
       required:
         - name
         - queues
@@ -1705,7 +1708,6 @@ components:
     QueueRange:
       type: object
       description: The offsets that a queue holds.
-      additionalProperties: false
       required: [ queue, floor, head ]
       properties:
         queue: { type: integer }
@@ -1720,7 +1722,6 @@ components:
     TopicPage:
       type: object
       description: One page of topics.
-      additionalProperties: false
       required: [ topics ]
       properties:
         topics:
@@ -1733,7 +1734,6 @@ components:
       type: object
       description: 'A message to publish: exactly one of `body` and `body_base64`, and at most one of `delay`, `deliver_at`
         and `delay_level`.'
-      additionalProperties: false
       properties:
         topic:
           $ref: '#/components/schemas/Name'
@@ -1766,7 +1766,7 @@ components:
           type: object
           description: A flat map for filters. A number or boolean is kept as its text.
           additionalProperties:
-            type: [ string, number, boolean ]
+            oneOf: [ { type: string }, { type: number }, { type: boolean } ]
           x-go-type: map[string]string
           x-go-type-skip-optional-pointer: true
         delay:
@@ -1796,7 +1796,6 @@ components:
     GroupStanding:
       type: object
       description: Where a group stands with one message. `passed` is settled, filtered out or skipped over.
-      additionalProperties: false
       required: [ group, status ]
       properties:
         group: { $ref: '#/components/schemas/Name' }
@@ -1811,7 +1810,6 @@ components:
     Message:
       type: object
       description: A message as it is read back. Each optional field says where it appears.
-      additionalProperties: false
       required: [ id, topic, published_at ]
       properties:
         id:
@@ -1912,7 +1910,6 @@ components:
     Published:
       type: object
       description: '`queue` and `offset` for a message that is in the log; `deliver_at` and `timer` for a delayed one.'
-      additionalProperties: false
       required: [ id ]
       properties:
         id: { type: string }
@@ -1932,7 +1929,6 @@ components:
     TimerRef:
       type: object
       description: A timer to cancel.
-      additionalProperties: false
       required: [ topic, timer ]
       properties:
         topic: { $ref: '#/components/schemas/Name' }
@@ -1940,7 +1936,6 @@ components:
     TimerOutcome:
       type: object
       description: What became of one of `cancel_timers`.
-      additionalProperties: false
       required: [ topic, timer, cancelled ]
       properties:
         topic: { $ref: '#/components/schemas/Name' }
@@ -1972,7 +1967,6 @@ components:
     BatchResult:
       type: object
       description: In request order.
-      additionalProperties: false
       required: [ messages, timers ]
       properties:
         messages:
@@ -1984,7 +1978,6 @@ components:
     ReadResult:
       type: object
       description: Messages read without a group.
-      additionalProperties: false
       required: [ messages, cursor ]
       properties:
         messages:
@@ -1997,7 +1990,6 @@ components:
     MessagePage:
       type: object
       description: One page of messages.
-      additionalProperties: false
       required: [ messages ]
       properties:
         messages:
@@ -2012,7 +2004,6 @@ components:
     TimerPage:
       type: object
       description: One page of timers.
-      additionalProperties: false
       required: [ timers ]
       properties:
         timers:
@@ -2039,7 +2030,8 @@ components:
       properties:
         cron:
           type: string
-          description: Five fields, six with leading seconds, or a descriptor such as `@daily`.
+          description: Five fields, six with leading seconds, or a descriptor such as `@daily`. Sunday is 0 or 7. If both day
+            fields are restricted, either may match.
         timezone:
           type: [ string, 'null' ]
           description: An IANA name. Default `UTC`.
@@ -2052,7 +2044,6 @@ components:
     Schedule:
       type: object
       description: Publishes once for each occurrence.
-      additionalProperties: false
       required: [ name, topic, cron, timezone, message, upcoming, warnings ]
       properties:
         name: { $ref: '#/components/schemas/Name' }
@@ -2082,7 +2073,6 @@ components:
     SchedulePage:
       type: object
       description: One page of schedules.
-      additionalProperties: false
       required: [ schedules ]
       properties:
         schedules:
@@ -2134,7 +2124,6 @@ components:
     GroupQueue:
       type: object
       description: A group's place in one queue. In `broadcast`, that of its slowest consumer.
-      additionalProperties: false
       required: [ queue, next_offset, head, lag ]
       properties:
         queue: { type: integer }
@@ -2150,7 +2139,6 @@ components:
     Consumer:
       type: object
       description: An active consumer or, in `broadcast`, a remembered one.
-      additionalProperties: false
       required: [ name, in_flight ]
       properties:
         name: { $ref: '#/components/schemas/Name' }
@@ -2163,7 +2151,6 @@ components:
     Group:
       type: object
       description: A group's settings and status.
-      additionalProperties: false
       required:
         - name
         - topic
@@ -2241,7 +2228,6 @@ components:
     GroupPage:
       type: object
       description: One page of groups.
-      additionalProperties: false
       required: [ groups ]
       properties:
         groups:
@@ -2253,7 +2239,6 @@ components:
     Offset:
       type: object
       description: A place in a queue.
-      additionalProperties: false
       required: [ queue, next_offset ]
       properties:
         queue: { type: integer }
@@ -2292,7 +2277,6 @@ components:
     Received:
       type: object
       description: What was ready.
-      additionalProperties: false
       required: [ messages ]
       properties:
         messages:
@@ -2306,7 +2290,7 @@ components:
           type: array
           description: The receipts of `ack`, or queue numbers of `commit`, that were stale.
           items:
-            type: [ string, integer ]
+            oneOf: [ { type: string }, { type: integer } ]
     CommitRequest:
       type: object
       description: Settles each queue up to an offset.
@@ -2324,7 +2308,6 @@ components:
     StaleQueues:
       type: object
       description: The other entries were applied.
-      additionalProperties: false
       required: [ stale ]
       properties:
         stale:
@@ -2342,7 +2325,6 @@ components:
     StaleReceipts:
       type: object
       description: The other receipts were applied.
-      additionalProperties: false
       required: [ stale ]
       properties:
         stale:
@@ -2398,7 +2380,6 @@ components:
     SeekResult:
       type: object
       description: Every queue, before and after. In `broadcast`, of the slowest consumer moved.
-      additionalProperties: false
       required: [ before, after, redelivered, skipped ]
       properties:
         before:
@@ -2418,7 +2399,6 @@ components:
     Blocked:
       type: object
       description: What holds up a key or a queue.
-      additionalProperties: false
       required: [ messages, full_queues ]
       properties:
         messages:
@@ -2466,7 +2446,6 @@ components:
     Count:
       type: object
       description: How many messages or transactions were, or would be, affected.
-      additionalProperties: false
       required: [ count ]
       properties:
         count: { type: integer, format: int64 }
@@ -2476,7 +2455,6 @@ components:
     ErrorCount:
       type: object
       description: Dead letters with one error.
-      additionalProperties: false
       required: [ error, count ]
       properties:
         error: { type: string }
@@ -2484,7 +2462,6 @@ components:
     ErrorCounts:
       type: object
       description: The 100 commonest errors among the newest 100,000 dead letters.
-      additionalProperties: false
       required: [ errors ]
       properties:
         errors:
@@ -2522,7 +2499,6 @@ components:
     Producer:
       type: object
       description: A source of transactions.
-      additionalProperties: false
       required:
         - name
         - check_after
@@ -2560,7 +2536,6 @@ components:
     ProducerPage:
       type: object
       description: One page of producers.
-      additionalProperties: false
       required: [ producers ]
       properties:
         producers:
@@ -2599,7 +2574,6 @@ components:
     Prepared:
       type: object
       description: A stored transaction.
-      additionalProperties: false
       required: [ id, state, messages ]
       properties:
         id: { $ref: '#/components/schemas/Name' }
@@ -2611,7 +2585,6 @@ components:
     Decision:
       type: object
       description: The outcome of a transaction. A repeat gets the same reply.
-      additionalProperties: false
       required: [ id, state, messages, timers ]
       properties:
         id: { $ref: '#/components/schemas/Name' }
@@ -2626,7 +2599,6 @@ components:
     Check:
       type: object
       description: One check and what came back.
-      additionalProperties: false
       required: [ attempt, at, outcome, took ]
       properties:
         attempt: { type: integer }
@@ -2643,7 +2615,6 @@ components:
     TransactionMessage:
       type: object
       description: A message of a transaction.
-      additionalProperties: false
       required: [ id, topic ]
       properties:
         id: { type: string }
@@ -2651,7 +2622,6 @@ components:
     Transaction:
       type: object
       description: A transaction and its history. A decision is remembered for 72 hours.
-      additionalProperties: false
       required:
         - id
         - producer
@@ -2684,7 +2654,6 @@ components:
     TransactionPage:
       type: object
       description: One page of transactions.
-      additionalProperties: false
       required: [ transactions ]
       properties:
         transactions:
@@ -2696,7 +2665,6 @@ components:
     CheckRequest:
       type: object
       description: What a producer is asked.
-      additionalProperties: false
       required: [ producer, transaction_id, attempt, prepared_at, messages ]
       properties:
         producer: { $ref: '#/components/schemas/Name' }
@@ -2726,7 +2694,6 @@ components:
     Grant:
       type: object
       description: Actions on topics and producers. A name may end in `*`.
-      additionalProperties: false
       required: [ actions ]
       properties:
         actions:
@@ -2757,7 +2724,6 @@ components:
     ApiKey:
       type: object
       description: An API key. Only its hash is stored.
-      additionalProperties: false
       required: [ id, name, grants, created_at ]
       properties:
         id: { type: string }
@@ -2772,7 +2738,6 @@ components:
     ApiKeyPage:
       type: object
       description: One page of api keys.
-      additionalProperties: false
       required: [ api_keys ]
       properties:
         api_keys:
@@ -2796,7 +2761,6 @@ components:
     Ticket:
       type: object
       description: Reads one topic's messages and stream until it expires or the key that made it is revoked.
-      additionalProperties: false
       required: [ ticket, expires_at ]
       properties:
         ticket: { type: string }
@@ -2804,7 +2768,6 @@ components:
     Identity:
       type: object
       description: The caller and the server.
-      additionalProperties: false
       required: [ access_control, name, grants, version ]
       properties:
         access_control:

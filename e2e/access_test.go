@@ -44,6 +44,7 @@ func TestAccess(t *testing.T) {
 	for label, test := range map[string]func(*testing.T, guarded){
 		"every operation needs what the contract says":  everyOperationIsGuarded,
 		"a write is checked for every topic it touches": everyTopicIsChecked,
+		"a producer's admin decides its transactions":   aProducersAdminDecidesItsTransactions,
 		"a key sees only its own":                       listsAreScoped,
 		"secrets are only for admins":                   secretsAreHidden,
 		"a key is shown once and stored as a hash":      keysAreHashed,

@@ -135,3 +135,29 @@ func TestTraceHeadersAreKeptAndNeverCauseARefusal(t *testing.T) {
 		})
 	}
 }
+
+func TestAScheduleShowsItsRunsInItsZoneAndWarnsOfOtherDialects(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	path := s.path + "/schedules/s"
+	s.Put(path, `{"cron": "0 15 10 ? * 6L", "timezone": "Asia/Kolkata", "message": {"body": 1}}`).Want(201)
+	got := s.Get(s.path + "/schedules").Want(200)
+	if warnings := got.Texts("schedules.0.warnings"); len(warnings) != 1 || !strings.Contains(warnings[0], "FRIL") {
+		t.Errorf("the warnings are %q", warnings)
+	}
+	runs := got.Texts("schedules.0.upcoming")
+	if len(runs) != 5 || !got.Time("schedules.0.upcoming.0").Equal(got.Time("schedules.0.next_at")) {
+		t.Errorf("the runs are %q", runs)
+	}
+	for i, run := range runs {
+		at := got.Time(fmt.Sprint("schedules.0.upcoming.", i))
+		if !strings.HasSuffix(run, "T10:15:00+05:30") || at.Weekday() != time.Saturday || at.AddDate(0, 0, 7).Month() == at.Month() {
+			t.Errorf("%s is not 10:15 on a month's last Saturday", run)
+		}
+	}
+
+	every := s.Put(path, `{"cron": "@every 1h 30m"}`).Want(200).Has("warnings", []any{})
+	if gap := every.Time("upcoming.4").Sub(every.Time("next_at")); gap != 6*time.Hour || !strings.HasSuffix(every.Text("upcoming.4"), "+05:30") {
+		t.Errorf("the runs are %q", every.Texts("upcoming"))
+	}
+}

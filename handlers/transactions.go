@@ -36,11 +36,11 @@ func (s *server) GetTransaction(w http.ResponseWriter, r *http.Request, producer
 }
 
 func (s *server) CommitTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateCommitted, callerOf(w).AllowTopic))
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateCommitted, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) RollbackTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateRolledBack, callerOf(w).AllowTopic))
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateRolledBack, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {

@@ -28,6 +28,18 @@ func (r APIKeys) ByID(ctx context.Context, ids ...string) ([]mq.APIKey, error) {
 	return r.apiKeys(ctx, `id = ANY($1)`, ids)
 }
 
+// Revoked returns those of the ids that no key has any more. Every node asks twice a second about all the keys that
+// it has seen, so it costs one probe for each, and as a rule returns nothing.
+func (r APIKeys) Revoked(ctx context.Context, ids []string) (revoked []string, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		collect(t.queue(`SELECT id FROM unnest($1::text[]) u (id)
+			WHERE NOT EXISTS (SELECT FROM halfpast.api_keys k WHERE k.id = u.id OFFSET 0)`, ids),
+			&revoked, func(id *string) []any { return []any{id} })
+		return nil
+	})
+	return revoked, err
+}
+
 // ByHash returns the key with a hash, or nil.
 func (r APIKeys) ByHash(ctx context.Context, hash []byte) (*mq.APIKey, error) {
 	keys, err := r.apiKeys(ctx, `hash = $1`, hash)

@@ -16,3 +16,8 @@ actions:
     update: { x-go-type-skip-optional-pointer: false }
   - target: $.paths.*.get.parameters[?(@.name == 'error_equals')]
     update: { x-go-type-skip-optional-pointer: false }
+  # A ProblemCode holds any string, so it takes the codes of later releases too.
+  - target: $.components.schemas.Problem.properties.code
+    update: { x-go-type: ProblemCode }
+  - target: $.components.schemas.Received.properties.stale.items
+    update: { x-go-type: any }

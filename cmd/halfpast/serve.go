@@ -90,7 +90,7 @@ func (c *serveCommand) newNode(ctx context.Context, where database, s settings, 
 	}
 	hub, checks, counts := wake.NewHub(), checkback.NewClient(s.guard), metrics.New(currentVersion())
 	troubles := trouble.New(log, counts.Failed)
-	keys, err := access.NewKeyring(ctx, db, hub, c.AdminToken)
+	keys, err := access.NewKeyring(ctx, db, hub, troubles, c.AdminToken)
 	if err != nil {
 		return nil, err
 	}

@@ -5,51 +5,44 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
-	"maps"
-	"slices"
+	"fmt"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 )
 
-const (
-	keyPrefix    = "hpk_"
-	recheckEvery = 500 * time.Millisecond // behind the hint that a revocation sends
-)
+const keyPrefix = "hpk_"
 
 // Keyring knows the admin token, the API keys and the tickets.
 type Keyring struct {
 	repo         *repo.Repo
 	hub          *wake.Hub
+	trouble      *trouble.Reporter
 	open         bool
-	adminHash    [sha256.Size]byte
+	adminHash    tokenHash
 	ticketSecret []byte
-	recheck      chan struct{}
-
-	mu     sync.RWMutex
-	byID   map[string]*cachedKey
-	byHash map[[sha256.Size]byte]*cachedKey
-}
-
-type cachedKey struct {
-	Principal
-	revoke context.CancelFunc
+	cache        *keyCache
+	recheck      chan struct{} // a hint that some node has revoked a key
 }
 
 // NewKeyring returns a keyring. With no admin token, everyone is the admin.
-func NewKeyring(ctx context.Context, r *repo.Repo, hub *wake.Hub, adminToken string) (*Keyring, error) {
+func NewKeyring(ctx context.Context, r *repo.Repo, hub *wake.Hub, troubles *trouble.Reporter, adminToken string) (*Keyring, error) {
 	secret, err := r.APIKeys.TicketSecret(ctx)
+	if err != nil {
+		return nil, err
+	}
 	k := &Keyring{
-		repo: r, hub: hub, open: adminToken == "", adminHash: sha256.Sum256([]byte(adminToken)),
+		repo: r, hub: hub, trouble: troubles, open: adminToken == "", adminHash: sha256.Sum256([]byte(adminToken)),
 		ticketSecret: append(secret, adminToken...), // so that a new admin token ends the old one's tickets
-		recheck:      make(chan struct{}, 1), byID: map[string]*cachedKey{}, byHash: map[[sha256.Size]byte]*cachedKey{},
+		cache:        newKeyCache(),
+		recheck:      make(chan struct{}, 1),
 	}
 	hub.On(wake.Keys, func(wake.Key) {
 		select {
@@ -57,7 +50,7 @@ func NewKeyring(ctx context.Context, r *repo.Repo, hub *wake.Hub, adminToken str
 		default:
 		}
 	})
-	return k, err
+	return k, nil
 }
 
 // Open reports whether access control is off.
@@ -71,55 +64,31 @@ func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, 
 		return Admin, nil
 	}
 	scheme, token, _ := strings.Cut(header, " ")
-	if token = strings.TrimSpace(token); token == "" || !strings.EqualFold(scheme, "Bearer") {
+	token = strings.TrimSpace(token)
+	if token == "" || !strings.EqualFold(scheme, "Bearer") {
 		return nil, unauthorized(`this server needs a token; send "Authorization: Bearer" with the admin token or an API key`)
 	}
 	hash := sha256.Sum256([]byte(token))
 	if subtle.ConstantTimeCompare(hash[:], k.adminHash[:]) == 1 {
 		return Admin, nil
 	}
-	k.mu.RLock()
-	key := k.byHash[hash]
-	k.mu.RUnlock()
-	if key == nil && strings.HasPrefix(token, keyPrefix) {
+	if key := k.cache.withHash(hash); key != nil {
+		return &key.Principal, nil
+	}
+	if strings.HasPrefix(token, keyPrefix) {
 		stored, err := k.repo.APIKeys.ByHash(ctx, hash[:])
 		if err != nil {
 			return nil, err
 		}
 		if stored != nil {
-			key = k.remember(*stored, &hash)
+			return &k.cache.remember(*stored, new(hash)).Principal, nil
 		}
 	}
-	if key == nil {
-		return nil, unauthorized("the token is wrong or was revoked; send the admin token or a live API key")
-	}
-	return &key.Principal, nil
+	return nil, unauthorized("the token is wrong or was revoked; send the admin token or a live API key")
 }
 
-func (k *Keyring) remember(stored mq.APIKey, hash *[sha256.Size]byte) *cachedKey {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	key := k.byID[stored.ID]
-	if key == nil {
-		key = &cachedKey{Principal: Principal{Name: stored.Name, KeyID: stored.ID, Grants: grantViews(stored.Grants)}}
-		key.Valid, key.revoke = context.WithCancel(context.Background())
-		k.byID[stored.ID] = key
-	}
-	if hash != nil {
-		k.byHash[*hash] = key
-	}
-	return key
-}
-
-func (k *Keyring) forget(id string) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if key := k.byID[id]; key != nil {
-		key.revoke()
-		delete(k.byID, id)
-		maps.DeleteFunc(k.byHash, func(_ [sha256.Size]byte, cached *cachedKey) bool { return cached == key })
-	}
-}
+// recheckEvery is how long a revoked key may still work on a node that missed the hint.
+const recheckEvery = 500 * time.Millisecond
 
 // Run drops the cached keys that other nodes have revoked, until ctx ends.
 func (k *Keyring) Run(ctx context.Context) {
@@ -130,19 +99,25 @@ func (k *Keyring) Run(ctx context.Context) {
 		case <-k.recheck:
 		case <-time.After(recheckEvery):
 		}
-		k.mu.RLock()
-		ids := slices.Collect(maps.Keys(k.byID))
-		k.mu.RUnlock()
-		if len(ids) == 0 {
-			continue
-		}
-		live, err := k.repo.APIKeys.ByID(ctx, ids...)
-		for _, id := range ids {
-			if err == nil && !slices.ContainsFunc(live, func(key mq.APIKey) bool { return key.ID == id }) {
-				k.forget(id)
-			}
-		}
+		k.trouble.Report("keys", k.dropRevoked(ctx))
 	}
+}
+
+// dropRevoked is one step of Run. If it fails the cached keys go on working, so that an outage of the database does
+// not end every stream.
+func (k *Keyring) dropRevoked(ctx context.Context) error {
+	ids := k.cache.ids()
+	if len(ids) == 0 {
+		return nil
+	}
+	revoked, err := k.repo.APIKeys.Revoked(ctx, ids)
+	if err != nil {
+		return fmt.Errorf("look for revoked API keys: %w", err)
+	}
+	for _, id := range revoked {
+		k.cache.forget(id)
+	}
+	return nil
 }
 
 // Create makes a key. This is the only time that its secret is seen.
@@ -200,8 +175,9 @@ func (k *Keyring) Revoke(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	k.forget(id)
-	if k.hub.WakeAll(wake.Key{Kind: wake.Keys}); !deleted {
+	k.cache.forget(id)
+	k.hub.WakeAll(wake.Key{Kind: wake.Keys})
+	if !deleted {
 		return errNoKey
 	}
 	return nil

@@ -79,6 +79,16 @@ func (p *Principal) AllowTopic(action api.Action, topic string) error {
 	return p.Require(Topic, topic, action)
 }
 
+// AllowDeciding returns the test of whether the caller may decide a producer's transaction in a topic. An admin of the
+// producer may in every topic: it can set check_url, and so is sent the half messages and can answer for them. Preparing
+// is another matter, and always needs a grant on the topic.
+func (p *Principal) AllowDeciding(producer string) func(action api.Action, topic string) error {
+	if p.May(api.ActionAdmin, Producer, producer) {
+		return func(api.Action, string) error { return nil }
+	}
+	return p.AllowTopic
+}
+
 // Readable returns SQL LIKE patterns for the names of one kind that the caller may read.
 func (p *Principal) Readable(kind Kind) []string {
 	like := []string{}

@@ -32,7 +32,8 @@ func (k *Keyring) sign(payload []byte) []byte {
 func (k *Keyring) Issue(by *Principal, topic string, in api.NewTicket, limits *mq.Limits) (out api.Ticket, err error) {
 	life := time.Hour
 	if in.TTL != nil {
-		if life, err = mq.ParseDuration("ttl", *in.TTL, time.Millisecond, maxTicketLife); err != nil {
+		life, err = mq.ParseDuration("ttl", *in.TTL, time.Millisecond, maxTicketLife)
+		if err != nil {
 			return out, err
 		}
 	}
@@ -65,9 +66,7 @@ func (k *Keyring) Redeem(ctx context.Context, ticket string) (*Principal, error)
 	if c.KeyID == "" {
 		return p, nil
 	}
-	k.mu.RLock()
-	key := k.byID[c.KeyID]
-	k.mu.RUnlock()
+	key := k.cache.withID(c.KeyID)
 	if key == nil {
 		stored, err := k.repo.APIKeys.ByID(ctx, c.KeyID)
 		if err != nil {
@@ -76,7 +75,7 @@ func (k *Keyring) Redeem(ctx context.Context, ticket string) (*Principal, error)
 		if len(stored) == 0 {
 			return nil, unauthorized("the key that made the ticket was revoked; get a new ticket")
 		}
-		key = k.remember(stored[0], nil)
+		key = k.cache.remember(stored[0], nil)
 	}
 	p.Valid = key.Valid
 	return p, nil

@@ -943,31 +943,7 @@ type Prepared struct {
 //
 // Examples: {"code":"invalid","detail":"delay: 30 has no unit; write a string such as \"30s\" or \"1h30m\"","field":"delay","status":400,"title":"Bad Request"}
 type Problem struct {
-	// Code A stable name for the kind of error. Later releases may add codes.
-	//
-	// | Code | Status | Meaning |
-	// |---|---|---|
-	// | `invalid` | 400 | A value is missing or wrong; `field` names it. |
-	// | `malformed_json` | 400 | The request body is not one JSON value in UTF-8. |
-	// | `unknown_field` | 400 | A field or query parameter is not known. |
-	// | `invalid_filter` | 400 | `tags` or `filter` does not parse; `position` says where. |
-	// | `unauthorized` | 401 | The token or ticket is missing, wrong, expired or revoked. |
-	// | `forbidden` | 403 | The key lacks a grant, or the `Origin` or `Host` is refused. |
-	// | `not_found` | 404 | No such route or resource. |
-	// | `method_not_allowed` | 405 | The route does not take this method. |
-	// | `request_timeout` | 408 | The request body arrived too slowly. |
-	// | `immutable_field` | 409 | A field that is fixed at creation differs. |
-	// | `in_use` | 409 | Deleting would lose messages, timers, dead letters or undecided transactions. |
-	// | `wrong_mode` | 409 | The call does not apply to this group mode or producer. |
-	// | `stale_receipt` | 409 | A receipt in a publish is stale; nothing was written. |
-	// | `transaction_mismatch` | 409 | The transaction id was prepared with other content. |
-	// | `already_decided` | 409 | The transaction has another outcome. |
-	// | `too_large` | 413 | A size limit was passed. |
-	// | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
-	// | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
-	// | `internal` | 500 | A fault in the server; its log has the cause. |
-	// | `unavailable` | 503 | Nothing was written; try again. |
-	// | `outcome_unknown` | 503 | It may have been written; repeat it with the same idempotency key or id. |
+	// Code A `ProblemCode`, or one that a later release has added; for that, go by `status`.
 	Code ProblemCode `json:"code"`
 
 	// Detail The cause and the way out.
@@ -1196,7 +1172,7 @@ type Schedule struct {
 	Topic Name `json:"topic"`
 
 	// Upcoming Its next five runs, each with the offset of its own zone.
-	Upcoming []time.Time `json:"upcoming"`
+	Upcoming []string `json:"upcoming"`
 
 	// Warnings Where Unix cron, Quartz or Spring would read `cron` otherwise, and how to say it plainly.
 	Warnings []string `json:"warnings"`
@@ -1213,7 +1189,7 @@ type SchedulePage struct {
 //
 // Examples: {"cron":"30 2 * * *","message":{"body":{"job":"settle"}},"timezone":"Asia/Shanghai"}
 type ScheduleSettings struct {
-	// Cron Five fields, six with leading seconds, or a descriptor such as `@daily`.
+	// Cron Five fields, six with leading seconds, or a descriptor such as `@daily`. Sunday is 0 or 7. If both day fields are restricted, either may match.
 	Cron *string `json:"cron,omitempty"`
 
 	// Message A message to publish: exactly one of `body` and `body_base64`, and at most one of `delay`, `deliver_at` and `delay_level`.

@@ -9,3 +9,5 @@ output-options:
   nullable-type: true
   name-normalizer: ToCamelCaseWithInitialisms
   prefer-skip-optional-pointer-on-container-types: true
+  overlay:
+    path: overlay.yaml

@@ -45,6 +45,8 @@ var loadOnce = sync.OnceValues(func() (*contract, error) {
 			body.Value.Type = &openapi3.Types{"object", "array", "string", "number", "boolean", "null"}
 		}
 	}
+	// Likewise a code that it does not list.
+	spec.Components.Schemas["Problem"].Value.Properties["code"].Value = spec.Components.Schemas["ProblemCode"].Value
 	router, err := gorillamux.NewRouter(spec)
 	return &contract{spec: spec, router: router}, err
 })

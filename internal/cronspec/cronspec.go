@@ -43,6 +43,17 @@ type Spec struct {
 	schedule cron.Schedule
 	zone     *time.Location
 	hourly   bool
+	// written is the expression's fields, and local its zone, as their author gave them.
+	written []string
+	local   *time.Location
+}
+
+// Upcoming returns a run and those that follow it, up to n in all, as the clocks of the schedule's zone show them.
+func (s *Spec) Upcoming(first time.Time, n int) (runs []time.Time) {
+	for at := first; !at.IsZero() && len(runs) < n; at = s.Next(at) {
+		runs = append(runs, at.In(s.local))
+	}
+	return runs
 }
 
 // Next returns the first occurrence strictly after the given time, in UTC, or

@@ -33,11 +33,11 @@ func Parse(expr, timezone string) (*Spec, error) {
 	if err != nil {
 		return nil, err
 	}
-	spec := &Spec{zone: zone}
+	spec := &Spec{zone: zone, local: zone, written: slices.Clone(fields)}
 	switch fields[0] {
 	case "@every":
 		spec.zone = time.UTC
-		fields = []string{"@every", daysToHours(strings.Join(fields[1:], " "))}
+		fields = []string{"@every", daysToHours(spaceAtUnit.ReplaceAllString(strings.Join(fields[1:], " "), "$1$2"))}
 	case "@hourly":
 		spec.hourly = true
 	}
@@ -45,7 +45,8 @@ func Parse(expr, timezone string) (*Spec, error) {
 		fields[n-1] = sundayAsZero(fields[n-1])
 		spec.hourly = coversEveryHour(fields[n-4])
 	}
-	if spec.schedule, err = parseFields(fields...); err != nil {
+	spec.schedule, err = parseFields(fields...)
+	if err != nil {
 		return nil, invalid("%v; %s", err, form)
 	}
 	if spec.schedule.Next(probe).IsZero() {
@@ -135,6 +136,9 @@ func coversEveryHour(field string) bool {
 	}
 	return true
 }
+
+// spaceAtUnit is a space that a duration may have, as in "1h 30m". One between two digits is left to be refused.
+var spaceAtUnit = regexp.MustCompile(` ([a-z]+) ?|([a-z]) `)
 
 var leadingDays = regexp.MustCompile(`^(\d{1,5})d(.*)$`)
 

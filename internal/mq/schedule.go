@@ -29,13 +29,26 @@ func (s *Schedule) Draft(now time.Time) (Draft, error) {
 	return AcceptedDraft(&in, s.Topic, Origin{Now: now, Schedule: s.Name})
 }
 
-// View returns the schedule as the API shows it.
+// upcomingRuns is how many runs a schedule shows, so that its author can check what the expression means.
+const upcomingRuns = 5
+
+// View returns the schedule as the API shows it. A message or an expression that cannot be read is left out here, and
+// shows in Error once a run has failed.
 func (s *Schedule) View() api.Schedule {
-	message, _ := DecodeMessage(s.Message) // a message that cannot be read shows in Error, once a run has failed
-	return api.Schedule{
+	message, _ := DecodeMessage(s.Message)
+	view := api.Schedule{
 		Topic: s.Topic.Name, Name: s.Name, Cron: s.Cron, Timezone: s.Timezone, Message: message,
-		NextAt: s.NextAt, LastAt: s.LastAt,
+		NextAt: s.NextAt, LastAt: s.LastAt, Error: NonZero(s.Error),
 	}
+	spec, err := cronspec.Parse(s.Cron, s.Timezone)
+	if err != nil {
+		return view
+	}
+	view.Warnings = spec.Warnings()
+	for _, run := range spec.Upcoming(Deref(s.NextAt), upcomingRuns) {
+		view.Upcoming = append(view.Upcoming, run.Format(time.RFC3339))
+	}
+	return view
 }
 
 // ScheduleWith returns a schedule after a PUT. One with no cron expression is being created.
