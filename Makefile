@@ -1,6 +1,7 @@
 VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 FUZZTIME  ?= 15s
+FAULTS    ?= 1000
 
 REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes @redocly/cli@2.83.0
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
@@ -60,8 +61,8 @@ fuzz: ## Run each fuzzer in turn (FUZZTIME)
 	git grep -o '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; done
 
-soak: ## Run the fault suite for 21 minutes
-	go test ./e2e/faults -run TestSoak -timeout 60m -v -soak 21m
+soak: ## Run the fault suite for a number of faults (FAULTS; flags in ARGS)
+	go test ./e2e/faults -run TestSoak -timeout 0 -v -faults $(FAULTS) $(ARGS)
 
 fixture: ## Have the first release write the upgrade tests' data again
 	go test ./e2e/upgrade -run TestMakeTheFixture -count 1 -make-fixture

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,16 +29,28 @@ const (
 
 var errReplyLost = errors.New("the reply was lost")
 
-// recorder collects the operations of a round.
+// recorder collects operations, and counts what has happened.
 type recorder struct {
-	mu  sync.Mutex
-	ops []history.Op
+	mu     sync.Mutex
+	ops    []history.Op
+	events map[event]int
 }
+
+// event is something that a workload is meant to bring about. Each kind of operation is one, when it succeeds.
+type event string
+
+const (
+	viaPgBouncer  event = "request served through PgBouncer"
+	checkAnswered event = "check answered"
+)
 
 func (r *recorder) record(op history.Op) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.ops = append(r.ops, op)
+	r.mu.Unlock()
+	if op.Outcome == history.OK {
+		r.saw(event(op.Kind), 1)
+	}
 }
 
 func (r *recorder) recorded() []history.Op {
@@ -46,14 +59,31 @@ func (r *recorder) recorded() []history.Op {
 	return r.ops
 }
 
+func (r *recorder) saw(e event, times int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.events == nil {
+		r.events = map[event]int{}
+	}
+	r.events[e] += times
+}
+
+// missing returns the events that have not happened.
+func (r *recorder) missing(events []event) []event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(events), func(e event) bool { return r.events[e] > 0 })
+}
+
 // client is one sequential user of the service, who sends each request to any node.
 type client struct {
-	*round
+	*run
 	name    string
 	random  *rand.Rand
 	timeout time.Duration
 	shunned [nodeCount]time.Time
-	sent    int
+	sent    int // messages drafted
+	streams int // streams opened
 }
 
 type request struct {
@@ -91,6 +121,9 @@ func (c *client) call(op *history.Op, req request, out any) api.ProblemCode {
 	}
 	if status == http.StatusServiceUnavailable || err != nil && !errors.Is(err, errReplyLost) {
 		c.shunned[node] = op.End.Add(shunFor)
+	}
+	if op.Outcome == history.OK && c.pooled && node == pooledNode {
+		c.saw(viaPgBouncer, 1)
 	}
 	c.checkRefusal(op, req, problem)
 	return problem.Code
@@ -163,6 +196,13 @@ func (c *client) exchange(node int, r request) (status int, body []byte, err err
 	return resp.StatusCode, body, err
 }
 
+// fetch gets a document, and reports whether that worked. It records nothing.
+func (c *client) fetch(path string, out any) bool {
+	var op history.Op
+	c.call(&op, get(path), out)
+	return op.Outcome == history.OK
+}
+
 // chance is true once in so many times.
 func (c *client) chance(times int) bool { return c.random.IntN(times) == 0 }
 
@@ -176,6 +216,11 @@ func observe(messages []api.Message) []history.Message {
 		seen[i] = history.Message{
 			Label: string(bytes.Trim(m.Body, `"`)), ID: m.ID, Key: value(m.OrderKey), Epoch: value(m.Epoch),
 			Place: &history.Place{Queue: value(m.Queue), Offset: value(m.Offset)}, StoredAt: value(m.StoredAt),
+			Schedule: value(m.Schedule), Receipt: value(m.Receipt), Attempt: value(m.Attempt), Redriven: value(m.Redriven),
+			DeadAt: value(m.DeadAt), Consumer: value(m.Consumer),
+		}
+		if m.Schedule != nil { // all of its runs have one body
+			seen[i].Label += "@" + m.ID
 		}
 	}
 	return seen

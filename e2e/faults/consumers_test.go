@@ -4,7 +4,7 @@ package faults
 
 import (
 	"context"
-	"net/url"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,27 +17,66 @@ const (
 	batchSize = 30
 )
 
-var groups = []history.Group{
-	{Name: "cluster", Mode: api.GroupModeCluster, Lease: lease, Consumers: []string{"cluster1", "cluster2", "cluster3"}},
-	{Name: "broadcast", Mode: api.GroupModeBroadcast, Lease: lease, Consumers: []string{"broadcast1", "broadcast2"}},
-	{Name: "shared", Mode: api.GroupModeShared, Lease: lease, Consumers: []string{"shared1", "shared2"}},
-	{Name: "ordered", Mode: api.GroupModeOrdered, Lease: lease, Consumers: []string{"ordered1", "ordered2"}},
+var (
+	modes  = []api.GroupMode{api.GroupModeCluster, api.GroupModeShared, api.GroupModeBroadcast, api.GroupModeOrdered}
+	groups = []history.Group{
+		newGroup(api.GroupModeCluster, 3), newGroup(api.GroupModeBroadcast, 2), newGroup(api.GroupModeShared, 2), newGroup(api.GroupModeOrdered, 2),
+	}
+)
+
+// newGroup describes a group that is named for its mode, with consumers that poll.
+func newGroup(mode api.GroupMode, consumers int) history.Group {
+	g := history.Group{Name: string(mode), Mode: mode, Lease: lease}
+	for i := range consumers {
+		g.Consumers = append(g.Consumers, fmt.Sprint(mode, i+1))
+	}
+	return g
 }
 
-// consume receives once and settles. Until the drain it is at times slow, outstays its lease, or hands messages back.
-func (c *client) consume(ctx context.Context, g history.Group) {
+// twoGroups describes a group that settles by offset and one that settles by ack. All modes come up in any two turns.
+func twoGroups(turn int) []history.Group {
+	first := 2 * (turn % 2)
+	return []history.Group{newGroup(modes[first], 2), newGroup(modes[first+1], 2)}
+}
+
+// handler is what a consumer does with its deliveries.
+type handler func(c *client, ctx context.Context, g history.Group, got api.Received)
+
+// startConsumers starts every consumer of every group.
+func (r *run) startConsumers(handle handler) {
+	for _, g := range r.Groups {
+		for i, name := range g.Consumers {
+			c := r.newClient(name, i == 0)
+			receive := c.poll
+			if name == streamerOf(g) {
+				receive = c.streamDeliveries
+			}
+			r.consumers.add(func(ctx context.Context) {
+				if r.lull.Load() || !receive(ctx, g, handle) {
+					c.rest(ctx, 50*time.Millisecond, 150*time.Millisecond)
+				}
+			})
+		}
+	}
+}
+
+// poll receives once, and reports whether it got anything.
+func (c *client) poll(ctx context.Context, g history.Group, handle handler) bool {
 	var got api.Received
 	op := history.Op{Kind: history.Receive, Group: g.Name}
 	c.call(&op, post(c.groupPath(g.Name)+"/receive", api.ReceiveRequest{Consumer: &c.name, Max: new(batchSize), Wait: new(pollWait)}), &got)
 	op.Messages = observe(got.Messages)
 	c.record(op)
-	if len(got.Messages) == 0 {
-		c.rest(ctx, 50*time.Millisecond, 150*time.Millisecond)
-		return
+	if len(got.Messages) > 0 {
+		handle(c, ctx, g, got)
 	}
+	return len(got.Messages) > 0
+}
 
+// work settles deliveries. Until the drain it is at times slow, outstays its lease, or hands messages back.
+func (c *client) work(ctx context.Context, g history.Group, got api.Received) {
 	// Holding messages for a while is what gives a second holder the chance to show. A backlog goes at full speed.
-	if !c.draining.Load() && time.Since(op.Messages[0].StoredAt) < lease {
+	if !c.draining.Load() && time.Since(value(got.Messages[0].StoredAt)) < lease {
 		c.rest(ctx, 100*time.Millisecond, 400*time.Millisecond)
 		switch some := 1 + c.random.IntN(len(got.Messages)); c.random.IntN(40) {
 		case 0:
@@ -63,7 +102,10 @@ func (c *client) consume(ctx context.Context, g history.Group) {
 }
 
 func (c *client) settle(kind history.Kind, g history.Group, verb string, messages []api.Message) {
-	var body api.Receipts
+	var body api.NackRequest // with only its receipts, it is the body of an ack or a release too
+	if kind == history.DeadLetter {
+		body.Dead = new(true)
+	}
 	for _, m := range messages {
 		body.Receipts = append(body.Receipts, value(m.Receipt))
 	}
@@ -84,21 +126,4 @@ func (c *client) advance(g history.Group, got api.Received) {
 		op.Messages[i].Stale = slices.Contains(reply.Stale, m.Place.Queue)
 	}
 	c.record(op)
-}
-
-// read gets the next page of the log, and moves the cursor if that worked.
-func (c *client) read(cursor *string, wait string) history.Op {
-	params := url.Values{"max": {"1000"}, "wait": {wait}}
-	if *cursor != "" {
-		params.Set("cursor", *cursor)
-	}
-	var page api.ReadResult
-	op := history.Op{Kind: history.Read}
-	if c.call(&op, get(c.topicPath()+"/messages?"+params.Encode()), &page); op.Outcome == history.OK {
-		*cursor, op.Messages = page.Cursor, observe(page.Messages)
-	}
-	if value(page.Gap) {
-		c.t.Errorf("a cursor met a gap, though nothing was lost or deleted: %v", op)
-	}
-	return op
 }

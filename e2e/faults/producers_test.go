@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,17 @@ const (
 	// tries is how often a producer sends a request that is safe to repeat.
 	tries = 4
 )
+
+// startProducers starts clients that each send, and rest for up to a given time.
+func (r *run) startProducers(name string, count int, longestRest time.Duration, send func(*client, context.Context)) {
+	for i := range count {
+		c := r.newClient(fmt.Sprint(name, i+1), i == 0)
+		r.producers.add(func(ctx context.Context) {
+			send(c, ctx)
+			c.rest(ctx, longestRest/8, longestRest)
+		})
+	}
+}
 
 // draft makes new messages, each with its label as its body. Most have an order key.
 func (c *client) draft(count int) (notes []history.Message, messages []api.NewMessage) {
@@ -110,9 +123,16 @@ func (c *client) sendDelayed(ctx context.Context) {
 	} else if !c.chance(4) {
 		return
 	}
+	c.cancel(ctx, *note)
+}
+
+// cancel deletes the timer that is named for a message.
+func (c *client) cancel(ctx context.Context, note history.Message) {
 	c.persist(ctx, func() bool {
-		op := history.Op{Kind: history.Cancel, Messages: notes}
+		op := history.Op{Kind: history.Cancel}
 		code := c.call(&op, request{method: http.MethodDelete, path: c.topicPath() + "/timers/" + note.Label}, nil)
+		note.Stale = code == api.ProblemCodeNotFound
+		op.Messages = []history.Message{note}
 		c.record(op)
 		return op.Outcome == history.OK || code == api.ProblemCodeNotFound
 	})
@@ -181,8 +201,44 @@ func (c *client) decide(ctx context.Context, id string, v verdict, notes []histo
 	})
 }
 
+// startTransactions creates the topic's producer with its check endpoint, and starts clients that use it.
+func (r *run) startTransactions() {
+	endpoint := httptest.NewServer(http.HandlerFunc(r.answerCheck))
+	r.put(r.producerPath(), object{
+		"check_url": endpoint.URL, "check_after": "500ms", "check_interval": "500ms", "check_timeout": "1s", "max_checks": 1000,
+	})
+	r.startProducers("half", 2, 400*time.Millisecond, (*client).sendTransaction)
+	r.beforeAudit = append(r.beforeAudit, func(auditor *client) {
+		defer endpoint.Close()
+		auditor.await("the transactions to be decided", func() bool {
+			var page api.TransactionPage
+			return auditor.fetch(r.producerPath()+"/transactions?state=prepared&limit=1", &page) && len(page.Transactions) == 0
+		})
+		auditor.await("the list of transactions", auditor.listTransactions)
+	})
+}
+
+// listTransactions records the state of every transaction, and reports whether it got through them.
+func (c *client) listTransactions() bool {
+	for params := (url.Values{"limit": {"500"}}); ; {
+		var page api.TransactionPage
+		op := history.Op{Kind: history.Inquire}
+		if c.call(&op, get(c.producerPath()+"/transactions?"+params.Encode()), &page); op.Outcome != history.OK {
+			return false
+		}
+		for _, transaction := range page.Transactions {
+			op.Transaction, op.State = transaction.ID, transaction.State
+			c.record(op)
+		}
+		if page.NextPage == nil {
+			return true
+		}
+		params.Set("page", *page.NextPage)
+	}
+}
+
 // answerCheck is the producer's check endpoint.
-func (r *round) answerCheck(w http.ResponseWriter, req *http.Request) {
+func (r *run) answerCheck(w http.ResponseWriter, req *http.Request) {
 	var check api.CheckRequest
 	if body, err := io.ReadAll(req.Body); err != nil || json.Unmarshal(body, &check) != nil {
 		return // its node died
@@ -201,6 +257,7 @@ func (r *round) answerCheck(w http.ResponseWriter, req *http.Request) {
 		_ = json.NewEncoder(w).Encode(api.CheckReply{State: string(other.kind)})
 	default:
 		op.Outcome, op.State = history.Unknown, v.state
+		r.saw(checkAnswered, 1)
 		_ = json.NewEncoder(w).Encode(api.CheckReply{State: string(v.kind)})
 	}
 	op.End = time.Now()

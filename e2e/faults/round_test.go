@@ -5,10 +5,8 @@ package faults
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
-	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,17 +16,49 @@ import (
 	"github.com/halfpast/halfpast/internal/apitest"
 )
 
-// round is a spell of traffic and faults on a topic of its own, followed by a drain.
-type round struct {
-	*system
-	recorder
-	topic    string // also the producer's name
-	draining atomic.Bool
+// auditorName is the client who drains a workload.
+const auditorName = "auditor"
+
+// workload is a kind of traffic. In each round it has a topic of its own, whose history is checked apart.
+type workload struct {
+	name string
+	// topic describes the topic and its groups. The turn goes up by one with each round.
+	topic func(turn int) history.Topic
+	// start starts the clients, once the topic and its groups exist.
+	start func(*run)
+	// wants must all happen in every round.
+	wants []event
 }
 
-func (r *round) topicPath() string            { return "/v1/topics/" + r.topic }
-func (r *round) groupPath(name string) string { return r.topicPath() + "/groups/" + name }
-func (r *round) producerPath() string         { return "/v1/producers/" + r.topic }
+// workloads all run at once, through the same nodes and faults.
+var workloads = []workload{mixed, seeking, failing, expiring}
+
+// run is one workload in one round.
+type run struct {
+	*system
+	recorder
+	history.Topic
+	workload workload
+	topic    string // also the producer's name
+
+	producers *crew // and operators: all who stop when the drain begins
+	consumers *crew
+	draining  atomic.Bool
+	lull      atomic.Bool // consumers take no messages meanwhile
+
+	patience time.Duration // of each step of the drain
+
+	// A workload's start may add steps to the drain.
+	beforeAudit []func(auditor *client)
+	afterAudit  []func(auditor *client, log []history.Message)
+
+	owedMu sync.Mutex
+	owed   []func(history.Message) bool
+}
+
+func (r *run) topicPath() string            { return "/v1/topics/" + r.topic }
+func (r *run) groupPath(name string) string { return r.topicPath() + "/groups/" + name }
+func (r *run) producerPath() string         { return "/v1/producers/" + r.topic }
 
 // crew is a set of clients that each repeat a step until they are told to stop.
 type crew struct {
@@ -56,148 +86,169 @@ func (c *crew) stop() {
 	c.running.Wait()
 }
 
-// runRound keeps traffic going for as long as disturb runs, which must leave everything healed.
-func (s *system) runRound(disturb func(*round)) history.History {
-	s.rounds++
-	r := &round{system: s, topic: fmt.Sprint("round", s.rounds)}
-	endpoint := httptest.NewServer(http.HandlerFunc(r.answerCheck))
-	defer endpoint.Close()
-	r.setUp(endpoint.URL)
-
-	producers, consumers := newCrew(s.t.Context()), newCrew(s.t.Context())
-	defer consumers.stop()
-	defer producers.stop()
-	r.startConsumers(consumers)
-	r.startProducers(producers)
-	disturb(r)
-	r.draining.Store(true)
-	producers.stop()
-	r.drain(consumers)
-	endpoint.Close()
-	return history.History{Groups: groups, Ops: r.recorded()}
+// round is what came of a spell of traffic and faults, and of the drain after it.
+type round struct {
+	runs   []*run
+	faults []history.Op
 }
 
-func (r *round) setUp(checkURL string) {
-	put := func(path string, settings apitest.JSON) {
-		insist(r.t, r.nodes[0], http.MethodPut, path, settings).Want(200, 201)
+// runRound keeps every workload going while it injects each kind of fault a number of times.
+func (s *system) runRound(decks int) round {
+	s.rounds++
+	var runs []*run
+	for i, w := range workloads {
+		r := &run{
+			system: s, workload: w, Topic: w.topic(s.rounds + i), topic: fmt.Sprint(w.name, s.rounds),
+			producers: newCrew(s.t.Context()), consumers: newCrew(s.t.Context()), patience: apitest.Patience,
+		}
+		defer r.consumers.stop()
+		defer r.producers.stop()
+		r.setUp()
+		runs = append(runs, r)
 	}
-	put(r.topicPath(), apitest.JSON{"queues": 4})
-	for _, g := range groups {
-		put(r.groupPath(g.Name), apitest.JSON{"mode": g.Mode, "lease": g.Lease.String(), "max_attempts": 0, "backoff": []string{"100ms"}})
+	for _, r := range runs {
+		r.workload.start(r)
 	}
-	put(r.producerPath(), apitest.JSON{
-		"check_url": checkURL, "check_after": "500ms", "check_interval": "500ms", "check_timeout": "1s", "max_checks": 1000,
-	})
+	faults := s.injectAll(decks)
+	var drains sync.WaitGroup
+	for _, r := range runs {
+		auditor := r.newClient(auditorName, true)
+		drains.Go(func() { r.drain(auditor) })
+	}
+	drains.Wait()
+	return round{runs, faults}
+}
+
+func (r *run) put(path string, settings object) {
+	insist(r.t, r.nodes[0], http.MethodPut, path, settings).Want(200, 201)
+}
+
+func (r *run) setUp() {
+	topic := object{"queues": 4}
+	if r.Retention > 0 {
+		topic["retention"] = r.Retention.String()
+		topic["keep_unconsumed"] = r.KeepUnconsumed
+	}
+	r.put(r.topicPath(), topic)
+	for _, g := range r.Groups {
+		r.put(r.groupPath(g.Name), object{"mode": g.Mode, "lease": g.Lease.String(), "max_attempts": g.MaxAttempts, "backoff": []string{"100ms"}})
+		if g.Mode != api.GroupModeBroadcast {
+			continue
+		}
+		// Seeks and retention heed only the consumers that a broadcast group knows.
+		for _, name := range g.Consumers {
+			insist(r.t, r.nodes[0], http.MethodPost, r.groupPath(g.Name)+"/receive", object{"consumer": name, "wait": "0s"}).Want(200)
+		}
+	}
 }
 
 // newClient makes a client that gives up soon, or one that waits out a frozen node to hear what it says on waking.
-func (r *round) newClient(name string, patient bool) *client {
-	c := &client{round: r, name: name, random: rand.New(rand.NewPCG(r.random.Uint64(), 0)), timeout: 2 * time.Second}
+func (r *run) newClient(name string, patient bool) *client {
+	c := &client{run: r, name: name, random: r.newRandom(), timeout: 2 * time.Second}
 	if patient {
 		c.timeout = 10 * time.Second
 	}
 	return c
 }
 
-func (r *round) startProducers(producers *crew) {
-	for _, kind := range []struct {
-		name string
-		send func(*client, context.Context)
-	}{{"plain", (*client).sendPlain}, {"delayed", (*client).sendDelayed}, {"half", (*client).sendTransaction}} {
-		for i := range 2 {
-			c := r.newClient(fmt.Sprint(kind.name, i+1), i == 0)
-			producers.add(func(ctx context.Context) {
-				kind.send(c, ctx)
-				c.rest(ctx, 50*time.Millisecond, 400*time.Millisecond)
-			})
-		}
-	}
+// owe makes the audit wait for a message that is promised, but that no list shows on its way to the log.
+func (r *run) owe(is func(history.Message) bool) {
+	r.owedMu.Lock()
+	defer r.owedMu.Unlock()
+	r.owed = append(r.owed, is)
 }
 
-func (r *round) startConsumers(consumers *crew) {
-	for _, g := range groups {
-		for i, name := range g.Consumers {
-			c := r.newClient(name, i == 0)
-			consumers.add(func(ctx context.Context) { c.consume(ctx, g) })
-		}
+func (r *run) wants() []event {
+	if r.pooled {
+		return append(slices.Clone(r.workload.wants), viaPgBouncer)
 	}
-	reader, cursor := r.newClient("reader", false), ""
-	consumers.add(func(ctx context.Context) {
-		r.record(reader.read(&cursor, pollWait))
-		reader.rest(ctx, 50*time.Millisecond, 200*time.Millisecond)
-	})
+	return r.workload.wants
 }
 
-// drain waits for the backlog to clear, and records the final state of transactions and
-// log. What does not clear fails the test, and is left for the checker to explain.
-func (r *round) drain(consumers *crew) {
-	auditor := r.newClient("auditor", true)
-	auditor.await("the transactions to be decided", func() bool {
-		var page api.TransactionPage
-		return auditor.fetch(r.producerPath()+"/transactions?state=prepared&limit=1", &page) && len(page.Transactions) == 0
-	})
-	auditor.await("the list of transactions", auditor.listTransactions)
+// drain waits for the backlog to clear, and records the final state of the log and the groups.
+// What does not clear fails the test, and is left for the checker to explain.
+func (r *run) drain(auditor *client) {
+	// A busy machine may need longer than the faults lasted to get to everything.
+	if !r.eventually(func() bool { return len(r.missing(r.wants())) == 0 }) {
+		r.t.Errorf("%s: this never happened: %q", r.topic, r.missing(r.wants()))
+	}
+	r.draining.Store(true)
+	r.producers.stop()
+	for _, step := range r.beforeAudit {
+		step(auditor)
+	}
 	auditor.await("the timers to fire", func() bool {
 		var page api.TimerPage
 		return auditor.fetch(r.topicPath()+"/timers?limit=1", &page) && len(page.Timers) == 0
 	})
-	audit, cursor := history.Op{Kind: history.Audit, Client: auditor.name, Start: time.Now()}, ""
-	auditor.await("the end of the log", func() bool {
-		page := auditor.read(&cursor, "0s")
-		audit.Messages, audit.Outcome, audit.End = append(audit.Messages, page.Messages...), page.Outcome, page.End
-		return page.Outcome == history.OK && len(page.Messages) == 0
-	})
-	r.record(audit)
-
-	for _, g := range groups {
-		auditor.await("the group "+g.Name+" to finish", func() bool {
-			var status api.Group
-			joined := func() bool { return g.Mode != api.GroupModeBroadcast || len(status.Consumers) == len(g.Consumers) }
-			return auditor.fetch(r.groupPath(g.Name), &status) && status.Lag == 0 && joined()
-		})
+	log := auditor.auditLog()
+	for _, g := range r.Groups {
+		auditor.await("the group "+g.Name+" to finish", func() bool { return auditor.auditGroup(g) })
 	}
-	auditor.await("the reader to finish", func() bool {
-		read := 0
-		for _, op := range r.recorded() {
-			if op.Kind == history.Read {
-				read += len(op.Messages)
-			}
-		}
-		return read >= len(audit.Messages)
+	for _, step := range r.afterAudit {
+		step(auditor, log)
+	}
+	r.consumers.stop()
+}
+
+// auditLog reads the log to its end, and on until all that is owed has come.
+func (c *client) auditLog() []history.Message {
+	audit := history.Op{Kind: history.Audit, Client: c.name, Start: time.Now()}
+	cursor := ""
+	c.await("the end of the log, and all that SQL and schedules owe it", func() bool {
+		page := c.read(&cursor, "0s")
+		audit.Messages = append(audit.Messages, page.Messages...)
+		audit.Outcome = page.Outcome
+		c.owed = slices.DeleteFunc(c.owed, func(is func(history.Message) bool) bool { return slices.ContainsFunc(page.Messages, is) })
+		return page.Outcome == history.OK && len(page.Messages) == 0 && !page.Gap && len(c.owed) == 0
 	})
-	consumers.stop()
+	c.await("the floors of the log", func() bool {
+		topic, ok := c.getTopic()
+		audit.Floors = floorsOf(topic)
+		return ok
+	})
+	audit.End = time.Now()
+	c.record(audit)
+	return audit.Messages
+}
+
+// auditGroup records a group's dead letters and counts, if it has no lag and stands still while they are read.
+func (c *client) auditGroup(g history.Group) bool {
+	audit := history.Op{Kind: history.AuditGroup, Outcome: history.OK, Client: c.name, Group: g.Name, Start: time.Now()}
+	var before, after api.Group
+	if !c.fetch(c.groupPath(g.Name), &before) || before.Lag > 0 {
+		return false
+	}
+	letters, listed := c.allDeadLetters(g)
+	if !listed || !c.fetch(c.groupPath(g.Name), &after) || after.Lag > 0 || after.Finished != before.Finished {
+		return false
+	}
+	if after.Dead != int64(len(letters)) {
+		c.t.Errorf("%s: the group %s counts %d dead letters, and lists %d", c.topic, g.Name, after.Dead, len(letters))
+	}
+	audit.End = time.Now()
+	audit.Messages = letters
+	audit.ExpiredCount = after.Expired
+	for _, queue := range after.Queues {
+		audit.Appended += queue.Head
+	}
+	c.record(audit)
+	return true
 }
 
 func (c *client) await(what string, done func() bool) {
-	for deadline := time.Now().Add(apitest.Patience); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			c.t.Errorf("with every fault healed, waited %v for %s", apitest.Patience, what)
-			return
-		}
+	if !c.eventually(done) {
+		c.t.Errorf("%s: with every fault healed, waited in vain for %s", c.topic, what)
 	}
 }
 
-func (c *client) fetch(path string, out any) bool {
-	var op history.Op
-	c.call(&op, get(path), out)
-	return op.Outcome == history.OK
-}
-
-// listTransactions records the state of every transaction, and reports whether it got through them.
-func (c *client) listTransactions() bool {
-	for params := (url.Values{"limit": {"500"}}); ; {
-		var page api.TransactionPage
-		op := history.Op{Kind: history.Inquire}
-		if c.call(&op, get(c.producerPath()+"/transactions?"+params.Encode()), &page); op.Outcome != history.OK {
+// eventually reports whether a condition comes true in time. Unlike apitest's, it lets the test go on if not.
+func (r *run) eventually(done func() bool) bool {
+	for deadline := time.Now().Add(r.patience); !done(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.patience = apitest.Patience / 10 // the test has failed, and the rest of the drain only helps to explain why
 			return false
 		}
-		for _, transaction := range page.Transactions {
-			op.Transaction, op.State = transaction.ID, transaction.State
-			c.record(op)
-		}
-		if page.NextPage == nil {
-			return true
-		}
-		params.Set("page", *page.NextPage)
 	}
+	return true
 }

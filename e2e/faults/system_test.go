@@ -6,39 +6,61 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/halfpast/halfpast/e2e/faults/history"
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
-const nodeCount = 3
+const (
+	nodeCount = 3
+	// pooledNode reaches the database through PgBouncer, in transaction mode.
+	pooledNode = 2
+)
 
 // system is three nodes, each with its own link to a primary and a synchronous standby.
 type system struct {
-	t         testing.TB
-	random    *rand.Rand
-	database  *pair
-	nodes     [nodeCount]*apitest.Node
-	links     [nodeCount]*link
-	transport http.RoundTripper
-	rounds    int
+	t           testing.TB
+	random      *rand.Rand // only for the test's own goroutine
+	database    *pair
+	databaseURL string // leads straight to whichever server takes writes
+	pooled      bool
+	nodes       [nodeCount]*apitest.Node
+	links       [nodeCount]*link
+	struck      [nodeCount]sync.Mutex // held while a fault has the node or its link
+	transport   http.RoundTripper
+	rounds      int
 
 	losingReplies, checksHang, checksFail atomic.Bool
 }
 
-func startSystem(t testing.TB, seed uint64) *system {
+func startSystem(t testing.TB, seed uint64, pooled bool) *system {
 	t.Helper()
 	t.Logf("seed %d", seed)
-	s := &system{t: t, random: rand.New(rand.NewPCG(seed, 0)), database: startPair(t, synchronous), transport: apitest.Validate(t, nil)}
+	s := &system{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), database: startPair(t, synchronous), pooled: pooled, transport: apitest.Validate(t, nil),
+	}
+	s.databaseURL = s.database.url()
 	for i := range s.nodes {
-		s.links[i] = newLink(t, s.database.primary.url(), s.database.standby.address.String())
+		primary, standby := s.database.primary.url(), s.database.standby.url()
+		if pooled && i == pooledNode {
+			// A pooler does not follow a failover, so each server has its own.
+			primary, standby = pgtest.PgBouncer(t, primary), pgtest.PgBouncer(t, standby)
+		}
+		other, err := url.Parse(standby)
+		must(t, err)
+		s.links[i] = newLink(t, primary, other.Host)
 		s.nodes[i] = apitest.StartOn(t, s.links[i].url, listenFlag(t))
 	}
 	return s
 }
+
+func (s *system) newRandom() *rand.Rand { return rand.New(rand.NewPCG(s.random.Uint64(), 0)) }
 
 // fault is a kind of failure. inject begins it, and returns what heals it.
 type fault struct {
@@ -47,8 +69,8 @@ type fault struct {
 	inject  func(s *system, node int) (heal func())
 }
 
-// mainFaults strike one at a time, since a node cannot start without the database.
-var mainFaults = []fault{
+// processFaults share a lane, since a node cannot start without the database.
+var processFaults = []fault{
 	{"kill -9 of a node", 2 * time.Second, func(s *system, node int) func() {
 		s.nodes[node].Kill()
 		return s.nodes[node].Restart
@@ -71,8 +93,7 @@ var mainFaults = []fault{
 	}},
 }
 
-// sideFaults strike on top of a main fault, and spare the link of its node.
-var sideFaults = []fault{
+var linkFaults = []fault{
 	{"cut database link", 3 * time.Second, func(s *system, node int) func() {
 		s.links[node].cut()
 		return s.links[node].mend
@@ -89,6 +110,9 @@ var sideFaults = []fault{
 		s.links[node].set(trouble{replyLoss: 0.1})
 		return s.links[node].heal
 	}},
+}
+
+var clientFaults = []fault{
 	{"lost replies to clients", 3 * time.Second, func(s *system, _ int) func() { return raise(&s.losingReplies) }},
 	{"hanging check endpoint", 4 * time.Second, func(s *system, _ int) func() { return raise(&s.checksHang) }},
 	{"failing check endpoint", 4 * time.Second, func(s *system, _ int) func() { return raise(&s.checksFail) }},
@@ -99,29 +123,61 @@ func raise(flag *atomic.Bool) (lower func()) {
 	return func() { flag.Store(false) }
 }
 
-// injectAll injects each kind of fault once, in random order. Half of the side faults
-// have a main fault in their middle, and the rest strike alone.
-func (r *round) injectAll() {
-	mains := r.random.Perm(len(sideFaults))
-	for turn, side := range r.random.Perm(len(sideFaults)) {
-		pause(r.t.Context(), between(r.random, 300*time.Millisecond, time.Second))
-		nodes := r.random.Perm(nodeCount)
-		r.inject(sideFaults[side], nodes[0], func() {
-			if main := mains[turn]; main < len(mainFaults) {
-				pause(r.t.Context(), between(r.random, 300*time.Millisecond, time.Second))
-				r.inject(mainFaults[main], nodes[1], func() {})
+// lanes strike side by side, and the faults of each lane one at a time.
+var lanes = []lane{
+	{processFaults, 1500 * time.Millisecond, true},
+	{linkFaults, 1500 * time.Millisecond, true},
+	{clientFaults, 5 * time.Second, false}, // they are few and short, so long calms spread them over the others
+}
+
+type lane struct {
+	faults      []fault
+	longestCalm time.Duration // before each fault, so that traffic is flowing when it strikes
+	takesNode   bool
+}
+
+func faultsInADeck() (n int) {
+	for _, l := range lanes {
+		n += len(l.faults)
+	}
+	return n
+}
+
+// injectAll injects each kind of fault a number of times, in random order, and returns when all are healed.
+func (s *system) injectAll(decks int) []history.Op {
+	var struck recorder
+	var running sync.WaitGroup
+	for _, l := range lanes {
+		random := s.newRandom()
+		running.Go(func() {
+			for range decks {
+				for _, i := range random.Perm(len(l.faults)) {
+					pause(s.t.Context(), between(random, l.longestCalm/3, l.longestCalm))
+					struck.record(s.inject(l, l.faults[i], random))
+				}
 			}
 		})
 	}
+	running.Wait()
+	return struck.recorded()
 }
 
-func (r *round) inject(f fault, node int, meanwhile func()) {
-	op := history.Op{Kind: history.Fault, Outcome: history.OK, Start: time.Now(), Client: f.name, Note: fmt.Sprintf("(node %d, if any)", node)}
-	end := op.Start.Add(between(r.random, f.longest/4, f.longest))
-	heal := f.inject(r.system, node)
-	meanwhile()
-	pause(r.t.Context(), time.Until(end))
+func (s *system) inject(l lane, f fault, random *rand.Rand) history.Op {
+	op := history.Op{Kind: history.Fault, Outcome: history.OK, Client: f.name}
+	node := random.IntN(nodeCount)
+	if l.takesNode {
+		// Two lanes never share a node, since one cannot restart without its link.
+		for !s.struck[node].TryLock() {
+			node = (node + 1) % nodeCount
+		}
+		defer s.struck[node].Unlock()
+		op.Note = fmt.Sprintf("(node %d, if any)", node)
+	}
+	op.Start = time.Now()
+	end := op.Start.Add(between(random, f.longest/4, f.longest))
+	heal := f.inject(s, node)
+	pause(s.t.Context(), time.Until(end))
 	heal()
 	op.End = time.Now()
-	r.record(op)
+	return op
 }

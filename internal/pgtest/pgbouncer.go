@@ -25,6 +25,7 @@ auth_file = %[7]s
 pool_mode = transaction
 default_pool_size = 5
 max_client_conn = 200
+server_login_retry = 0
 log_connections = 0
 log_disconnections = 0
 %[8]s

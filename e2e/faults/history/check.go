@@ -1,13 +1,24 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 )
 
 // never is later than any operation.
 var never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// clockSlack is by how much a lease or a retention may seem short. A node follows the database's
+// clock over its link, so it runs ahead of the others by as much as that link is slow.
+const clockSlack = 250 * time.Millisecond
+
+// mayFallBetween reports whether the operation can have taken effect after one time and before another.
+func (op *Op) mayFallBetween(from, to time.Time) bool {
+	return op.Outcome != Failed && !op.Start.After(to) && (op.Outcome == Unknown || !op.End.Before(from))
+}
 
 // sighting is one message in one operation.
 type sighting struct {
@@ -31,13 +42,40 @@ type story struct {
 }
 
 type checker struct {
+	Topic
 	ops          []*Op // in order of Start
 	audit        *Op
 	stories      []*story
 	byLabel      map[string]*story
+	schedules    map[string]*Op
 	transactions map[string]*transaction
-	queues       map[int][]*Message // the audit, by queue and in order of offset
+	queues       map[int][]*Message // what is known of the log up to the audit, by queue and in order of offset
 	found        []Anomaly
+}
+
+// topicChecks are run on each history, in this order.
+var topicChecks = []func(*checker){
+	(*checker).checkTransactions,
+	eachStory((*checker).checkPresence),
+	eachStory((*checker).checkTimer),
+	eachStory((*checker).checkPendingTimer),
+	eachStory((*checker).checkIsolation),
+	eachStory((*checker).checkSQLIsolation),
+	(*checker).checkPlaces,
+	(*checker).checkOrder,
+	(*checker).checkSQLOrder,
+	(*checker).checkSchedules,
+	(*checker).checkReaders,
+	(*checker).checkDeletions,
+	(*checker).checkGroups,
+}
+
+func eachStory(check func(*checker, *story)) func(*checker) {
+	return func(c *checker) {
+		for _, s := range c.stories {
+			check(c, s)
+		}
+	}
 }
 
 // Check returns the anomalies in a history, which it does not change.
@@ -46,54 +84,60 @@ func Check(h History) []Anomaly {
 	if c.audit == nil {
 		return []Anomaly{{Flaw: Lost, Detail: "the log could not be read at the end"}}
 	}
-	c.checkTransactions()
-	for _, s := range c.stories {
-		c.checkPresence(s)
-		c.checkTimer(s)
-		c.checkIsolation(s)
+	c.recallDeleted()
+	for _, queue := range c.queues {
+		slices.SortStableFunc(queue, func(a, b *Message) int { return cmp.Compare(a.Place.Offset, b.Place.Offset) })
 	}
-	c.checkPlaces()
-	c.checkOrder()
-	c.checkReaders()
-	for _, g := range h.Groups {
-		c.checkGroup(g)
+	for _, check := range topicChecks {
+		check(c)
 	}
 	return c.found
 }
 
 func index(h History) *checker {
-	c := &checker{byLabel: map[string]*story{}, transactions: map[string]*transaction{}, queues: map[int][]*Message{}}
+	c := &checker{
+		Topic: h.Topic, byLabel: map[string]*story{}, schedules: map[string]*Op{},
+		transactions: map[string]*transaction{}, queues: map[int][]*Message{},
+	}
 	for i := range h.Ops {
 		c.ops = append(c.ops, &h.Ops[i])
 	}
-	slices.SortStableFunc(c.ops, func(a, b *Op) int { return a.Start.Compare(b.Start) })
+	// The bursts of a stream share their Start.
+	slices.SortStableFunc(c.ops, func(a, b *Op) int { return cmp.Or(a.Start.Compare(b.Start), a.End.Compare(b.End)) })
 	for _, op := range c.ops {
 		if op.Kind == Audit && op.Outcome == OK {
 			c.audit = op
 		}
+		if op.Kind == Schedule {
+			c.schedules[op.Messages[0].Label] = op
+		}
+	}
+	for _, op := range c.ops {
 		for i := range op.Messages {
 			c.note(sighting{op, &op.Messages[i]})
 		}
-	}
-	for _, queue := range c.queues {
-		slices.SortStableFunc(queue, func(a, b *Message) int { return int(a.Place.Offset - b.Place.Offset) })
 	}
 	return c
 }
 
 func (c *checker) note(m sighting) {
+	switch m.op.Kind {
+	case Schedule:
+		return // its runs are the messages
+	case Ack, Advance, Return, DeadLetter, Redrive:
+		return // their places only repeat an earlier reply's
+	}
 	s := c.byLabel[m.Label]
 	if s == nil {
-		s = &story{label: m.Label}
-		c.byLabel[m.Label], c.stories = s, append(c.stories, s)
+		s = &story{label: m.Label, sends: c.scheduledBy(m.Message)}
+		c.byLabel[m.Label] = s
+		c.stories = append(c.stories, s)
 	}
 	switch m.op.Kind {
-	case Publish, Prepare:
+	case Publish, PublishSQL, Prepare:
 		s.sends = append(s.sends, m)
 	case Cancel:
 		s.cancels = append(s.cancels, m)
-	case Ack, Advance, Return:
-		return // their places only repeat a delivery's
 	}
 	if m.op.Outcome == OK && m.Place != nil {
 		s.placed = append(s.placed, m)
@@ -102,6 +146,14 @@ func (c *checker) note(m sighting) {
 		s.audited = true
 		c.queues[m.Place.Queue] = append(c.queues[m.Place.Queue], m.Message)
 	}
+}
+
+// log returns the known messages, queue by queue.
+func (c *checker) log() (messages []*Message) {
+	for _, queue := range slices.Sorted(maps.Keys(c.queues)) {
+		messages = append(messages, c.queues[queue]...)
+	}
+	return messages
 }
 
 func (c *checker) report(flaw Flaw, about []string, format string, args ...any) {
@@ -128,6 +180,24 @@ func (s *story) due() time.Time {
 		return time.Time{}
 	}
 	return s.sends[0].Due
+}
+
+// sentBy reports whether the message was sent by an operation of the given kind.
+func (s *story) sentBy(kind Kind) bool { return len(s.sends) > 0 && s.sends[0].op.Kind == kind }
+
+// anyBetween reports whether one of the operations can have had its effect after one time and before another.
+func anyBetween(list []sighting, from, to time.Time) bool {
+	return slices.ContainsFunc(list, func(s sighting) bool { return s.possible() && s.op.mayFallBetween(from, to) })
+}
+
+// count is how many of the sightings pass a test.
+func count(list []sighting, test func(sighting) bool) (n int) {
+	for _, s := range list {
+		if test(s) {
+			n++
+		}
+	}
+	return n
 }
 
 // firstStart is when the first of the operations that may have had an effect began.

@@ -15,22 +15,24 @@ const (
 )
 
 // Explain returns the slice of the history that bears on an anomaly: the operations on
-// its messages and transactions, and the faults of that time.
+// its messages and transactions, and the faults, seeks and lost replies of that time.
 func (h History) Explain(a Anomaly) string {
 	var ops []Op
 	from, to := never, time.Time{}
 	for _, op := range h.Ops {
 		op.Messages = slices.DeleteFunc(slices.Clone(op.Messages), func(m Message) bool { return !slices.Contains(a.About, m.Label) })
-		if (len(op.Messages) > 0 || slices.Contains(a.About, op.Transaction)) && (a.Group == "" || op.Group == "" || op.Group == a.Group) {
+		concerned := len(op.Messages) > 0 || slices.Contains(a.About, op.Transaction) || op.Kind == AuditGroup && op.Group == a.Group
+		if concerned && (a.Group == "" || op.Group == "" || op.Group == a.Group) {
 			ops = append(ops, op)
-			if op.Kind != Audit && op.Kind != Inquire {
+			if op.Kind != Audit && op.Kind != AuditGroup && op.Kind != Inquire {
 				from, to = earlier(from, op.Start), later(to, op.End)
 			}
 		}
 	}
 	for _, op := range h.Ops {
 		lostReply := op.Kind == Receive && op.Group == a.Group && op.Outcome != OK
-		if (op.Kind == Fault || lostReply) && op.Start.Before(to) && op.End.After(from.Add(-faultLookBack)) {
+		ofGroup := (op.Kind == Seek || op.Kind == Open) && op.Group == a.Group
+		if (op.Kind == Fault || lostReply || ofGroup) && op.Start.Before(to) && op.End.After(from.Add(-faultLookBack)) {
 			ops = append(ops, op)
 		}
 	}
@@ -49,6 +51,18 @@ func (op Op) String() string {
 	words := []string{
 		op.Start.UTC().Format(clock), "to", op.End.UTC().Format(clock),
 		op.Client, string(op.Kind), string(op.Outcome), op.Transaction, string(op.State),
+	}
+	if op.Stream != 0 {
+		words = append(words, fmt.Sprint("on stream ", op.Stream))
+	}
+	if op.Gap {
+		words = append(words, "gap")
+	}
+	if op.Targets != nil {
+		words = append(words, fmt.Sprint("to ", op.Targets))
+	}
+	if op.Kind == AuditGroup {
+		words = append(words, fmt.Sprint("expired ", op.ExpiredCount))
 	}
 	for _, m := range op.Messages {
 		words = append(words, m.String())
@@ -72,6 +86,15 @@ func (m Message) String() string {
 	}
 	if m.Epoch != 0 {
 		text += fmt.Sprint(" epoch ", m.Epoch)
+	}
+	if m.Attempt != 0 {
+		text += fmt.Sprint(" attempt ", m.Attempt)
+	}
+	if m.Redriven {
+		text += " redriven"
+	}
+	if !m.DeadAt.IsZero() {
+		text += " dead " + m.DeadAt.UTC().Format(clock)
 	}
 	if m.Stale {
 		text += " stale"

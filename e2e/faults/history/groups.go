@@ -2,16 +2,11 @@ package history
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 )
-
-// leaseSlack is by how much a lease may seem short. A node follows the database's clock
-// over its link, so it runs ahead of the others by as much as that link is slow.
-const leaseSlack = 250 * time.Millisecond
 
 // subscription is a group, or one consumer of a broadcast group: each gets every message.
 // Its maps are by label, and its lists in order of Start.
@@ -19,81 +14,179 @@ type subscription struct {
 	*checker
 	Group
 	receives    []*Op
+	seeks       []*Op
+	final       *Op // the group's audit, if there is one
 	deliveries  map[string][]sighting
 	settles     map[string][]sighting
 	returns     map[string][]sighting
-	firstUnsure map[string]time.Time // by consumer: the first receive whose reply was lost
+	skips       map[string][]sighting // seeks to after the message
+	rewinds     map[string][]sighting // seeks to it, or to before it
+	deaths      map[string][]sighting // nacks as dead, and lists that showed it
+	redrives    map[string][]sighting
+	firstUnsure map[string]time.Time // by consumer: the first receive or stream that may have leased what it did not show
 }
 
-func (c *checker) checkGroup(g Group) {
-	consumers := []string{""}
-	if g.Mode == api.GroupModeBroadcast {
-		consumers = g.Consumers
-	}
-	before := len(c.found)
-	for _, consumer := range consumers {
-		s := c.subscribe(g, consumer)
-		s.checkSettling()
-		s.checkDeliveryOrder()
-		if g.Mode != api.GroupModeBroadcast {
-			s.checkHolders()
+// groupChecks are run on each subscription.
+var groupChecks = []func(*subscription){
+	eachMessage((*subscription).checkSettledOnce),
+	eachMessage((*subscription).checkSkipped),
+	eachMessage((*subscription).checkOldReceipts),
+	eachMessage((*subscription).checkLetterKept),
+	eachMessage((*subscription).checkDeadStaysDead),
+	eachMessage((*subscription).checkRedriven),
+	eachMessage((*subscription).checkAttempts),
+	(*subscription).checkDeliveryOrder,
+	(*subscription).checkHolders,
+	(*subscription).checkKeptUntilFinished,
+}
+
+func eachMessage(check func(*subscription, *Message)) func(*subscription) {
+	return func(s *subscription) {
+		for _, m := range s.log() {
+			check(s, m)
 		}
 	}
-	for i := before; i < len(c.found); i++ {
-		c.found[i].Group = g.Name
+}
+
+func (c *checker) checkGroups() {
+	for _, g := range c.Groups {
+		consumers := []string{""}
+		if g.Mode == api.GroupModeBroadcast {
+			consumers = g.Consumers
+		}
+		before := len(c.found)
+		var subscriptions []*subscription
+		for _, consumer := range consumers {
+			s := c.subscribe(g, consumer)
+			subscriptions = append(subscriptions, s)
+			for _, check := range groupChecks {
+				check(s)
+			}
+		}
+		c.checkAllFinished(subscriptions)
+		for i := before; i < len(c.found); i++ {
+			c.found[i].Group = g.Name
+		}
 	}
 }
 
+// subscribe gathers a group's operations or, if a consumer is named, those that concern it.
 func (c *checker) subscribe(g Group, consumer string) *subscription {
 	s := &subscription{
 		checker: c, Group: g, firstUnsure: map[string]time.Time{},
 		deliveries: map[string][]sighting{}, settles: map[string][]sighting{}, returns: map[string][]sighting{},
+		skips: map[string][]sighting{}, rewinds: map[string][]sighting{},
+		deaths: map[string][]sighting{}, redrives: map[string][]sighting{},
 	}
-	lists := map[Kind]map[string][]sighting{Receive: s.deliveries, Ack: s.settles, Advance: s.settles, Return: s.returns}
+	lists := map[Kind][]map[string][]sighting{
+		Receive: {s.deliveries}, Ack: {s.settles}, Advance: {s.settles}, Return: {s.returns},
+		DeadLetter: {s.returns, s.deaths}, ListDead: {s.deaths}, AuditGroup: {s.deaths}, Redrive: {s.redrives},
+	}
 	for _, op := range c.ops {
-		if op.Group != g.Name || consumer != "" && op.Client != consumer {
+		listing := op.Kind == ListDead || op.Kind == AuditGroup
+		byOperator := listing || op.Kind == Seek || op.Kind == Redrive
+		if op.Group != g.Name || consumer != "" && op.Client != consumer && !byOperator {
 			continue
 		}
-		if op.Kind == Receive && op.Outcome == OK {
-			s.receives = append(s.receives, op)
-		}
-		if _, noted := s.firstUnsure[op.Client]; !noted && op.Kind == Receive && op.Outcome == Unknown {
-			s.firstUnsure[op.Client] = op.Start
-		}
+		s.noteOp(op)
 		for i, m := range op.Messages {
-			lists[op.Kind][m.Label] = append(lists[op.Kind][m.Label], sighting{op, &op.Messages[i]})
+			if listing && m.Consumer != consumer {
+				continue
+			}
+			for _, list := range lists[op.Kind] {
+				list[m.Label] = append(list[m.Label], sighting{op, &op.Messages[i]})
+			}
 		}
 	}
+	s.indexSeeks()
 	return s
 }
 
-// checkSettling checks that each message was settled, once, and never came again afterwards.
-func (s *subscription) checkSettling() {
-	for _, m := range s.audit.Messages {
-		about, deliveries, settles := []string{m.Label}, s.deliveries[m.Label], s.settles[m.Label]
-		acks := 0 // a commit of offsets may be repeated, and an ack may not
-		for _, settle := range settles {
-			if settle.op.Kind == Ack && settle.effective() {
-				acks++
-			}
-		}
-		switch {
-		case len(deliveries) == 0:
-			s.report(Unsettled, about, "it was never delivered")
-		case !slices.ContainsFunc(settles, sighting.possible):
-			s.report(Unsettled, about, "it was delivered, and nobody settled it")
-		case acks > 1:
-			s.report(Duplicated, about, "%d acks settled it", acks)
-		case deliveries[len(deliveries)-1].op.Start.After(firstEnd(settles)):
-			s.report(Duplicated, about, "it was delivered after it was settled")
+func (s *subscription) noteOp(op *Op) {
+	switch {
+	case op.Kind == Receive && op.Outcome == OK:
+		s.receives = append(s.receives, op)
+	case op.Kind == Seek && op.Outcome != Failed:
+		s.seeks = append(s.seeks, op)
+	case op.Kind == AuditGroup && op.Outcome == OK:
+		s.final = op
+	case op.Kind == Receive && op.Outcome == Unknown, op.Kind == Open && op.Outcome != Failed:
+		if _, noted := s.firstUnsure[op.Client]; !noted {
+			s.firstUnsure[op.Client] = op.Start
 		}
 	}
+}
+
+// acked reports whether a settle certainly was the one that finished its message. A commit of offsets never shows
+// that: it also succeeds for what was settled, dead-lettered or deleted before.
+func (s sighting) acked() bool { return s.op.Kind == Ack && s.effective() }
+
+// checkSettledOnce checks that only a seek brings a settled message back.
+func (s *subscription) checkSettledOnce(m *Message) {
+	settles, rewinds := s.settles[m.Label], s.rewinds[m.Label]
+	if acks := count(settles, sighting.acked); acks > 1+len(rewinds) {
+		s.report(Duplicated, []string{m.Label}, "%d acks settled it", acks)
+		return
+	}
+	for _, d := range s.deliveries[m.Label] {
+		for _, settle := range settles {
+			settled := settle.acked() || settle.effective() && !d.Redriven
+			if settled && settle.op.End.Before(d.op.Start) && !anyBetween(rewinds, settle.op.Start, d.op.End) {
+				s.report(Duplicated, []string{m.Label}, "it was delivered after it was settled")
+				return
+			}
+		}
+	}
+}
+
+// checkAllFinished checks that each of a group's subscriptions finished each message, or counted it as expired.
+func (c *checker) checkAllFinished(subscriptions []*subscription) {
+	var unfinished []Anomaly
+	for _, s := range subscriptions {
+		for _, m := range slices.Concat(c.log(), c.unseen()) {
+			if flaw, detail := s.unfinished(m); flaw != "" {
+				unfinished = append(unfinished, Anomaly{Flaw: flaw, Detail: detail, About: []string{m.Label}})
+			}
+		}
+	}
+	c.found = append(c.found, c.checkExpired(subscriptions, unfinished)...)
+}
+
+// unfinished says what is wrong with a message that the subscription cannot have finished.
+func (s *subscription) unfinished(m *Message) (flaw Flaw, detail string) {
+	switch {
+	case s.deadInTheEnd(m):
+		return "", ""
+	case s.replayOwed(m):
+		return SeekIgnored, "it was not delivered and settled after a seek to it"
+	case slices.ContainsFunc(s.seeksOf(m), sighting.skips):
+		return "", ""
+	case len(s.deliveries[m.Label]) == 0:
+		return Unsettled, "it was never delivered"
+	case !slices.ContainsFunc(s.settles[m.Label], sighting.possible):
+		return Unsettled, "it was delivered, and nobody settled it"
+	default:
+		return "", ""
+	}
+}
+
+// mayFinishAt is the earliest time at which a message can have been settled, sought past or dead-lettered.
+func (s *subscription) mayFinishAt(label string) time.Time {
+	at := earlier(firstStart(s.settles[label]), firstStart(s.skips[label]))
+	return earlier(at, s.mayDieAt(label))
+}
+
+// byOffset reports whether consumers take whole queues.
+func (s *subscription) byOffset() bool {
+	return s.Mode == api.GroupModeCluster || s.Mode == api.GroupModeBroadcast
 }
 
 // lane names the messages that a message must keep its order with, if any.
 func (s *subscription) lane(m *Message) string {
 	switch {
-	case s.Mode == api.GroupModeCluster || s.Mode == api.GroupModeBroadcast:
+	case m.Redriven:
+		return ""
+	case s.byOffset():
 		return fmt.Sprint("queue ", m.Place.Queue)
 	case s.Mode == api.GroupModeOrdered && m.Key != "":
 		return "key " + m.Key
@@ -102,107 +195,34 @@ func (s *subscription) lane(m *Message) string {
 	}
 }
 
-// checkDeliveryOrder checks that each delivery's predecessor may have been settled, or came just before it.
+// streamLane is something on one stream of one consumer.
+type streamLane struct {
+	consumer string
+	stream   int
+	name     string
+}
+
+// checkDeliveryOrder checks that each delivery's predecessor may have been finished, or came just before it.
 func (s *subscription) checkDeliveryOrder() {
-	predecessors, last := map[string]string{}, map[string]string{}
-	for _, queue := range slices.Sorted(maps.Keys(s.queues)) {
-		for _, m := range s.queues[queue] {
-			if lane := s.lane(m); lane != "" {
-				predecessors[m.Label], last[lane] = last[lane], m.Label
-			}
+	predecessors, last := map[string]*Message{}, map[string]*Message{}
+	for _, m := range s.log() {
+		if lane := s.lane(m); lane != "" {
+			predecessors[m.Label] = last[lane]
+			last[lane] = m
 		}
 	}
+	streamed := map[streamLane]bool{} // a stream of whole queues is one long reply
 	for _, op := range s.receives {
 		inReply := map[string]bool{}
 		for _, m := range op.Messages {
-			if before := predecessors[m.Label]; before != "" && !inReply[before] && firstStart(s.settles[before]).After(op.End) {
-				s.report(Reordered, []string{before, m.Label}, "%s got the second while the first was unsettled", op.Client)
+			before := predecessors[m.Label]
+			if before != nil && !m.Redriven && !inReply[before.Label] && !streamed[streamLane{op.Client, op.Stream, before.Label}] {
+				if earlier(s.mayFinishAt(before.Label), s.mayExpireAt(before)).After(op.End) {
+					s.report(Reordered, []string{before.Label, m.Label}, "%s got the second while the first was unsettled", op.Client)
+				}
 			}
 			inReply[m.Label] = true
+			streamed[streamLane{op.Client, op.Stream, m.Label}] = op.Stream != 0 && s.byOffset()
 		}
 	}
-}
-
-// hold is a claim on a queue, key or message. It began during its receive, and cannot have ended before until.
-type hold struct {
-	sighting
-	until time.Time
-}
-
-// checkHolders looks for two holds of which neither can have come first.
-func (s *subscription) checkHolders() {
-	holds := s.holds()
-	for _, thing := range slices.Sorted(maps.Keys(holds)) {
-		list := holds[thing]
-		slices.SortStableFunc(list, func(a, b hold) int { return a.op.End.Compare(b.op.End) })
-		for i, a := range list {
-			for _, b := range list[i+1:] {
-				if !b.op.End.Before(a.until) {
-					break
-				}
-				repeat := s.Mode == api.GroupModeCluster && a.op.Client == b.op.Client
-				if !repeat && a.op.End.Before(b.until) {
-					s.report(TwoHolders, []string{a.Label, b.Label}, "%s and %s both held %s", a.op.Client, b.op.Client, thing)
-				}
-			}
-		}
-		if s.Mode == api.GroupModeCluster {
-			s.checkEpochs(thing, list)
-		}
-	}
-}
-
-// checkEpochs checks that a change of holder renews the epoch, which is what fences off the old one.
-func (s *subscription) checkEpochs(queue string, holds []hold) {
-	first := map[int64]hold{}
-	for _, h := range holds {
-		if other, used := first[h.Epoch]; !used {
-			first[h.Epoch] = h
-		} else if h.Epoch != 0 && other.op.Client != h.op.Client {
-			s.report(TwoHolders, []string{other.Label, h.Label}, "%s and %s held %s in one epoch", other.op.Client, h.op.Client, queue)
-		}
-	}
-}
-
-func (s *subscription) holds() map[string][]hold {
-	holds := map[string][]hold{}
-	for _, op := range s.receives {
-		for i := range op.Messages {
-			m := sighting{op, &op.Messages[i]}
-			thing := s.lane(m.Message)
-			if thing == "" {
-				thing = "message " + m.Label
-			}
-			list, until := holds[thing], s.heldUntil(m)
-			if n := len(list); s.Mode == api.GroupModeCluster && n > 0 && list[n-1].op == op {
-				list[n-1].until = earlier(list[n-1].until, until) // whatever befalls one message may end the queue's hold
-			} else {
-				holds[thing] = append(list, hold{m, until})
-			}
-		}
-	}
-	return holds
-}
-
-// heldUntil is the earliest time at which a delivery can have left its consumer's hands.
-func (s *subscription) heldUntil(d sighting) time.Time {
-	leased := d.op.Start
-	if s.Mode == api.GroupModeCluster {
-		// This may be a repeat, which runs on the lease of an earlier receive, perhaps one whose reply was lost.
-		if unsure, ok := s.firstUnsure[d.op.Client]; ok {
-			leased = earlier(leased, unsure)
-		}
-		for _, other := range s.deliveries[d.Label] {
-			if other.op.Client == d.op.Client {
-				leased = earlier(leased, other.op.Start)
-			}
-		}
-	}
-	until := later(leased, d.StoredAt).Add(s.Lease - leaseSlack)
-	for _, end := range slices.Concat(s.settles[d.Label], s.returns[d.Label]) {
-		if over := end.op.Outcome == OK && end.op.End.Before(d.op.Start); end.possible() && !over {
-			until = earlier(until, end.op.Start)
-		}
-	}
-	return later(until, d.op.Start)
 }

@@ -6,8 +6,11 @@
 // even long after its client gave up, or never; and a lease may have begun as early as
 // the request that got it.
 //
-// A history is of one topic that keeps all its messages, with groups that start at the
-// earliest, filter nothing and never dead-letter. Clients and database share a clock.
+// A history is of one topic, with groups that start at the earliest and filter nothing.
+// Clients and database share a clock.
+//
+// To check a new feature, give it a [Kind] of operation and a file with its checks, and
+// list those in topicChecks or groupChecks.
 package history
 
 import (
@@ -23,20 +26,29 @@ type Kind string
 
 // The kinds of operation.
 const (
-	Publish  Kind = "publish" // a repeat under an idempotency key is another operation with the same messages
-	Cancel   Kind = "cancel"  // of a timer
-	Prepare  Kind = "prepare"
-	Commit   Kind = "commit"
-	Rollback Kind = "rollback"
-	Answer   Kind = "answer"  // to a check; its outcome is unknown, since the server may not have heard
-	Inquire  Kind = "inquire" // after a transaction's state
-	Read     Kind = "read"    // with a cursor
-	Receive  Kind = "receive"
-	Ack      Kind = "ack"
-	Advance  Kind = "commit offsets"
-	Return   Kind = "nack or release"
-	Audit    Kind = "audit" // the whole log, read after the drain
-	Fault    Kind = "fault" // shown beside anomalies, and excuses nothing
+	Publish    Kind = "publish"          // a repeat under an idempotency key is another operation with the same messages
+	PublishSQL Kind = "publish from SQL" // a whole transaction, which failed if it was rolled back
+	Schedule   Kind = "put a schedule"   // once; its one message has the schedule's name as its label
+	Cancel     Kind = "cancel"           // of a timer, by deleting or replacing it; stale if there was no such timer
+	Prepare    Kind = "prepare"
+	Commit     Kind = "commit"
+	Rollback   Kind = "rollback"
+	Answer     Kind = "answer"  // to a check; its outcome is unknown, since the server may not have heard
+	Inquire    Kind = "inquire" // after a transaction's state
+	Open       Kind = "open a stream"
+	Read       Kind = "read" // with a cursor
+	Receive    Kind = "receive"
+	Ack        Kind = "ack"
+	Advance    Kind = "commit offsets"
+	Return     Kind = "nack or release"
+	DeadLetter Kind = "nack as dead"
+	ListDead   Kind = "list dead letters"
+	Redrive    Kind = "redrive" // of dead letters as a list showed them
+	Seek       Kind = "seek"
+	Bounds     Kind = "get the topic"
+	Audit      Kind = "audit"       // the whole log, read after the drain, and then its floors
+	AuditGroup Kind = "audit group" // a group's dead letters and its status, once it has no lag
+	Fault      Kind = "fault"       // shown beside anomalies, and excuses nothing
 )
 
 // Outcome is what a client knows of its operation's effect.
@@ -63,11 +75,18 @@ type Message struct {
 	Place    *Place
 	Due      time.Time // as sent: it must not enter the log earlier
 	StoredAt time.Time
+	Schedule string // that published it; each run needs a label of its own
 	Epoch    int64
-	Stale    bool // the server said that the operation did nothing to this message
+	Receipt  string
+	Attempt  int
+	Redriven bool
+	DeadAt   time.Time // of a dead letter
+	Consumer string    // of a dead letter in a broadcast group
+	Stale    bool      // the server said that the operation did nothing to this message
 }
 
 // Op is one request, from before it was sent until its reply came or the client gave up.
+// Each burst of a stream is a Read or a Receive that starts when the stream was asked for.
 type Op struct {
 	Kind        Kind
 	Outcome     Outcome
@@ -78,20 +97,37 @@ type Op struct {
 	State       api.TransactionState // that the reply showed or, in an Answer, was asked for
 	Messages    []Message
 	Note        string
+
+	Stream       int           // tells one client's streams apart; 0 outside a stream
+	Gap          bool          // a Read was told that messages were missed, before any that it has
+	Committing   time.Time     // when a PublishSQL sent its COMMIT
+	Occurrences  []time.Time   // all of a Schedule's, in order
+	Targets      map[int]int64 // where a Seek puts the queues that it moves
+	Floors       map[int]int64 // each queue's oldest offset, in Bounds and Audit
+	Appended     int64         // how many messages had entered the log, in AuditGroup
+	ExpiredCount int64         // the group's expired, in AuditGroup
 }
 
 // Group describes a consumer group.
 type Group struct {
-	Name      string
-	Mode      api.GroupMode
-	Lease     time.Duration
-	Consumers []string
+	Name        string
+	Mode        api.GroupMode
+	Lease       time.Duration
+	MaxAttempts int // 0 for no limit
+	Consumers   []string
+}
+
+// Topic describes a topic and its groups.
+type Topic struct {
+	Retention      time.Duration // 0 if it keeps every message
+	KeepUnconsumed bool
+	Groups         []Group
 }
 
 // History is a run that ended with every fault healed and the traffic drained.
 type History struct {
-	Groups []Group
-	Ops    []Op
+	Topic
+	Ops []Op
 }
 
 // Flaw is a kind of anomaly.
@@ -113,6 +149,20 @@ const (
 	Unasked        Flaw = "outcome that nobody asked for"
 	TwoHolders     Flaw = "two holders"
 	Unsettled      Flaw = "never settled"
+	TimerMissed    Flaw = "pending timer not found"
+	ExtraRun       Flaw = "occurrence published twice or early"
+	MissedRun      Flaw = "last occurrence never published"
+	FalseGap       Flaw = "gap reported with nothing deleted"
+	SeekIgnored    Flaw = "seek ignored"
+	OldReceipt     Flaw = "receipt outlived a seek"
+	LetterLost     Flaw = "dead letter lost"
+	DeadDelivered  Flaw = "dead letter delivered without a redrive"
+	DeadAndSettled Flaw = "both dead and settled"
+	RedriveIgnored Flaw = "redrive ignored"
+	WrongAttempts  Flaw = "too few or too many attempts"
+	DeletedEarly   Flaw = "deleted too soon"
+	Uncounted      Flaw = "loss not counted in expired"
+	Overcounted    Flaw = "expired counts what was not lost"
 )
 
 // Anomaly is a broken promise.

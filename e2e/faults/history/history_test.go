@@ -12,70 +12,145 @@ import (
 
 var origin = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// shortKinds are the names of the kinds whose own have spaces, or which belong to the group.
+var shortKinds = map[string]Op{
+	"sql": {Kind: PublishSQL}, "schedule": {Kind: Schedule}, "bounds": {Kind: Bounds},
+	"receive": {Kind: Receive, Group: "g"}, "ack": {Kind: Ack, Group: "g"}, "advance": {Kind: Advance, Group: "g"},
+	"return": {Kind: Return, Group: "g"}, "open": {Kind: Open, Group: "g"}, "seek": {Kind: Seek, Group: "g"},
+	"kill": {Kind: DeadLetter, Group: "g"}, "list": {Kind: ListDead, Group: "g"}, "redrive": {Kind: Redrive, Group: "g"},
+	"final": {Kind: AuditGroup, Group: "g"},
+}
+
 // parse reads a history with an operation on each line, or between semicolons:
 //
-//	START END CLIENT KIND OUTCOME [transaction=ID] [state=STATE] MESSAGE...
+//	START END CLIENT KIND OUTCOME [FIELD=VALUE]... MESSAGE...
 //
-// Times are in seconds. A message is its label, then any of ,at=QUEUE/OFFSET ,key= ,id=
-// ,due= ,stored= ,epoch= and ,stale. If a mode is given there is one group, with the
+// Times are in seconds. A message is its label, then any of its fields, each after a comma; see [parser.set].
+// A line that starts with "with" has settings instead. If a mode is given there is one group, with the
 // consumers x and y and a lease of 10 s.
 func parse(t *testing.T, mode api.GroupMode, text string) History {
 	t.Helper()
-	var h History
+	p := parser{t: t}
 	if mode != "" {
-		h.Groups = []Group{{Name: "g", Mode: mode, Lease: 10 * time.Second, Consumers: []string{"x", "y"}}}
+		p.Groups = []Group{{Name: "g", Mode: mode, Lease: 10 * time.Second, Consumers: []string{"x", "y"}}}
 	}
-	number := func(text string) int64 {
-		n, err := strconv.ParseInt(text, 10, 64)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return n
-	}
-	at := func(text string) time.Time { return origin.Add(time.Duration(number(text)) * time.Second) }
 	for line := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '\n' || r == ';' }) {
-		words := strings.Fields(line)
-		if len(words) == 0 {
-			continue
-		}
-		op := Op{Start: at(words[0]), End: at(words[1]), Client: words[2], Kind: Kind(words[3]), Outcome: Outcome(words[4])}
-		if kind, ok := map[string]Kind{"receive": Receive, "ack": Ack, "advance": Advance, "return": Return}[words[3]]; ok {
-			op.Kind, op.Group = kind, "g"
-		}
-		for _, word := range words[5:] {
-			var m Message
-			for part := range strings.SplitSeq(word, ",") {
-				switch name, value, _ := strings.Cut(part, "="); name {
-				case "transaction":
-					op.Transaction = value
-				case "state":
-					op.State = api.TransactionState(value)
-				case "at":
-					queue, offset, _ := strings.Cut(value, "/")
-					m.Place = &Place{int(number(queue)), number(offset)}
-				case "key":
-					m.Key = value
-				case "id":
-					m.ID = value
-				case "due":
-					m.Due = at(value)
-				case "stored":
-					m.StoredAt = at(value)
-				case "epoch":
-					m.Epoch = number(value)
-				case "stale":
-					m.Stale = true
-				default:
-					m.Label = name
-				}
+		switch words := strings.Fields(line); {
+		case len(words) == 0:
+		case words[0] == "with":
+			for _, word := range words[1:] {
+				p.set(nil, nil, word)
 			}
-			if m.Label != "" {
-				op.Messages = append(op.Messages, m)
-			}
+		default:
+			p.Ops = append(p.Ops, p.op(words))
 		}
-		h.Ops = append(h.Ops, op)
 	}
-	return h
+	return p.History
+}
+
+type parser struct {
+	History
+	t *testing.T
+}
+
+func (p *parser) op(words []string) Op {
+	op, short := shortKinds[words[3]]
+	if !short {
+		op.Kind = Kind(words[3])
+	}
+	op.Start, op.End, op.Client, op.Outcome = p.at(words[0]), p.at(words[1]), words[2], Outcome(words[4])
+	for _, word := range words[5:] {
+		var m Message
+		for part := range strings.SplitSeq(word, ",") {
+			p.set(&op, &m, part)
+		}
+		if m.Label != "" {
+			op.Messages = append(op.Messages, m)
+		}
+	}
+	return op
+}
+
+// set applies a field to the history, the operation or the message, whichever has it.
+func (p *parser) set(op *Op, m *Message, field string) {
+	switch name, value, _ := strings.Cut(field, "="); name {
+	case "retention":
+		p.Retention = p.at(value).Sub(origin)
+	case "keep":
+		p.KeepUnconsumed = true
+	case "max_attempts":
+		p.Groups[0].MaxAttempts = int(p.number(value))
+
+	case "transaction":
+		op.Transaction = value
+	case "state":
+		op.State = api.TransactionState(value)
+	case "stream":
+		op.Stream = int(p.number(value))
+	case "gap":
+		op.Gap = true
+	case "committing":
+		op.Committing = p.at(value)
+	case "occurs":
+		op.Occurrences = append(op.Occurrences, p.at(value))
+	case "to":
+		op.Targets = map[int]int64{p.place(value).Queue: p.place(value).Offset}
+	case "floor":
+		op.Floors = map[int]int64{p.place(value).Queue: p.place(value).Offset}
+	case "appended":
+		op.Appended = p.number(value)
+	case "expired":
+		op.ExpiredCount = p.number(value)
+
+	case "at":
+		m.Place = p.place(value)
+	case "key":
+		m.Key = value
+	case "id":
+		m.ID = value
+	case "due":
+		m.Due = p.at(value)
+	case "stored":
+		m.StoredAt = p.at(value)
+	case "from":
+		m.Schedule = value
+	case "epoch":
+		m.Epoch = p.number(value)
+	case "receipt":
+		m.Receipt = value
+	case "attempt":
+		m.Attempt = int(p.number(value))
+	case "redriven":
+		m.Redriven = true
+	case "dead":
+		m.DeadAt = p.at(value)
+	case "of":
+		m.Consumer = value
+	case "stale":
+		m.Stale = true
+	default:
+		if value != "" {
+			p.t.Fatalf("there is no field %q", name)
+		}
+		m.Label = name
+	}
+}
+
+func (p *parser) number(text string) int64 {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	return n
+}
+
+func (p *parser) at(text string) time.Time {
+	return origin.Add(time.Duration(p.number(text)) * time.Second)
+}
+
+func (p *parser) place(text string) *Place {
+	queue, offset, _ := strings.Cut(text, "/")
+	return &Place{int(p.number(queue)), p.number(offset)}
 }
 
 type example struct {

@@ -11,12 +11,12 @@ func (c *checker) checkPresence(s *story) {
 	if len(s.placed) > 0 && !slices.ContainsFunc(s.sends, sighting.possible) {
 		c.report(Phantom, s.about(), "it is at %v", *s.placed[0].Place)
 	}
-	promised := slices.ContainsFunc(s.sends, sighting.effective)
+	promised := slices.ContainsFunc(s.sends, sighting.effective) && !s.sentBy(Schedule)
 	if id := s.transaction(); id != "" {
 		promised = c.transactions[id].committed && !c.transactions[id].rolledBack
 	}
 	switch {
-	case s.audited:
+	case s.audited || c.deleted(s):
 	case firstEnd(s.placed).Before(c.audit.Start):
 		c.report(Lost, s.about(), "it was at %v, and is not in the final log", *s.placed[0].Place)
 	case promised && !slices.ContainsFunc(s.cancels, sighting.possible):
@@ -36,6 +36,16 @@ func (c *checker) checkTimer(s *story) {
 		if due := s.due().Truncate(time.Millisecond); at.Before(due) {
 			c.report(Early, s.about(), "it was in the log %v before it was due", due.Sub(at))
 			return
+		}
+	}
+}
+
+// checkPendingTimer checks that a cancel finds a timer that is acknowledged, not yet due and not cancelled before.
+func (c *checker) checkPendingTimer(s *story) {
+	for _, cancel := range s.cancels {
+		pending := firstEnd(s.sends).Before(cancel.op.Start) && cancel.op.End.Before(s.due().Add(-clockSlack))
+		if cancel.Stale && pending && firstStart(s.cancels).After(cancel.op.End) {
+			c.report(TimerMissed, s.about(), "%s was told that there is no such timer", cancel.op.Client)
 		}
 	}
 }
@@ -61,12 +71,12 @@ func (c *checker) checkPlaces() {
 		}
 	}
 	for _, queue := range slices.Sorted(maps.Keys(c.queues)) {
-		next := int64(0)
+		next := c.floor(queue)
 		for _, m := range c.queues[queue] {
 			if m.Place.Offset > next {
 				c.report(Gap, []string{m.Label}, "the final log has nothing at %v", Place{queue, next})
 			}
-			next = m.Place.Offset + 1
+			next = max(next, m.Place.Offset+1)
 		}
 	}
 }
@@ -95,8 +105,10 @@ func (c *checker) checkOrder() {
 			}
 			lastOfKey[m.Key] = m
 			if s.transaction() == "" && !s.due().IsZero() {
-				// A timer that was stored after its time may find later ones gone already.
-				if last := lastTimerOfKey[m.Key]; last != nil && s.due().Before(last.due()) && firstEnd(s.sends).Before(s.due()) {
+				// A timer that was stored after its time may find later ones gone already. One from SQL is stored
+				// only when it leaves the outbox, which no client sees.
+				punctual := firstEnd(s.sends).Before(s.due()) && !s.sentBy(PublishSQL)
+				if last := lastTimerOfKey[m.Key]; last != nil && s.due().Before(last.due()) && punctual {
 					c.report(Reordered, []string{last.label, s.label}, "the second timer was due before the first")
 				}
 				lastTimerOfKey[m.Key] = s
@@ -122,35 +134,5 @@ func (c *checker) checkNeighbours(a, b *Message) {
 	}
 	if first.op == second.op && first.Due.Equal(second.Due) && position(a.Label) > position(b.Label) {
 		c.report(Reordered, about, "their request had them the other way round")
-	}
-}
-
-// checkReaders checks that each reader with a cursor got every message once, in order.
-func (c *checker) checkReaders() {
-	readers := map[string]map[int]int64{} // the next offset in each queue
-	for _, op := range c.ops {
-		if op.Kind != Read || op.Outcome != OK {
-			continue
-		}
-		if readers[op.Client] == nil {
-			readers[op.Client] = map[int]int64{}
-		}
-		next := readers[op.Client]
-		for _, m := range op.Messages {
-			want := Place{m.Place.Queue, next[m.Place.Queue]}
-			if m.Place.Offset > want.Offset {
-				c.report(Gap, []string{m.Label}, "%s skipped from %v to %v", op.Client, want, *m.Place)
-			} else if m.Place.Offset < want.Offset {
-				c.report(Duplicated, []string{m.Label}, "%s went back from %v to %v", op.Client, want, *m.Place)
-			}
-			next[want.Queue] = m.Place.Offset + 1
-		}
-	}
-	for _, reader := range slices.Sorted(maps.Keys(readers)) {
-		for _, queue := range slices.Sorted(maps.Keys(c.queues)) {
-			if last := c.queues[queue][len(c.queues[queue])-1]; readers[reader][queue] <= last.Place.Offset {
-				c.report(Lost, []string{last.Label}, "%s never got as far as %v", reader, *last.Place)
-			}
-		}
 	}
 }
