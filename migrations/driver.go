@@ -33,15 +33,26 @@ func (d *driver) lock() error {
 	return err
 }
 
-func (d *driver) behind(latest uint) (bool, error) {
-	version, _, err := d.Version()
+// usableVersion returns the schema's version, or 0 if there is none. It fails if a binary that knows only up to latest
+// may not run on it.
+func (d *driver) usableVersion(latest uint) (uint, error) {
+	stored, _, err := d.Version()
 	if err != nil {
-		return false, fmt.Errorf("read the schema's version: %w", err)
+		return 0, fmt.Errorf("read the schema's version: %w", err)
 	}
-	if version > int(latest) {
-		return false, fmt.Errorf("%w: it is at version %d, and this binary knows up to %d; upgrade Halfpast", ErrNewerSchema, version, latest)
+	version := uint(max(stored, 0))
+	if version <= latest {
+		return version, nil
 	}
-	return version < int(latest), nil
+	var oldest uint
+	if err := d.tx.QueryRow(d.ctx, `SELECT oldest_binary FROM halfpast.settings`).Scan(&oldest); err != nil {
+		return 0, fmt.Errorf("read which binaries may run on version %d of the schema: %w", version, err)
+	}
+	if oldest > latest {
+		return 0, fmt.Errorf("%w: it is at version %d and needs a binary that knows version %d, but this one knows up to %d; upgrade Halfpast",
+			ErrNewerSchema, version, oldest, latest)
+	}
+	return version, nil
 }
 
 // exists reads the catalogs themselves: to_regclass uses a cache that can be from before the lock.
@@ -73,7 +84,8 @@ func (d *driver) createVersionTable() error {
 }
 
 func (d *driver) Version() (version int, dirty bool, err error) {
-	if _, table, err := d.exists(); err != nil || !table {
+	_, table, err := d.exists()
+	if err != nil || !table {
 		return database.NilVersion, false, err
 	}
 	err = d.tx.QueryRow(d.ctx, `SELECT version, dirty FROM halfpast.schema_migrations`).Scan(&version, &dirty)

@@ -3,6 +3,9 @@
 //
 // Files are named NNNN_name.up.sql. All that are pending run in one transaction, so
 // a crash leaves the schema as it was, and a file cannot use CONCURRENTLY or COMMIT.
+//
+// A migration that only adds leaves halfpast.settings.oldest_binary alone, so that the release
+// before it can go on running, or be put back. Any other must raise that to its own version.
 package migrations
 
 import (
@@ -11,6 +14,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"time"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/source"
@@ -25,7 +30,7 @@ var files embed.FS
 
 const oldestServer = 14_00_00
 
-// ErrNewerSchema means that a later release has migrated the database.
+// ErrNewerSchema means that a later release has migrated the database, in a way that shuts this one out.
 var ErrNewerSchema = errors.New("the database schema is newer than this Halfpast")
 
 // Latest returns the newest version of the schema that this binary knows. The binary may run on a database whose
@@ -38,22 +43,26 @@ func Latest() uint {
 	return version
 }
 
-// Up applies the pending migrations and returns the schema's version. Any number of
-// nodes may call it at once. It writes nothing when the schema is current.
+// Up applies the pending migrations and returns the schema's version, which is above [Latest] after a rollback. Any
+// number of nodes may call it at once. It writes nothing when the schema is current.
+//
+// It gives way to other sessions that hold the tables, and fails if they have not let go within a minute.
 func Up(ctx context.Context, databaseURL string) (version uint, err error) {
-	return up(ctx, databaseURL, files)
+	return UpWithLog(ctx, databaseURL, slog.New(slog.DiscardHandler))
 }
 
-func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
-	src, err := iofs.New(fsys, ".")
-	if err != nil {
-		return 0, err
-	}
-	defer src.Close()
-	latest, err := latestVersion(fsys)
-	if err != nil {
-		return 0, err
-	}
+// UpWithLog is [Up], and logs what it is waiting for.
+func UpWithLog(ctx context.Context, databaseURL string, log *slog.Logger) (version uint, err error) {
+	return migrator{files: files, patience: lockPatience, log: log}.up(ctx, databaseURL)
+}
+
+type migrator struct {
+	files    fs.FS
+	patience time.Duration // how long to go on trying while other sessions hold the tables
+	log      *slog.Logger
+}
+
+func (m migrator) up(ctx context.Context, databaseURL string) (version uint, err error) {
 	config, err := pgurl.Parse(databaseURL)
 	if err != nil {
 		return 0, err
@@ -70,36 +79,52 @@ func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
 	}
 	// Under a stricter level, the version read after the lock would be from before it.
 	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		return apply(&driver{ctx: ctx, tx: tx}, src, latest)
+		version, err = m.apply(&driver{ctx: ctx, tx: tx})
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
+	return version, nil
+}
+
+func (m migrator) apply(d *driver) (uint, error) {
+	latest, err := latestVersion(m.files)
+	if err != nil {
+		return 0, err
+	}
+	// The first look takes no lock, so that an ordinary start waits for nobody.
+	version, err := d.usableVersion(latest)
+	if err != nil || version >= latest {
+		return version, err
+	}
+	if err := d.lock(); err != nil {
+		return 0, fmt.Errorf("wait for other nodes to migrate: %w", err)
+	}
+	version, err = d.usableVersion(latest)
+	if err != nil || version >= latest {
+		return version, err
+	}
+	if err := d.createVersionTable(); err != nil {
+		return 0, err
+	}
+	if err := m.whenFree(d, m.runPending); err != nil {
+		return 0, fmt.Errorf("migrate the database: %w", err)
+	}
 	return latest, nil
 }
 
-func apply(d *driver, src source.Driver, latest uint) error {
-	// The first look takes no lock, so that an ordinary start waits for nobody.
-	if behind, err := d.behind(latest); !behind {
-		return err
-	}
-	if err := d.lock(); err != nil {
-		return fmt.Errorf("wait for other nodes to migrate: %w", err)
-	}
-	if behind, err := d.behind(latest); !behind {
-		return err
-	}
-	if err := d.createVersionTable(); err != nil {
-		return err
-	}
-	m, err := migrate.NewWithInstance("iofs", src, "postgres", d)
-	if err == nil {
-		err = m.Up()
-	}
+func (m migrator) runPending(d *driver) error {
+	src, err := iofs.New(m.files, ".")
 	if err != nil {
-		return fmt.Errorf("migrate the database: %w", err)
+		return err
 	}
-	return nil
+	defer src.Close()
+	pending, err := migrate.NewWithInstance("iofs", src, "postgres", d)
+	if err != nil {
+		return err
+	}
+	return pending.Up()
 }
 
 func latestVersion(fsys fs.FS) (uint, error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"net/url"
 	"strings"
 	"sync"
@@ -19,7 +21,8 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // The first step is slow, so that nodes which start together meet at the lock.
 const (
-	stepOne = "CREATE TABLE halfpast.one (n int); INSERT INTO halfpast.one VALUES (1); SELECT pg_sleep(0.1)"
+	stepOne = `CREATE TABLE halfpast.settings AS SELECT 1 AS oldest_binary;
+		CREATE TABLE halfpast.one (n int); INSERT INTO halfpast.one VALUES (1); SELECT pg_sleep(0.1)`
 	stepTwo = "INSERT INTO halfpast.one VALUES (2)"
 )
 
@@ -29,6 +32,10 @@ func steps(sql ...string) fstest.MapFS {
 		fsys[fmt.Sprintf("%04d_step.up.sql", i+1)] = &fstest.MapFile{Data: []byte(text)}
 	}
 	return fsys
+}
+
+func up(ctx context.Context, databaseURL string, fsys fs.FS) (uint, error) {
+	return migrator{files: fsys, patience: lockPatience, log: slog.New(slog.DiscardHandler)}.up(ctx, databaseURL)
 }
 
 // query returns the first value of the last result.
@@ -96,14 +103,21 @@ func TestFiveAtOnceThroughPgBouncer(t *testing.T) {
 	fiveAtOnce(t, pgtest.PgBouncer(t, pgtest.URL(t)))
 }
 
-func TestUpgradeThenCurrentThenTooOld(t *testing.T) {
+func TestUpgradeThenCurrentThenBackThenTooOld(t *testing.T) {
 	t.Parallel()
 	db := pgtest.URL(t)
 	wantVersion(t, db+"&pool_max_conns=3&pool_max_conn_lifetime=1h", stepOne)
 	wantVersion(t, db, stepOne, stepTwo)
 	wantVersion(t, db+"&default_transaction_read_only=on", stepOne, stepTwo)
 
-	_, err := up(t.Context(), db, steps(stepOne))
+	// The second step only added, so a binary that does not know it may run.
+	version, err := up(t.Context(), db+"&default_transaction_read_only=on", steps(stepOne))
+	if err != nil || version != 2 {
+		t.Errorf("after a rollback, got version %d, %v, want 2", version, err)
+	}
+
+	wantVersion(t, db, stepOne, stepTwo, "UPDATE halfpast.settings SET oldest_binary = 3")
+	_, err = up(t.Context(), db, steps(stepOne, stepTwo))
 	if !errors.Is(err, ErrNewerSchema) {
 		t.Errorf("got %v, want ErrNewerSchema", err)
 	}

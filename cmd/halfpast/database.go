@@ -62,7 +62,7 @@ func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn f
 		}()
 		db = database{url: private.URL(), private: private}
 	}
-	db.schema, err = migrate(ctx, db.url)
+	db.schema, err = migrate(ctx, db.url, log)
 	if err != nil {
 		return err
 	}
@@ -84,10 +84,10 @@ func (c *serveCommand) connect(ctx context.Context, db database) (*repo.Repo, er
 }
 
 // migrate waits for a PostgreSQL that says that it is starting, as one does that was started together with the node.
-func migrate(ctx context.Context, url string) (schema uint, err error) {
+func migrate(ctx context.Context, url string, log *slog.Logger) (schema uint, err error) {
 	const cannotConnectNow, patience = "57P03", time.Minute
 	for started := time.Now(); ; time.Sleep(200 * time.Millisecond) {
-		schema, err = migrations.Up(ctx, url)
+		schema, err = migrations.UpWithLog(ctx, url, log)
 		if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != cannotConnectNow || time.Since(started) > patience {
 			return schema, err
 		}

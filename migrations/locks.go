@@ -1,0 +1,88 @@
+package migrations
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+)
+
+// While a migration waits for a table, every later use of that table waits behind it. So it waits only briefly, and then
+// lets go of everything and leaves the traffic alone for a while.
+const (
+	// lockWait is under PostgreSQL's default deadlock_timeout, so that in a deadlock the migration is the one to give way.
+	lockWait     = 500 * time.Millisecond
+	firstPause   = 250 * time.Millisecond
+	longestPause = 8 * time.Second
+	lockPatience = time.Minute
+)
+
+// heldLocks is the FROM and WHERE of the locks l that other sessions hold on the schema's tables.
+const heldLocks = `pg_catalog.pg_locks l JOIN pg_catalog.pg_class c ON c.oid = l.relation
+	WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid() AND c.relnamespace = to_regnamespace('halfpast')
+	  AND l.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`
+
+// whenFree runs attempt until no other session's lock is in its way. Each attempt has a savepoint, so the lock against
+// other nodes is kept between them, and a dozen nodes that start together hold up the traffic no more than one.
+func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
+	deadline := time.Now().Add(m.patience)
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		err := pgx.BeginFunc(d.ctx, d.tx, func(savepoint pgx.Tx) error {
+			within := &driver{ctx: d.ctx, tx: savepoint}
+			if err := within.limitLockWaits(); err != nil {
+				return err
+			}
+			return attempt(within)
+		})
+		if !lostToALock(err) {
+			return err
+		}
+		holders, listErr := d.lockHolders()
+		if listErr != nil {
+			return errors.Join(err, listErr)
+		}
+		if pause == firstPause {
+			m.log.Warn("the migration is waiting for other sessions to let go of the tables", "oldest_first", holders, "for_up_to", m.patience)
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("other sessions kept Halfpast's tables in use for %v, and nothing was changed; "+
+				"try again when the backup or long transaction has ended (oldest first: %s): %w", m.patience, holders, err)
+		}
+		// PostgreSQL does the pausing, as a session that is idle in a transaction is taken for that of a frozen node.
+		if _, err := d.tx.Exec(d.ctx, `SELECT pg_sleep($1::float8)`, pause.Seconds()); err != nil {
+			return err
+		}
+	}
+}
+
+func lostToALock(err error) bool {
+	const lockNotAvailable, deadlockDetected = "55P03", "40P01"
+	cause, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (cause.Code == lockNotAvailable || cause.Code == deadlockDetected)
+}
+
+// limitLockWaits sets lock_timeout. Autovacuum gives way only to a session that has waited for deadlock_timeout, so
+// that is added while its kind of lock is held. Otherwise the vacuum of a large log would outlast every attempt.
+func (d *driver) limitLockWaits() error {
+	_, err := d.tx.Exec(d.ctx, `
+		SELECT set_config('lock_timeout', ($1::int + CASE WHEN vacuuming THEN setting::int ELSE 0 END)::text, true)
+		FROM pg_catalog.pg_settings, (SELECT count(*) > 0 AS vacuuming FROM `+heldLocks+` AND l.mode = 'ShareUpdateExclusiveLock') v
+		WHERE name = 'deadlock_timeout'`, lockWait.Milliseconds())
+	return err
+}
+
+// lockHolders names the sessions that have held the schema's tables for longest. The age of another role's transaction
+// may be hidden; those come first, as they are not nodes.
+func (d *driver) lockHolders() (string, error) {
+	if _, err := d.tx.Exec(d.ctx, `SELECT pg_stat_clear_snapshot()`); err != nil {
+		return "", err
+	}
+	var holders string
+	err := d.tx.QueryRow(d.ctx, `
+		SELECT coalesce(string_agg(concat_ws(' ', 'pid', pid, nullif(application_name, '')), ', '), 'none holds a table now')
+		FROM (SELECT pid, application_name FROM pg_catalog.pg_stat_activity WHERE pid IN (SELECT l.pid FROM `+heldLocks+`)
+		      ORDER BY xact_start NULLS FIRST LIMIT 3) oldest`).Scan(&holders)
+	return holders, err
+}
