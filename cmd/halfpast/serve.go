@@ -109,7 +109,7 @@ func (c *serveCommand) newNode(ctx context.Context, where database, s settings, 
 		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
 	})
 	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), log) }
-	return &node{log, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory}}, err
+	return &node{log, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory, c.limitMemory}}, err
 }
 
 // run serves until ctx ends. Then it ends waits and streams, lets requests finish, and stops the background work.
