@@ -1,9 +1,11 @@
 package e2e
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -39,7 +41,7 @@ func withWaitsCancelled(t *testing.T, db *pgx.Conn, c *apitest.Client, method, p
 func attachStandby(t *testing.T, databaseURL string) {
 	t.Helper()
 	bin, _ := localpg.FindBinaries()
-	program, err := exec.LookPath(filepath.Join(bin, "pg_receivewal"))
+	program, err := exec.LookPath(filepath.Join(cmp.Or(os.Getenv("HALFPAST_TEST_PG_BIN"), bin), "pg_receivewal"))
 	if err != nil {
 		pgtest.Missing(t, "pg_receivewal")
 	}

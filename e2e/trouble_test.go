@@ -79,7 +79,7 @@ func TestAReadOnlyDatabaseFailsReadinessAndIsLoggedOnce(t *testing.T) {
 
 func TestANodeWorksWithTheConnectionsThatItIsGiven(t *testing.T) {
 	t.Parallel()
-	// With one connection, requests share the heartbeat's.
+	// With one connection, requests share the heartbeat's, or take the listener's.
 	for _, limit := range []int{1, 4} {
 		t.Run(fmt.Sprint(limit), func(t *testing.T) {
 			t.Parallel()
@@ -90,7 +90,10 @@ func TestANodeWorksWithTheConnectionsThatItIsGiven(t *testing.T) {
 			s := newSiteOn(t, n.Client)
 			// A role's limit is refused with the same code as max_connections, and leaves the other tests theirs.
 			sqlExec(t, db, fmt.Sprintf(`ALTER ROLE %s CONNECTION LIMIT %d`, role, limit))
-			sqlExec(t, db, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = $1`, role)
+			apitest.Eventually(t, "the node to listen", func() bool {
+				return sqlValue[bool](t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast listener'`, role)
+			})
+			sqlExec(t, db, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast'`, role)
 			apitest.Eventually(t, "the node to connect again", func() bool { return s.Get(s.path).Status == http.StatusOK })
 
 			const clients = 16
@@ -117,6 +120,7 @@ func TestARunningNodeRefusesAllWorkOnceTheSchemaNeedsANewerBinary(t *testing.T) 
 	n := apitest.Start(t)
 	s, db := newSiteOn(t, n.Client), sqlConn(t, n.DatabaseURL)
 	s.send(`{"body": 1}`).Want(201)
+	stream := s.Stream(s.path + "/stream")
 	sqlExec(t, db, `UPDATE halfpast.settings SET oldest_binary = oldest_binary + 1000`)
 
 	awaitLogged(t, n, "the schema needs a binary that knows version 100")
@@ -126,6 +130,7 @@ func TestARunningNodeRefusesAllWorkOnceTheSchemaNeedsANewerBinary(t *testing.T) 
 	}
 	n.Get("/healthz").Want(200)
 	wantBlocked(t, n, "outdated")
+	stream.Rest()
 	if waiting := sqlValue[int](t, db, `SELECT count(*) FROM halfpast.outbox`); waiting != 1 {
 		t.Errorf("the outbox has %d rows, want the one that the node must leave alone", waiting)
 	}

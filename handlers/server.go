@@ -95,6 +95,7 @@ type exchange struct {
 	held      int64        // bytes of the budget for bodies
 	reply     budget.Claim // its part of the budget for replies
 	vouches   bool         // the request is a write, so its answer says what the database holds
+	streams   bool         // the answer is server-sent events
 	withheld  bool         // the handler's answer was replaced, and the rest of it is dropped
 	abandoned bool         // the request failed only because its client left
 }
@@ -115,6 +116,12 @@ func (x *exchange) WriteHeader(status int) {
 }
 
 func (x *exchange) Write(p []byte) (int, error) {
+	// A stream on a node that has begun to refuse all work would never get another message, so its next write ends it.
+	if x.streams && x.status != 0 {
+		if err := x.server.Health.Refusal(false); err != nil {
+			return 0, err
+		}
+	}
 	x.WriteHeader(http.StatusOK)
 	if x.withheld {
 		return 0, errWithheld

@@ -37,6 +37,7 @@ func (s *server) guardWork(next http.Handler) http.Handler {
 			s.failOrRetryStream(w, err)
 			return
 		}
+		x.streams = x.operation.ID == "streamMessages" || x.operation.ID == "streamGroup"
 		x.vouches = r.Method != http.MethodGet
 		if x.vouches && s.Standby.Synchronous() {
 			x.ctx = s.Standby.Track(r.Context())

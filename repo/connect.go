@@ -43,7 +43,8 @@ type connections struct {
 	watch  *pgxpool.Pool // one connection for Heartbeat, which must get through when the pool is stuck behind a lock
 	pooled bool          // behind a transaction pooler, where a session keeps nothing
 
-	shortage atomic.Pointer[shortage] // nil unless PostgreSQL has lately refused a connection
+	shortage  atomic.Pointer[shortage]  // nil unless PostgreSQL has lately refused a connection
+	starvedAt atomic.Pointer[time.Time] // when it last did so while the pools had none at all
 }
 
 // shortage makes callers take turns at the connections that are open. The pool alone would try to open one more for
@@ -219,7 +220,14 @@ func (c *connections) noteShortage(refusal error) bool {
 		}
 		return true
 	}
+	c.starvedAt.Store(new(time.Now()))
 	return false
+}
+
+// starved reports whether the pools have lately had no connection, so that the listener should give its own up.
+func (c *connections) starved() bool {
+	at := c.starvedAt.Load()
+	return at != nil && time.Since(*at) < shortageMemory
 }
 
 func (c *connections) currentShortage() *shortage {

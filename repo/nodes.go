@@ -36,8 +36,13 @@ func (r Nodes) Notify(ctx context.Context, sender string, hints []string) error 
 	})
 }
 
+var errStarved = errors.New("the database gives this node so few connections that requests need the listener's")
+
 // Listen calls up once it is listening, and then hear with each notice, until its connection fails or ctx ends.
 func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, hints []string)) error {
+	if r.starved() {
+		return errStarved
+	}
 	config := r.pool.Config().ConnConfig
 	config.RuntimeParams["application_name"] = listenerName
 	conn, err := pgx.ConnectConfig(ctx, config)
@@ -57,7 +62,7 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 		return err
 	}
 	up()
-	for {
+	for !r.starved() {
 		wait, cancel := context.WithTimeout(ctx, listenerPing)
 		notice, err := conn.WaitForNotification(wait)
 		cancel()
@@ -71,4 +76,5 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 			return err
 		}
 	}
+	return errStarved
 }

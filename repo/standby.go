@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -63,9 +64,17 @@ func (r Standby) Confirm(ctx context.Context) error {
 		return nil
 	}
 	if err := r.confirmations.do(ctx, struct{}{}, 0); err != nil {
-		return standbyUnknown(err)
+		return standbyUnknown(causeOf(err))
 	}
 	return nil
+}
+
+// causeOf leaves out what an error says to a user, which is about the confirmation and not about the request.
+func causeOf(err error) error {
+	if e, ok := errors.AsType[*mq.Error](err); ok && e.Cause != nil {
+		return e.Cause
+	}
+	return err
 }
 
 func (r *database) flushConfirmations(ctx context.Context, _ []struct{}) error {

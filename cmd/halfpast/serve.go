@@ -48,7 +48,6 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	defer listener.Close()
 
 	log := c.logger()
-	server.ErrorLog = slog.NewLogLogger(log.Handler(), slog.LevelDebug)
 	uuid.EnableRandPool()
 	if c.Pprof != "" {
 		go func() { log.Error("the profiler stopped", "error", http.ListenAndServe(c.Pprof, nil)) }()
@@ -69,6 +68,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 // node is the parts of a server, wired together.
 type node struct {
 	log        *slog.Logger
+	troubles   *trouble.Reporter
 	repo       *repo.Repo
 	broker     *broker.Broker
 	handler    http.Handler
@@ -109,7 +109,7 @@ func (c *serveCommand) newNode(ctx context.Context, where database, s settings, 
 		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
 	})
 	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), log) }
-	return &node{log, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory, c.limitMemory}}, err
+	return &node{log, troubles, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory, c.limitMemory}}, err
 }
 
 // run serves until ctx ends. Then it ends waits and streams, lets requests finish, and stops the background work.
@@ -124,6 +124,7 @@ func (n *node) run(ctx context.Context, server *http.Server, listener net.Listen
 	}
 
 	server.Handler = n.handler
+	server.ErrorLog = handlers.ErrorLog(n.log, n.troubles)
 	scheme, serve := "http", server.Serve
 	if server.TLSConfig != nil {
 		scheme, serve = "https", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
