@@ -7,10 +7,10 @@ REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes 
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak fixture dist
+.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak compatibility fixture dist
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
 
 run: ## Serve on a private PostgreSQL (flags in ARGS)
 	go run ./cmd/halfpast serve $(ARGS)
@@ -63,6 +63,9 @@ fuzz: ## Run each fuzzer in turn (FUZZTIME)
 
 soak: ## Run the fault suite for a number of faults (FAULTS; flags in ARGS)
 	go test ./e2e/faults -run TestSoak -timeout 0 -v -faults $(FAULTS) $(ARGS)
+
+compatibility: ## Check the contract, the exported Go and the first release's clients against today's
+	scripts/compatibility.sh
 
 fixture: ## Have the first release write the upgrade tests' data again
 	go test ./e2e/upgrade -run TestMakeTheFixture -count 1 -make-fixture
