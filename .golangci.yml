@@ -91,21 +91,30 @@ linters:
           deny:
             - pkg: github.com/halfpast/halfpast
               desc: the domain does no I/O
-        repo-and-checkback:
+        repo:
           list-mode: lax
           files:
             - "${base-path}/repo/**"
+            - "!$test"
+          allow:
+            - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/pgurl
+            - github.com/halfpast/halfpast/internal/trouble
+            - github.com/halfpast/halfpast/migrations
+          deny:
+            - pkg: github.com/halfpast/halfpast
+              desc: it knows only the domain, so that no generated type can become a stored format
+        checkback:
+          list-mode: lax
+          files:
             - "${base-path}/internal/checkback/**"
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/mq
-            - github.com/halfpast/halfpast/internal/pgurl
-            - github.com/halfpast/halfpast/migrations
-            - github.com/halfpast/halfpast/repo/
           deny:
             - pkg: github.com/halfpast/halfpast
-              desc: they know only the domain
+              desc: it knows only the domain
         broker:
           list-mode: lax
           files:

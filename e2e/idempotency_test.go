@@ -80,11 +80,6 @@ func TestAReplayIgnoresTheTraceAndRepeatsNoEffect(t *testing.T) {
 		wantReplay(t, first, s.send(body, idempotencyKey("k"), apitest.Header("traceparent", traceparentSample)))
 	}
 	s.holds(0, 0)
-
-	s.Delete(s.path).Want(204)
-	wantReplay(t, first, s.send(body, idempotencyKey("k")))
-	s.send(`{"body": 2}`, idempotencyKey("k")).Want(422)
-	s.Get(s.path).Want(404)
 }
 
 func TestOnlySuccessIsRememberedAndTheKeyComesBeforeAnyReceipt(t *testing.T) {

@@ -3,7 +3,6 @@ package handlers
 import (
 	"strconv"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -27,11 +26,11 @@ func appendJSON(dst []byte, v any) []byte {
 	return append(dst, encoded...)
 }
 
-func appendPublished(dst []byte, p *api.Published) []byte {
+func appendPublished(dst []byte, p *mq.Published) []byte {
 	if p.Offset == nil {
-		return appendJSON(dst, p)
+		return appendJSON(dst, p.View())
 	}
-	dst = append(append(dst, `{"id":"`...), p.ID...)
+	dst = mq.AppendID(append(dst, `{"id":"`...), p.ID)
 	dst = strconv.AppendInt(append(dst, `","queue":`...), int64(*p.Queue), 10)
 	return append(strconv.AppendInt(append(dst, `,"offset":`...), *p.Offset, 10), '}')
 }

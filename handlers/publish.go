@@ -24,15 +24,14 @@ func (s *server) PublishBatch(w http.ResponseWriter, r *http.Request, params api
 
 // publish completes a request from its headers and its caller, and answers it.
 func (s *server) publish(w http.ResponseWriter, r *http.Request, req *broker.PublishRequest, keyHeader *string) {
-	key, err := s.idempotencyKey(keyHeader)
+	key, err := s.idempotencyKey(r, keyHeader)
 	if err != nil {
 		s.fail(w, err)
 		return
 	}
-	req.IdempotencyKey = key
-	req.Path = r.URL.Path
+	req.Idempotency = key
 	req.Origin.Trace = traceOf(r)
-	req.Allow = callerOf(w).AllowTopic
+	req.Caller = writerOf(w)
 	p, err := s.Broker.Publish(r.Context(), req)
 	if err != nil {
 		s.fail(w, err)
@@ -47,22 +46,27 @@ func (s *server) publish(w http.ResponseWriter, r *http.Request, req *broker.Pub
 		*buf = appendPublished(*buf, &p.Result.Messages[0])
 	} else {
 		*buf = appendList(append(*buf, `{"messages":`...), p.Result.Messages, appendPublished)
-		*buf = append(appendJSON(append(*buf, `,"timers":`...), p.Result.Timers), '}')
+		*buf = append(appendJSON(append(*buf, `,"timers":`...), p.Result.TimerViews()), '}')
 	}
 	s.sendJSON(w, http.StatusCreated, *buf)
 }
 
 // idempotencyKey takes a key bare, or quoted as the IETF draft has it.
-func (s *server) idempotencyKey(header *string) (string, error) {
+func (s *server) idempotencyKey(r *http.Request, header *string) (broker.IdempotencyKey, error) {
 	if header == nil {
-		return "", nil
+		return broker.IdempotencyKey{}, nil
 	}
 	key := *header
 	if unquoted, err := strconv.Unquote(key); err == nil && key[0] == '"' {
 		key = unquoted
 	}
 	if key == "" {
-		return "", mq.Invalid("Idempotency-Key", "is empty; send a key, or leave the header out")
+		return broker.IdempotencyKey{}, mq.Invalid("Idempotency-Key", "is empty; send a key, or leave the header out")
 	}
-	return key, mq.CheckText("Idempotency-Key", key, s.Broker.Limits.LabelBytes)
+	return broker.IdempotencyKey{Key: key, Path: r.URL.Path}, mq.CheckText("Idempotency-Key", key, s.Broker.Limits.LabelBytes)
+}
+
+// writerOf returns the caller of a request that writes messages.
+func writerOf(w http.ResponseWriter) broker.Caller {
+	return broker.Caller{KeyID: callerOf(w).KeyID, Allow: callerOf(w).AllowTopic}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -36,11 +37,11 @@ func (s *server) GetTransaction(w http.ResponseWriter, r *http.Request, producer
 }
 
 func (s *server) CommitTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateCommitted, callerOf(w).AllowDeciding(producer)))
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, mq.Committed, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) RollbackTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, api.TransactionStateRolledBack, callerOf(w).AllowDeciding(producer)))
+	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, mq.RolledBack, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
@@ -49,7 +50,14 @@ func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, produc
 
 func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, producer string, params api.PrepareTransactionParams) {
 	with(s, w, r, func(in api.NewTransaction) {
-		s.put(w)(s.Broker.Prepare(r.Context(), producer, in, traceOf(r), callerOf(w).AllowTopic))
+		key, err := s.idempotencyKey(r, params.IdempotencyKey)
+		if err != nil && in.ID == nil { // beside an id the header means nothing
+			s.fail(w, err)
+			return
+		}
+		s.put(w)(s.Broker.Prepare(r.Context(), broker.PrepareRequest{
+			NewTransaction: in, Producer: producer, Trace: traceOf(r), Caller: writerOf(w), Idempotency: key,
+		}))
 	})
 }
 

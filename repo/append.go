@@ -1,13 +1,11 @@
 package repo
 
 import (
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -17,22 +15,26 @@ const (
 	maxRowBytes    = 256 << 10
 )
 
-// turns spreads keyless messages over a topic's queues, one flush to each in turn.
-type turns struct {
-	mu   sync.Mutex
-	next map[int64]int
-}
-
-func (t *turns) take(topic mq.TopicRef) int {
-	const most = 100_000 // deleted topics are not worth tracking; start again instead
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.next == nil || len(t.next) > most {
-		t.next = map[int64]int{}
+// apply queues all that the writes do, in order. It is the one way into the log. The results are whole after the
+// next flush.
+func (r *database) apply(t *tx, writes []*mq.Write) error {
+	for _, w := range writes {
+		w.StartResult()
 	}
-	queue := t.next[topic.ID]
-	t.next[topic.ID] = (queue + 1) % topic.Queues
-	return queue
+	if err := r.applyTimers(t, writes); err != nil {
+		return err
+	}
+	order, queues := r.assignQueues(writes)
+	if len(order) == 0 {
+		return nil
+	}
+	rows := logRows{hashCuts: []int32{0}, byteCuts: []int32{0}}
+	for _, key := range order {
+		rows.addQueue(key, queues[key])
+	}
+	rows.send(t)
+	t.after = append(t.after, func() { r.events.Appended.emit(rows.batches) })
+	return nil
 }
 
 type queueKey struct {
@@ -40,95 +42,126 @@ type queueKey struct {
 	queue int
 }
 
-// apply queues all that the writes do, in order. It is the one way into the log. The results are whole after the
-// next flush.
-func (r *database) apply(t *tx, writes []*mq.Write) error {
-	for _, w := range writes {
-		w.Result = api.BatchResult{Messages: make([]api.Published, len(w.Drafts)), Timers: make([]api.TimerOutcome, len(w.Cancels))}
-	}
-	if err := r.applyTimers(t, writes); err != nil {
-		return err
-	}
-	var order []queueKey
-	queues, keyless := map[queueKey][]*mq.Message{}, map[int64]int{}
+// assignQueues sorts the messages that are not delayed into their queues. Those that may go anywhere share one queue
+// of their topic, so that they share a row.
+func (r *database) assignQueues(writes []*mq.Write) (order []queueKey, queues map[queueKey][]*mq.Message) {
+	queues = map[queueKey][]*mq.Message{}
+	chosen := map[int64]int{}
 	for _, w := range writes {
 		for i := range w.Drafts {
 			d := &w.Drafts[i]
-			w.Result.Messages[i].ID = d.ID.String()
-			if !d.Due.IsZero() {
+			if d.Delayed() {
 				continue
 			}
 			key := queueKey{d.Topic.ID, d.Queue}
 			if d.Queue == mq.AnyQueue {
-				var chosen bool
-				if key.queue, chosen = keyless[key.topic]; !chosen {
-					key.queue = r.turns.take(d.Topic)
-					keyless[key.topic] = key.queue
+				if _, ok := chosen[key.topic]; !ok {
+					chosen[key.topic] = r.turns.take(d.Topic)
 				}
+				key.queue = chosen[key.topic]
 			}
 			if queues[key] == nil {
 				order = append(order, key)
 			}
-			d.Message.Queue, queues[key] = key.queue, append(queues[key], d.Message)
-			w.Result.Messages[i].Queue, w.Result.Messages[i].Offset = &d.Message.Queue, &d.Message.Offset
+			queues[key] = append(queues[key], d.Message)
+			d.Message.Queue = key.queue
+			w.Result.Messages[i].Queue = &d.Message.Queue
+			w.Result.Messages[i].Offset = &d.Message.Offset // set when the append returns
 		}
 	}
-	if len(order) > 0 {
-		rows := logRows{hashCuts: []int32{0}, byteCuts: []int32{0}}
-		for _, key := range order {
-			rows.add(key, queues[key])
-		}
-		rows.send(t)
-		t.after = append(t.after, func() { r.events.Appended.emit(rows.batches) })
-	}
-	return nil
+	return order, queues
 }
 
-// logRows is the arguments of halfpast.append.
+// maxTurns bounds the topics whose turn is remembered. Past it all start again, which spares tracking deletes.
+const maxTurns = 100_000
+
+// turns spreads messages with no order key over a topic's queues, one flush to each in turn.
+type turns struct {
+	mu   sync.Mutex
+	next map[int64]int
+}
+
+func (t *turns) take(topic mq.TopicRef) int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.next == nil || len(t.next) > maxTurns {
+		t.next = map[int64]int{}
+	}
+	queue := t.next[topic.ID]
+	t.next[topic.ID] = (queue + 1) % topic.Queues
+	return queue
+}
+
+// logRows is the arguments of halfpast.append_rows, which the migration describes.
 type logRows struct {
-	batches                                                  []mq.Batch
-	topics                                                   []int64
-	locks, queues, skips, counts, hashCuts, byteCuts, hashes []int32
-	messages                                                 packed
+	batches []mq.Batch
+
+	locks    []int32
+	topics   []int64
+	queues   []int32
+	skips    []int32
+	counts   []int32
+	hashCuts []int32
+	byteCuts []int32
+	hashes   []int32
+	messages packed
 }
 
-// add cuts one queue's messages into rows.
-func (a *logRows) add(key queueKey, messages []*mq.Message) {
-	a.locks = append(a.locks, int32(1+(key.topic+int64(key.queue))%queueStripes))
+// addQueue cuts one queue's messages into rows.
+func (a *logRows) addQueue(key queueKey, messages []*mq.Message) {
+	a.locks = append(a.locks, queueLock(key.topic, key.queue))
 	a.messages = append(a.messages, messages...)
 	for skip := 0; skip < len(messages); {
-		count, bytes := 0, 0
-		for _, m := range messages[skip:] {
-			if count == maxRowMessages || count > 0 && bytes+packedSize(m) > maxRowBytes {
-				break
-			}
-			count, bytes = count+1, bytes+packedSize(m)
-			a.hashes = m.AppendKeyHashes(append(a.hashes, mq.IDHash(m.ID)))
-		}
-		a.topics, a.queues = append(a.topics, key.topic), append(a.queues, int32(key.queue))
-		a.skips, a.counts = append(a.skips, int32(skip)), append(a.counts, int32(count))
-		a.hashCuts, a.byteCuts = append(a.hashCuts, int32(len(a.hashes))), append(a.byteCuts, a.byteCuts[len(a.byteCuts)-1]+int32(bytes))
-		a.batches = append(a.batches, mq.Batch{TopicID: key.topic, Messages: messages[skip : skip+count : skip+count]})
+		count, bytes := fitRow(messages[skip:])
+		a.addRow(key, skip, messages[skip:skip+count:skip+count], bytes)
 		skip += count
 	}
 }
 
+// fitRow returns how many of the messages go in the next row, and their size.
+func fitRow(messages []*mq.Message) (count, bytes int) {
+	for _, m := range messages {
+		if count == maxRowMessages || count > 0 && bytes+packedSize(m) > maxRowBytes {
+			break
+		}
+		count++
+		bytes += packedSize(m)
+	}
+	return count, bytes
+}
+
+func (a *logRows) addRow(key queueKey, skip int, messages []*mq.Message, bytes int) {
+	for _, m := range messages {
+		a.hashes = append(a.hashes, mq.IDHash(m.ID))
+		a.hashes = m.AppendKeyHashes(a.hashes)
+	}
+	a.topics = append(a.topics, key.topic)
+	a.queues = append(a.queues, int32(key.queue))
+	a.skips = append(a.skips, int32(skip))
+	a.counts = append(a.counts, int32(len(messages)))
+	a.hashCuts = append(a.hashCuts, int32(len(a.hashes)))
+	a.byteCuts = append(a.byteCuts, a.byteCuts[len(a.byteCuts)-1]+int32(bytes))
+	a.batches = append(a.batches, mq.Batch{TopicID: key.topic, Messages: messages})
+}
+
+// send queues the append, which gives each message its offset.
 func (a *logRows) send(t *tx) {
-	locks := slices.Compact(slices.Sorted(slices.Values(append(a.locks, lockCatalog))))
-	rest := a.batches
-	t.queue(`SELECT * FROM halfpast.append($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		lockClass, locks, a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
+	next := 0
+	t.queue(`SELECT * FROM halfpast.append_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		queueLockClass, distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
 	).each(func(row pgx.Row) error {
 		var first int64
 		var storedAt, era time.Time
 		if err := row.Scan(&first, &storedAt, &era); err != nil {
 			return err
 		}
-		rest[0].Era = era.UnixMicro()
-		for i, m := range rest[0].Messages {
-			m.Offset, m.StoredAt = first+int64(i), storedAt
+		batch := &a.batches[next]
+		next++
+		batch.Era = era.UnixMicro()
+		for i, m := range batch.Messages {
+			m.Offset = first + int64(i)
+			m.StoredAt = storedAt
 		}
-		rest = rest[1:]
 		return nil
 	})
 }

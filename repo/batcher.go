@@ -7,30 +7,34 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 )
 
 const (
 	maxFlushJobs  = 256
 	maxFlushBytes = 1 << 20 // past the first job
-	maxLanes      = 4
-	// Another flush starts beside the running ones only when waiting would gain little: enough has queued up to be
-	// worth a commit of its own, or the last one is slow to return.
+	// maxLanes is how many flushes of one batcher may run at once. Another starts beside the running ones only when
+	// waiting would gain little: laneBytes have queued up, or the last flush has been out for lanePatience.
+	maxLanes     = 4
 	laneBytes    = 192 << 10
 	lanePatience = 8 * time.Millisecond
-	maxRaces     = 4
+	// maxRaces is how often a transaction is run if it keeps losing to others.
+	maxRaces = 4
 )
 
-// batcher is group commit: a flush takes whatever queued up while the last one ran, with no fixed wait.
+// batcher is group commit: a flush takes whatever jobs queued up while the last one ran, and stores them in one
+// transaction.
 type batcher[T any] struct {
 	flush func(context.Context, []T) error
 
 	mu        sync.Mutex
 	queue     []*waiter[T]
-	bytes     int
-	lanes     int
+	bytes     int // of the queue
+	lanes     int // goroutines that are flushing
 	lastFlush time.Time
 }
 
+// waiter is a job whose caller waits for its flush.
 type waiter[T any] struct {
 	ctx      context.Context
 	job      T
@@ -46,87 +50,85 @@ func newBatcher[T any](flush func(context.Context, []T) error) *batcher[T] {
 // do returns when the job's flush has ended. A job whose context ends before its flush starts is not run.
 func (b *batcher[T]) do(ctx context.Context, job T, bytes int) error {
 	w := &waiter[T]{ctx: ctx, job: job, bytes: bytes, queuedAt: time.Now(), done: make(chan error, 1)}
+	if b.enqueue(w) {
+		b.lead()
+	}
+	return <-w.done
+}
+
+// enqueue reports whether the caller is to open a lane.
+func (b *batcher[T]) enqueue(w *waiter[T]) (leads bool) {
 	b.mu.Lock()
-	b.queue, b.bytes = append(b.queue, w), b.bytes+bytes
-	lead := b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt)
-	if lead {
+	defer b.mu.Unlock()
+	b.queue = append(b.queue, w)
+	b.bytes += w.bytes
+	leads = b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt)
+	if leads {
 		b.lanes++
 		b.lastFlush = w.queuedAt
 	}
-	b.mu.Unlock()
-	// The caller makes the lane's first flush itself, which spares a quiet node two goroutine switches.
-	if lead && b.run(b.take(true)) {
-		if waiters := b.take(false); len(waiters) > 0 {
-			go func() {
-				for b.run(waiters) {
-					waiters = b.take(false)
-				}
-			}()
-		}
-	}
-	return <-w.done
+	return leads
 }
 
 func (b *batcher[T]) pressing(now time.Time) bool {
 	return b.bytes >= laneBytes || now.Sub(b.lastFlush) > lanePatience
 }
 
-// run makes one flush, and reports whether there was anything to flush.
-func (b *batcher[T]) run(waiters []*waiter[T]) bool {
+// lead makes a lane's first flush on the caller's own goroutine, which spares a quiet node two switches. Whatever has
+// queued up by then goes to a new goroutine, so that the caller can answer.
+func (b *batcher[T]) lead() {
+	waiters := b.take(true)
 	if len(waiters) == 0 {
-		return false
+		return
 	}
-	jobs := make([]T, len(waiters))
-	for i, w := range waiters {
-		jobs[i] = w.job
+	b.run(waiters)
+	if rest := b.take(false); len(rest) > 0 {
+		go b.runLane(rest)
 	}
+}
+
+func (b *batcher[T]) runLane(waiters []*waiter[T]) {
+	for len(waiters) > 0 {
+		b.run(waiters)
+		waiters = b.take(false)
+	}
+}
+
+// run makes one flush, and answers its waiters.
+func (b *batcher[T]) run(waiters []*waiter[T]) {
 	ctx, shared := withProof(context.Background())
-	err := b.flush(ctx, jobs)
+	err := b.flushSafely(ctx, mapSlice(waiters, func(w *waiter[T]) T { return w.job }))
 	// The transaction rolled back, perhaps over one job: the others must not fail with it.
-	alone := errors.Is(err, errRace) || err != nil && !mq.Transient(err) && len(jobs) > 1
+	oneToBlame := err != nil && !mq.Transient(err) && len(waiters) > 1
 	for _, w := range waiters {
-		if alone {
+		if oneToBlame || errors.Is(err, errRace) {
 			proofOf(w.ctx).set(false)
-			w.done <- b.flushAlone(w.job)
+			w.done <- retry(errRace, func() error { return b.flushSafely(ctx, []T{w.job}) })
 		} else {
 			shared.handTo(w.ctx)
 			w.done <- err
 		}
 	}
-	return true
 }
 
-func (b *batcher[T]) flushAlone(job T) error {
-	return retry(errRace, func() error { return b.flush(context.Background(), []T{job}) })
-}
-
-// retry runs fn again, a few times, while it fails with the given error.
-func retry(again error, fn func() error) (err error) {
-	for range maxRaces {
-		if err = fn(); !errors.Is(err, again) {
-			return err
+// flushSafely turns a panic into an error, so that the lane lives on. The panic may have come after the commit.
+func (b *batcher[T]) flushSafely(ctx context.Context, jobs []T) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = mq.OutcomeUnknown(trouble.Panic(cause),
+				"the server failed during the commit, which may have happened; repeat it with the same idempotency key or id")
 		}
-	}
-	return unavailable(err)
+	}()
+	return b.flush(ctx, jobs)
 }
 
-// take returns the next flush. If there is none it ends the lane, as it does when another lane can do the work.
+// take returns a lane's next flush. It ends the lane if there is none, or if another lane can do the work in time.
 func (b *batcher[T]) take(first bool) (waiters []*waiter[T]) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	now, bytes := time.Now(), 0
-	wanted := first || b.lanes == 1 || b.pressing(now)
-	for wanted && len(b.queue) > 0 && len(waiters) < maxFlushJobs && (len(waiters) == 0 || bytes+b.queue[0].bytes <= maxFlushBytes) {
-		w := b.queue[0]
-		b.queue[0], b.queue, b.bytes = nil, b.queue[1:], b.bytes-w.bytes
-		switch {
-		case w.ctx.Err() != nil:
-			w.done <- unavailable(w.ctx.Err())
-		case now.Sub(w.queuedAt) > callTimeout:
-			w.done <- unavailable(context.DeadlineExceeded)
-		default:
-			waiters, bytes = append(waiters, w), bytes+w.bytes
-		}
+	now := time.Now()
+	if first || b.lanes == 1 || b.pressing(now) {
+		waiters = b.dequeue(now)
 	}
 	if len(waiters) == 0 {
 		b.lanes--
@@ -134,4 +136,39 @@ func (b *batcher[T]) take(first bool) (waiters []*waiter[T]) {
 		b.lastFlush = now
 	}
 	return waiters
+}
+
+// dequeue takes as many waiters as fit one flush, and fails those that have waited too long.
+func (b *batcher[T]) dequeue(now time.Time) (waiters []*waiter[T]) {
+	bytes := 0
+	for len(b.queue) > 0 && len(waiters) < maxFlushJobs {
+		w := b.queue[0]
+		if len(waiters) > 0 && bytes+w.bytes > maxFlushBytes {
+			break
+		}
+		b.queue[0] = nil
+		b.queue = b.queue[1:]
+		b.bytes -= w.bytes
+		switch {
+		case w.ctx.Err() != nil:
+			w.done <- unavailable(w.ctx.Err())
+		case now.Sub(w.queuedAt) > callTimeout:
+			w.done <- unavailable(context.DeadlineExceeded)
+		default:
+			waiters = append(waiters, w)
+			bytes += w.bytes
+		}
+	}
+	return waiters
+}
+
+// retry runs fn again, a few times, while it fails with the given error.
+func retry(again error, fn func() error) (err error) {
+	for range maxRaces {
+		err = fn()
+		if !errors.Is(err, again) {
+			return err
+		}
+	}
+	return unavailable(err)
 }

@@ -2,9 +2,9 @@ package repo
 
 import (
 	"context"
+	"errors"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -14,8 +14,7 @@ type Checks struct{ *database }
 const (
 	// claimGrace is how long after its timeout a check is given up for lost, as when its node died.
 	claimGrace  = 3 * time.Second
-	keptChecks  = 100
-	recheckStep = 5000
+	restartRows = 5000 // transactions whose checks one commit starts again
 	nextCheck   = `SELECT next_check_at FROM halfpast.transactions WHERE producer_id = $1 AND next_check_at BETWEEN $2 AND $3
 		ORDER BY next_check_at LIMIT 1`
 )
@@ -27,15 +26,18 @@ type Claim struct {
 	Next         *time.Time // when the producer's next check is due, if that is soon
 }
 
-// Claim takes up to limit of a producer's checks that fell due since from. It moves each past its timeout, so
-// that no other node takes it and no lock is held across the call.
+// Claim takes up to limit of a producer's checks that fell due since from. It moves each past its timeout, so that no
+// other node takes it and no lock is held across the call.
 func (r Checks) Claim(ctx context.Context, producerID int64, from time.Time, limit int, horizon time.Duration) (c Claim, err error) {
 	err = r.write(ctx, func(t *tx) error {
-		producers, err := t.producers(`id = $1 AND settings ->> 'check_url' <> ''`, producerID)
+		producers, err := t.producers(`id = $1 AND `+takesChecks, producerID)
 		if err != nil || len(producers) == 0 {
 			return err
 		}
 		c.Producer = producers[0]
+		if c.Producer.Unreadable != nil {
+			return c.Producer.Unreadable
+		}
 		t.queue(`
 			WITH t AS (
 			    UPDATE halfpast.transactions SET next_check_at = statement_timestamp() + $4::interval
@@ -60,46 +62,79 @@ func (r Checks) Release(ctx context.Context, producerID int64, id string) error 
 	})
 }
 
-// Record adds a check to a transaction's history and acts on it, and returns the transaction. An unknown answer
-// to one that an operator asked for changes nothing else, so that looking cannot exhaust a transaction.
-func (r Checks) Record(ctx context.Context, p mq.Producer, id string, check api.Check, planned bool) (txn *mq.Transaction, err error) {
-	if check.Outcome == api.CheckOutcomeCommit {
-		if err := (Outbox{r.database}).DrainTimers(ctx); err != nil {
+// SetAside makes a transaction unresolved, with the cause in its history, because what it holds cannot be applied. It
+// returns a SetAsideError if it succeeds.
+func (r Checks) SetAside(ctx context.Context, producerID int64, txn *mq.Transaction, cause error) error {
+	txn.AddCheck(mq.Check{
+		At: r.Now().Truncate(time.Millisecond), Outcome: mq.CheckUnknown, Took: "0s",
+		Error: mq.CleanText("set aside: "+cause.Error(), mq.MaxErrorBytes),
+	})
+	err := r.write(ctx, func(t *tx) error {
+		t.queue(`UPDATE halfpast.transactions SET state = 'unresolved', next_check_at = NULL, checks = $3
+			WHERE producer_id = $1 AND id = $2 AND state = 'prepared'`, producerID, txn.ID, txn.Checks)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return r.noteSetAside(cause)
+}
+
+// Record adds a check to a transaction's history and acts on it, and returns the transaction as it then is. An unknown
+// answer to one that was not planned, but that an operator asked for, changes nothing else, so that looking cannot
+// exhaust a transaction.
+func (r Checks) Record(ctx context.Context, p mq.Producer, asked *mq.Transaction, check mq.Check, planned bool) (txn *mq.Transaction, err error) {
+	if check.Outcome == mq.CheckCommit {
+		if err := Outbox(r).DrainTimers(ctx, asked.NamedTimerTopics()...); err != nil {
 			return nil, err
 		}
 	}
 	err = r.write(ctx, func(t *tx) error {
-		t.lockCatalogShared()
-		if txn, err = t.transaction(p.Name, id, `FOR UPDATE`); err != nil {
+		txn, err = t.transaction(p.Name, asked.ID, `FOR UPDATE`)
+		if err != nil {
 			return err
 		}
-		check.Attempt = txn.NextAttempt()
-		txn.Checks = append(txn.Checks[max(len(txn.Checks)-keptChecks+1, 0):], check)
-		var spent int
-		locked := lockedTransaction{Transaction: txn}
-		t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + $4::boolean::int
-			WHERE producer_id = $1 AND id = $2 RETURNING checks_spent, ctid`, p.ID, id, txn.Checks, planned).scan(&spent, &locked.row)
-		if err := t.flush(); err != nil || !txn.Undecided() || !planned && check.Outcome == api.CheckOutcomeUnknown {
-			return err
+		if txn.Unreadable != nil {
+			return badRow(txn.Unreadable)
 		}
-		if txn.Checked(&p, check.Outcome, spent, r.Now()); !txn.Undecided() {
-			return r.storeDecisions(t, []lockedTransaction{locked})
-		}
-		t.queue(`UPDATE halfpast.transactions SET state = $3, next_check_at = $4 WHERE producer_id = $1 AND id = $2`,
-			p.ID, id, string(txn.State), txn.NextCheckAt)
-		if due := txn.NextCheckAt; due != nil {
-			t.after = append(t.after, func() { r.events.CheckSet.emit(Due{ID: p.ID, At: *due}) })
-		}
-		return nil
+		return r.record(t, p, txn, check, planned)
 	})
+	if errors.Is(err, errBadRow) || errors.Is(err, ErrTopicGone) { // asking again would only fail again, for ever
+		return nil, r.SetAside(ctx, p.ID, asked, err)
+	}
 	return txn, err
 }
 
-// Restart starts the checks again for a producer's unresolved transactions, and returns how many.
+func (r Checks) record(t *tx, p mq.Producer, txn *mq.Transaction, check mq.Check, planned bool) error {
+	var spent int
+	locked := lockedTransaction{Transaction: txn}
+	txn.AddCheck(check)
+	t.queue(`UPDATE halfpast.transactions SET checks = $3, checks_spent = checks_spent + $4::boolean::int
+		WHERE producer_id = $1 AND id = $2 RETURNING checks_spent, ctid`, p.ID, txn.ID, txn.Checks, planned).scan(&spent, &locked.row)
+	if err := t.flush(); err != nil {
+		return err
+	}
+	if !txn.Undecided() || !planned && check.Outcome == mq.CheckUnknown {
+		return nil
+	}
+	txn.Checked(&p, check.Outcome, spent, r.Now())
+	if !txn.Undecided() {
+		return r.storeDecisions(t, []lockedTransaction{locked})
+	}
+	t.queue(`UPDATE halfpast.transactions SET state = $3, next_check_at = $4 WHERE producer_id = $1 AND id = $2`,
+		p.ID, txn.ID, string(txn.State), txn.NextCheckAt)
+	if due := txn.NextCheckAt; due != nil {
+		t.after = append(t.after, func() { r.events.CheckSet.emit(Due{ID: p.ID, At: *due}) })
+	}
+	return nil
+}
+
+// Restart starts the checks again for a producer's unresolved transactions, a bounded number to a commit, and returns
+// how many.
 func (r Checks) Restart(ctx context.Context, producerID int64) (total int64, err error) {
 	var after time.Time // moves on, so that one which runs out of checks again meanwhile is not taken twice
-	for n := int64(recheckStep); n == recheckStep && err == nil; total += n {
-		n = 0
+	for {
+		var n int64
 		err = r.write(ctx, func(t *tx) error {
 			t.queue(`
 				WITH t AS (
@@ -108,12 +143,15 @@ func (r Checks) Restart(ctx context.Context, producerID int64) (total int64, err
 				        SELECT id FROM halfpast.transactions WHERE producer_id = $1 AND state = 'unresolved' AND prepared_at >= $2
 				        ORDER BY prepared_at LIMIT $3 FOR UPDATE SKIP LOCKED))
 				    RETURNING prepared_at)
-				SELECT count(*), coalesce(max(prepared_at), $2) FROM t`, producerID, after, recheckStep).scan(&n, &after)
+				SELECT count(*), coalesce(max(prepared_at), $2) FROM t`, producerID, after, restartRows).scan(&n, &after)
 			r.announceCheck(t, producerID)
 			return nil
 		})
+		total += n
+		if err != nil || n < restartRows {
+			return total, err
+		}
 	}
-	return total, err
 }
 
 // announceCheck tells the scheduler of a producer's earliest check, once the transaction commits.

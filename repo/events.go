@@ -17,6 +17,8 @@ type Events struct {
 	// TopicChanged carries the id of a topic whose settings or groups have changed, or one of whose groups has moved
 	// on, so that retention may now be able to take more.
 	TopicChanged Event[int64]
+	// SetAside carries each row that has been set aside, whether by a job or by a request that had to get past it.
+	SetAside Event[*SetAsideError]
 }
 
 // Due says when a topic or a producer has work to do.
@@ -39,3 +41,18 @@ func (e *Event[T]) emit(value T) {
 
 // Events returns what can be subscribed to.
 func (r *Repo) Events() *Events { return &r.events }
+
+// earliestDue is when each of some topics or producers first has work to do.
+type earliestDue map[int64]time.Time
+
+func (e earliestDue) note(id int64, at time.Time) {
+	if known, ok := e[id]; !ok || at.Before(known) {
+		e[id] = at
+	}
+}
+
+func (e earliestDue) emit(event *Event[Due]) {
+	for id, at := range e {
+		event.emit(Due{ID: id, At: at})
+	}
+}

@@ -88,7 +88,7 @@ func (s statement) into(numbers map[int64]int64) {
 // told to, and only together with the group.
 func (r Groups) Put(ctx context.Context, topic, name string, createTopic bool, change func(mq.Group) (mq.Group, error)) (g mq.Group, created bool, err error) {
 	err = r.put(ctx, func(t *tx) error {
-		t.lockCatalogShared()
+		t.lockTopicShared(topic)
 		find := t.topic
 		if createTopic {
 			find = t.ensureTopic
@@ -161,7 +161,7 @@ func (r Groups) Touch(ctx context.Context, groupID int64) error {
 func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 	return r.write(ctx, func(t *tx) error {
 		var letters bool
-		t.lockCatalogShared()
+		t.lockTopicShared(g.Topic.Name)
 		t.freezeGroups([]int64{g.ID}) // so that no step buries a message after the check
 		t.queue(`SELECT EXISTS (SELECT FROM halfpast.dead_letters WHERE group_id = $1)`, g.ID).scan(&letters)
 		if err := t.flush(); err != nil {

@@ -1,31 +1,79 @@
 package repo
 
-// Advisory locks, as keys within lockClass. The class keeps them apart from those of an application.
-const (
-	lockClass      = 0x48616c66 // "Half"
-	lockCatalog    = 0          // shared by whatever writes under a topic or producer; exclusive to delete one
-	lockTimers     = -1         // to change or remove any pending timer; adding an unnamed one needs no lock
-	lockOutbox     = -2
-	queueStripes   = 1021          // keys 1 to this; striping bounds what one flush takes of the lock table
-	stateLockClass = lockClass + 1 // keys are hashes of group and consumer
-	topicLockClass = lockClass + 2 // keys are hashes of topics; held for upkeep
+import (
+	"slices"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// lockCatalogShared takes the catalog lock, shared, so that no topic or producer is deleted until the commit.
-func (t *tx) lockCatalogShared() {
-	if !t.entered {
-		t.queue(`SELECT pg_advisory_xact_lock_shared($1::int, $2::int)`, lockClass, lockCatalog)
-		t.entered = true
+// Each kind of advisory lock has a class, which keeps its keys apart from other kinds' and from an application's.
+// A transaction takes them in the order of this list, and sorted within a class. Rows of transactions and of
+// idempotency keys are locked wherever they are met, as a delete, which holds the most, never waits for those.
+const (
+	// upkeepLockClass makes nodes take turns at a topic's retention and index, and at freeing a deleted thing's rows.
+	upkeepLockClass = lockClassBase + 2
+	// producerLockClass is shared by prepares, and exclusive to delete the producer.
+	producerLockClass = lockClassBase + 3
+	// topicLockClass is shared by whatever adds a timer, group, schedule or half message to a topic, and exclusive to
+	// delete it. A plain publish does without: the delete takes the queue locks too.
+	topicLockClass = lockClassBase + 4
+	// stateLockClass guards a group's state. Its keys are hashes of group and consumer.
+	stateLockClass = lockClassBase + 1
+	// outboxLockClass makes nodes take turns at a topic's outbox, which keeps its order.
+	outboxLockClass = lockClassBase + 5
+	// timerLockClass is held to fire a topic's timers or schedules, and to change or remove one of its timers.
+	timerLockClass = lockClassBase + 6
+	// queueLockClass is held to append to a queue.
+	queueLockClass = lockClassBase
+
+	lockClassBase = 0x48616c66 // "Half"
+)
+
+// queueStripes is how many queue locks there are. Sharing them bounds what one flush takes of PostgreSQL's lock table.
+const queueStripes = 1021
+
+func queueLock(topicID int64, queue int) int32 { return int32(1 + (topicID+int64(queue))%queueStripes) }
+
+// nameStripes is to the locks of topics and producers what queueStripes is to those of queues.
+const nameStripes = 4093
+
+// nameLock goes by name, so that a topic can be locked before it is read or created.
+func nameLock(name string) int32 { return int32(xxhash.Sum64String(name) % nameStripes) }
+
+func idLock(id int64) int32 { return int32(id % nameStripes) }
+
+func upkeepLock(id int64) int32 { return int32(id) }
+
+// lock queues taking exclusive locks.
+func (t *tx) lock(class int32, keys ...int32) {
+	if len(keys) == 1 {
+		t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, class, keys[0])
+		return
 	}
+	t.queue(`SELECT count(pg_advisory_xact_lock($1::int, key)) FROM unnest($2::int[]) key`, class, distinct(keys))
 }
 
-func (t *tx) lock(class, key int32) {
-	t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, class, key)
+// lockShared queues taking shared locks.
+func (t *tx) lockShared(class int32, keys ...int32) {
+	t.queue(`SELECT count(pg_advisory_xact_lock_shared($1::int, key)) FROM unnest($2::int[]) key`, class, distinct(keys))
 }
 
-// tryLock takes a lock unless another node has it, in which case that node is doing the work.
-func (t *tx) tryLock(class, key int32) (locked bool, err error) {
-	t.queue(`SELECT pg_try_advisory_xact_lock($1::int, $2::int)`, class, key).scan(&locked)
-	err = t.flush()
-	return locked, err
+// lockTopicShared keeps the topics of these names from being deleted until the commit.
+func (t *tx) lockTopicShared(names ...string) {
+	t.lockShared(topicLockClass, mapSlice(names, nameLock)...)
+}
+
+// requireTopics fails the transaction with ErrTopicGone unless the topics exist, and keeps them until it commits.
+func (t *tx) requireTopics(topics []mq.TopicRef) {
+	t.lockTopicShared(mq.TopicNames(topics)...)
+	t.queue(`SELECT halfpast.require(count(*) = cardinality($1::bigint[]), 'HP404') FROM halfpast.topics WHERE id = ANY($1)`,
+		topicIDs(topics))
+}
+
+// topicIDs returns the distinct ids of those of the topics that exist.
+func topicIDs(topics []mq.TopicRef) []int64 {
+	ids := distinct(mapSlice(topics, func(topic mq.TopicRef) int64 { return topic.ID }))
+	return slices.DeleteFunc(ids, func(id int64) bool { return id == 0 })
 }

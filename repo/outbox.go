@@ -2,16 +2,15 @@ package repo
 
 import (
 	"context"
-	"slices"
 	"time"
 
-	"github.com/google/uuid"
+	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// Outbox is what halfpast.publish has accepted and no node has yet moved to its topic.
+// Outbox is what halfpast.publish has accepted and no node has yet moved to its topic. Order is promised only within a
+// topic, so each topic's rows are a line of their own.
 type Outbox struct{ *database }
 
 // SetRules gives halfpast.publish the rules that this node's API enforces.
@@ -26,166 +25,133 @@ func (r Outbox) SetRules(ctx context.Context, l mq.Limits, autoCreate bool) erro
 	})
 }
 
-type outboxRow struct {
-	seq          int64
-	publishedAt  time.Time
-	id           uuid.UUID
-	binary       bool
-	topic        string
-	fields, body []byte
-}
-
-// outboxMark lets a mover skip the dead rows of what has been moved, which another client's snapshot may be keeping.
-// A lower seq may commit late, so a moved seq becomes the floor only when every transaction that was open at the move
-// has ended.
-type outboxMark struct {
-	era      time.Time
-	floor    int64 // no row is, or will be, at or below it
-	moved    int64
-	movedXID int64 // of the transaction that moved it; 0 if no move is waiting to become the floor
-}
-
-// waiting reports whether the outbox has rows, and moves the floor up if it can.
-func (m *outboxMark) waiting(t *tx) (bool, error) {
-	var first *int64
-	var oldestXID int64
-	var era time.Time
-	t.queue(`SELECT (SELECT seq FROM halfpast.outbox WHERE seq > $1 ORDER BY seq LIMIT 1),
-		pg_snapshot_xmin(pg_current_snapshot())::text::bigint, pg_postmaster_start_time()`, m.floor).scan(&first, &oldestXID, &era)
-	switch err := t.flush(); {
-	case err != nil:
-		return false, err
-	case !era.Equal(m.era): // a failover may have set the sequence back
-		*m = outboxMark{era: era}
-		return true, nil
-	case m.movedXID != 0 && oldestXID > m.movedXID:
-		if m.floor, m.movedXID = m.moved, 0; first != nil {
-			m.floor = min(m.floor, *first-1)
-		}
-	}
-	return first != nil, nil
-}
-
-// Move publishes what halfpast.publish has accepted, oldest first, and returns how many messages it moved.
+// Topics returns the names of the topics that have rows in the outbox. A sweep also looks below the floor.
 // Only one goroutine may call it.
-func (r Outbox) Move(ctx context.Context) (int, error) {
-	mark := *r.outbox.Load()
-	defer r.outbox.Store(&mark)
-	var waiting bool
-	err := r.read(ctx, func(t *tx) (err error) {
-		waiting, err = mark.waiting(t)
-		return err
-	})
-	if err != nil || !waiting {
-		return 0, err
-	}
-	rows, xid, err := r.moveOutbox(ctx, &mark, false)
-	if err == nil && len(rows) > 0 && mark.movedXID == 0 {
-		mark.moved, mark.movedXID = rows[len(rows)-1].seq, xid
-	}
-	return len(rows), err
-}
-
-// Drain moves all that SQL has committed so far out of the outbox, for a call that must not overlook any of it.
-func (r Outbox) Drain(ctx context.Context) error { return r.admissions.do(ctx, true, 0) }
-
-// DrainTimers is Admit up to the last timer. It comes before whatever names one, or a cancel could miss a timer that
-// then fires.
-func (r Outbox) DrainTimers(ctx context.Context) error { return r.admissions.do(ctx, false, 0) }
-
-func (r *database) flushAdmissions(ctx context.Context, all []bool) error {
-	mark, deadline := r.outbox.Load(), time.Now().Add(callTimeout)
-	var last int64
-	err := r.read(ctx, func(t *tx) error {
-		mark.last(t, slices.Contains(all, true), &last)
+func (r Outbox) Topics(ctx context.Context, sweep bool) (topics []string, err error) {
+	var look outboxLook
+	err = r.read(ctx, func(t *tx) error {
+		t.queue(`
+			SELECT array_agg(topic), min(seq), `+floorHolds+`, pg_postmaster_start_time(),
+			       pg_snapshot_xmin(pg_current_snapshot())::text::bigint
+			FROM (SELECT topic, seq FROM halfpast.outbox
+			      WHERE seq > least(`+currentFloor+`, CASE WHEN $3 THEN -9223372036854775807 END) ORDER BY seq LIMIT $4) o`,
+			r.outboxFloor.arguments(sweep, sampleRows)...).scan(&topics, &look.first, &look.floorHolds, &look.era, &look.oldestXID)
+		if err := t.flush(); err != nil || len(topics) < sampleRows {
+			return err
+		}
+		// One topic may be hiding the others behind its backlog, so hop from each topic's newest row to the next's.
+		t.queue(`
+			WITH RECURSIVE hop AS (
+			    (SELECT topic FROM halfpast.outbox ORDER BY topic DESC, seq DESC LIMIT 1)
+			    UNION ALL
+			    SELECT o.topic FROM hop, LATERAL (
+			        SELECT topic FROM halfpast.outbox WHERE topic < hop.topic ORDER BY topic DESC, seq DESC LIMIT 1) o)
+			SELECT array_agg(topic) FROM hop`).scan(&topics)
 		return nil
 	})
-	for err == nil && last > 0 {
-		if time.Now().After(deadline) {
-			return unavailable(context.DeadlineExceeded)
-		}
-		var rows []outboxRow
-		if rows, _, err = r.moveOutbox(ctx, mark, true); len(rows) == 0 || rows[len(rows)-1].seq >= last {
-			break
-		}
+	if err != nil {
+		return nil, err
 	}
-	if mq.Transient(err) {
-		return unavailable(err) // whatever became of the move, nothing of the caller's was written
-	}
-	return err
+	r.outboxFloor.update(look)
+	return distinct(topics), nil
 }
 
-// aboveFloor is true of the outbox's rows past a mark's floor ($1), which holds only in its era ($2).
-const aboveFloor = `seq > CASE WHEN $2 = pg_postmaster_start_time() THEN $1::bigint ELSE 0 END`
-
-// last queues a look for the seq of the outbox's newest row, or of its newest timer.
-func (m *outboxMark) last(t *tx, anyRow bool, seq *int64) {
-	t.queue(`SELECT seq FROM halfpast.outbox WHERE `+aboveFloor+` AND ($3 OR fields ? 'deliver_at') ORDER BY seq DESC LIMIT 1`,
-		m.floor, m.era, anyRow).scan(seq)
+// OutboxStatus is how far the nodes are behind halfpast.publish.
+type OutboxStatus struct {
+	Rows   int64 // counted up to mq.CountLimit
+	Oldest time.Duration
 }
 
-// moveOutbox makes one bounded move. One mover at a time keeps the order: if there is another, it waits or moves nothing.
-func (r *database) moveOutbox(ctx context.Context, mark *outboxMark, wait bool) (rows []outboxRow, xid int64, err error) {
-	err = r.write(ctx, func(t *tx) error {
-		if t.lockCatalogShared(); wait {
-			t.lock(lockClass, lockOutbox)
-		} else if locked, err := t.tryLock(lockClass, lockOutbox); !locked {
+// Status measures the outbox. It looks below the floor too, so that it shows a row which nothing else would.
+func (r Outbox) Status(ctx context.Context) (s OutboxStatus, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		t.queue(`SELECT count(*), greatest(now() - min(published_at) FILTER (WHERE isfinite(published_at)), '0')
+			FROM (SELECT published_at FROM halfpast.outbox ORDER BY seq LIMIT $1) o`, mq.CountLimit).scan(&s.Rows, &s.Oldest)
+		return nil
+	})
+	return s, err
+}
+
+// Drain moves all that SQL has so far committed to a topic out of the outbox, for a call that must not overlook any of it.
+func (r Outbox) Drain(ctx context.Context, topic string) error {
+	return r.drain(ctx, &outboxProbe{topics: []string{topic}})
+}
+
+// DrainTimers is Drain up to each topic's last timer. It comes before whatever names a timer, or a cancel could miss
+// one that then fires.
+func (r Outbox) DrainTimers(ctx context.Context, topics ...string) error {
+	if len(topics) == 0 {
+		return nil
+	}
+	return r.drain(ctx, &outboxProbe{topics: topics, timersOnly: true})
+}
+
+func (r Outbox) drain(ctx context.Context, probe *outboxProbe) error {
+	deadline := time.Now().Add(callTimeout)
+	for time.Now().Before(deadline) {
+		if err := r.outboxProbes.do(ctx, probe, 0); err != nil || len(probe.waiting) == 0 {
 			return err
 		}
-		collect(t.queue(`
-			WITH moved AS (
-			    DELETE FROM halfpast.outbox WHERE seq = ANY(ARRAY(
-			        SELECT seq FROM (
-			            SELECT seq, sum(length(body)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(body) AS before
-			            FROM halfpast.outbox WHERE `+aboveFloor+` ORDER BY seq LIMIT $3) o
-			        WHERE before < $4))
-			    RETURNING seq, published_at, id, is_binary, topic, fields, body)
-			SELECT *, pg_current_xact_id()::text::bigint FROM moved ORDER BY seq`,
-			mark.floor, mark.era, maxFireTimers, maxFireBytes), &rows, func(o *outboxRow) []any {
-			return []any{&o.seq, &o.publishedAt, (*[16]byte)(&o.id), &o.binary, &o.topic, &o.fields, &o.body, &xid}
-		})
-		if err := t.flush(); err != nil {
-			return err
-		}
-		w, topics := &mq.Write{Deferred: true}, map[string]mq.TopicRef{}
-		for _, row := range rows {
-			if _, known := topics[row.topic]; !known {
-				topic, err := t.ensureTopic(row.topic) // the caller has committed, so the message must go somewhere
-				if err != nil {
-					return err
-				}
-				topics[row.topic] = topic.TopicRef
-			}
-			draft, err := row.draft(topics[row.topic])
-			if err != nil {
+		for _, topic := range probe.waiting {
+			_, err := r.Move(ctx, topic)
+			switch {
+			case mq.Transient(err):
+				return unavailable(err) // whatever became of the move, nothing of the caller's was written
+			case err != nil && !IsSetAside(err):
 				return err
 			}
-			w.Drafts = append(w.Drafts, draft)
 		}
-		return r.apply(t, []*mq.Write{w})
-	})
-	return rows, xid, err
+	}
+	return unavailable(context.DeadlineExceeded)
 }
 
-func (o *outboxRow) draft(topic mq.TopicRef) (mq.Draft, error) {
-	var in api.NewMessage
-	if err := mq.Unmarshal(o.fields, &in); err != nil {
-		return mq.Draft{}, err
+// outboxProbe asks which of some topics have rows in the outbox.
+type outboxProbe struct {
+	topics     []string
+	timersOnly bool
+
+	// through is the newest row that it first saw, of any of the topics. It ignores later ones from then on, so that
+	// a drain ends however fast they come.
+	through *int64
+	waiting []string
+}
+
+// flushOutboxProbes answers many probes with one query, as every publish that names a timer makes one.
+func (r *database) flushOutboxProbes(ctx context.Context, probes []*outboxProbe) error {
+	return r.read(ctx, func(t *tx) error { return r.probeOutbox(t, probes) })
+}
+
+func (r *database) probeOutbox(t *tx, probes []*outboxProbe) error {
+	var owners []*outboxProbe
+	var topics []string
+	for _, p := range probes {
+		p.waiting = nil
+		for _, topic := range p.topics {
+			owners = append(owners, p)
+			topics = append(topics, topic)
+		}
 	}
-	if o.binary {
-		in.BodyBase64 = append([]byte{}, o.body...) // never nil, which would mean no body
-	} else {
-		in.Body = o.body
-	}
-	// The topic may have been made anew, in another shape, since the function checked these.
-	if topic.Priority {
-		in.OrderKey, in.Priority = nil, new(min(mq.Deref(in.Priority), topic.Queues-1))
-	} else {
-		in.Priority = nil
-	}
-	d, err := mq.AcceptedDraft(&in, topic, mq.Origin{Now: o.publishedAt})
-	if err == nil {
-		d.ID, d.Message.ID = o.id, o.id
-	}
-	return d, err
+	t.queue(`
+		SELECT n, o.seq FROM unnest($3::text[], $4::boolean[], $5::bigint[]) WITH ORDINALITY u (topic, timers_only, through, n),
+		LATERAL (
+		    SELECT seq FROM halfpast.outbox
+		    WHERE (topic, seq) > (u.topic, `+currentFloor+`) AND (topic, seq) <= (u.topic, coalesce(through, 9223372036854775807))
+		      AND (NOT timers_only OR fields ? 'deliver_at')
+		    ORDER BY topic DESC, seq DESC LIMIT 1) o`,
+		r.outboxFloor.arguments(topics,
+			mapSlice(owners, func(p *outboxProbe) bool { return p.timersOnly }),
+			mapSlice(owners, func(p *outboxProbe) *int64 { return p.through }))...,
+	).each(func(row pgx.Row) error {
+		var n, seq int64
+		if err := row.Scan(&n, &seq); err != nil {
+			return err
+		}
+		p := owners[n-1]
+		p.waiting = append(p.waiting, topics[n-1])
+		if p.through == nil || seq > *p.through {
+			p.through = &seq
+		}
+		return nil
+	})
+	return t.flush()
 }

@@ -1,23 +1,50 @@
 package repo
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
+// prepareJob is a prepare on its way through a flush.
 type prepareJob struct {
 	*mq.Transaction
-	checkAfter *time.Duration
-	plan       string
-	messages   []byte
-	created    bool
+	checkAfterMillis *int64 // nil for the producer's
+	plan             string
+	messages         []byte
+	created          bool
+}
+
+func (j *prepareJob) key() transactionKey { return transactionKey{j.Producer, j.ID} }
+
+// ReserveID stores the id of a transaction that is about to be prepared under an idempotency key, and returns it. If
+// the request is a repeat, it returns the first one's id instead.
+func (r Transactions) ReserveID(ctx context.Context, key mq.Idempotency, txn *mq.Transaction) (id string, err error) {
+	err = r.put(ctx, func(t *tx) error {
+		if _, err := t.producer(txn.Producer); err != nil {
+			return err
+		}
+		t.requireTopics(txn.Topics())
+		uses, err := t.readKeyUses([]mq.Idempotency{key})
+		if err != nil {
+			return err
+		}
+		use, repeat, err := uses.claim(key, topicIDs(txn.Topics()))
+		if err != nil {
+			return err
+		}
+		if !repeat {
+			use.reply = []byte(txn.ID)
+			t.storeKeyUses([]*keyUse{use})
+		}
+		id = string(use.reply)
+		return nil
+	})
+	return id, err
 }
 
 // Prepare stores a transaction's half messages. If its id is taken it stores nothing, and returns what has the id.
@@ -26,11 +53,11 @@ func (r Transactions) Prepare(ctx context.Context, txn *mq.Transaction, checkAft
 	if err != nil {
 		return nil, err
 	}
-	messages := make(packed, len(txn.Drafts))
-	for i := range messages {
-		messages[i] = txn.Drafts[i].Message
+	messages := packed(mapSlice(txn.Drafts, func(d mq.Draft) *mq.Message { return d.Message }))
+	job := &prepareJob{Transaction: txn, plan: string(plan), messages: messages.appendTo([]byte{})}
+	if checkAfter != nil {
+		job.checkAfterMillis = new(checkAfter.Milliseconds())
 	}
-	job := &prepareJob{Transaction: txn, checkAfter: checkAfter, plan: string(plan), messages: messages.appendTo(nil)}
 	if err := r.prepares.do(ctx, job, txn.Bytes()); err != nil || job.created {
 		return nil, err
 	}
@@ -42,63 +69,67 @@ func (r Transactions) Prepare(ctx context.Context, txn *mq.Transaction, checkAft
 	return existing, err
 }
 
+// insertTransactions keeps prepared_at clear of the runs that are written, or being written, over earlier transactions.
+const insertTransactions = `
+	INSERT INTO halfpast.transactions (producer_id, id, fingerprint, prepared_at, next_check_at, plan, messages, topic_ids, hashes)
+	SELECT p.id, u.id, fingerprint, greatest(at, clock_timestamp() - $14::interval, ` + halfRunsEnd + `),
+	       at + coalesce(after, p.check_after_ms) * interval '1 ms', plan, messages,
+	       ($12::bigint[])[topic_from:topic_to], ($13::int[])[hash_from:hash_to]
+	FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::bytea[],
+	            $8::int[], $9::int[], $10::int[], $11::int[])
+	         u (producer, id, fingerprint, at, after, plan, messages, topic_from, topic_to, hash_from, hash_to),
+	     LATERAL (SELECT id, check_after_ms FROM halfpast.producers WHERE name = u.producer OFFSET 0) p
+	ON CONFLICT DO NOTHING
+	RETURNING (SELECT name FROM halfpast.producers WHERE id = producer_id), id, producer_id, next_check_at`
+
 func (r *database) flushPrepares(ctx context.Context, jobs []*prepareJob) error {
-	slices.SortStableFunc(jobs, func(a, b *prepareJob) int {
-		return cmp.Or(cmp.Compare(a.Producer, b.Producer), cmp.Compare(a.ID, b.ID))
-	})
-	var (
-		producers, ids, plans                           []string
-		fingerprints, allTopics                         []int64
-		times                                           []time.Time
-		afters                                          []pgtype.Int8
-		messages                                        [][]byte
-		allHashes, topicFrom, topicTo, hashFrom, hashTo []int32
-		topics                                          []mq.TopicRef
-	)
-	byTime := make(map[int64]*prepareJob, len(jobs)) // Stamp gives each its own microsecond
+	// Sorted, as an insert waits for another of the same id. Of two with one id in this flush, the first is stored.
+	slices.SortStableFunc(jobs, func(a, b *prepareJob) int { return a.key().compare(b.key()) })
+	byKey := make(map[transactionKey]*prepareJob, len(jobs))
+	var topics []mq.TopicRef
+	ownTopics, hashes := newRagged[int64](), newRagged[int32]()
 	for _, job := range jobs {
-		job.created, byTime[job.PreparedAt.UnixMicro()] = false, job
-		producers, ids, plans = append(producers, job.Producer), append(ids, job.ID), append(plans, job.plan)
-		fingerprints, times = append(fingerprints, job.Fingerprint), append(times, job.PreparedAt)
-		afters = append(afters, pgtype.Int8{Int64: mq.Deref(job.checkAfter).Milliseconds(), Valid: job.checkAfter != nil})
-		messages, topics = append(messages, job.messages), append(topics, job.Topics()...)
-		topicFrom, hashFrom = append(topicFrom, int32(len(allTopics)+1)), append(hashFrom, int32(len(allHashes)+1))
-		allTopics = append(allTopics, topicIDs(job.Topics())...)
-		for _, d := range job.Drafts {
-			allHashes = d.Message.AppendKeyHashes(append(allHashes, mq.IDHash(d.ID)))
+		job.created = false
+		if byKey[job.key()] == nil {
+			byKey[job.key()] = job
 		}
-		topicTo, hashTo = append(topicTo, int32(len(allTopics))), append(hashTo, int32(len(allHashes)))
+		topics = append(topics, job.Topics()...)
+		ownTopics.add(topicIDs(job.Topics()))
+		hashes.add(lookupHashes(job.Drafts))
 	}
+	producers := mapSlice(jobs, func(j *prepareJob) string { return j.Producer })
 	return r.write(ctx, func(t *tx) error {
-		earliest := map[int64]time.Time{}
+		checks := earliestDue{}
+		t.lockShared(producerLockClass, mapSlice(producers, nameLock)...)
 		t.requireTopics(topics)
-		t.queue(`
-			INSERT INTO halfpast.transactions (producer_id, id, fingerprint, prepared_at, next_check_at, plan, messages, topic_ids, hashes)
-			SELECT p.id, u.id, fingerprint, at, at + coalesce(after, p.check_after_ms) * interval '1 ms', plan, messages,
-			       ($12::bigint[])[topic_from:topic_to], ($13::int[])[hash_from:hash_to]
-			FROM unnest($1::text[], $2::text[], $3::bigint[], $4::timestamptz[], $5::bigint[], $6::text[], $7::bytea[],
-			            $8::int[], $9::int[], $10::int[], $11::int[])
-			         u (producer, id, fingerprint, at, after, plan, messages, topic_from, topic_to, hash_from, hash_to),
-			     LATERAL (SELECT id, check_after_ms FROM halfpast.producers WHERE name = u.producer OFFSET 0) p
-			ON CONFLICT DO NOTHING RETURNING producer_id, prepared_at, next_check_at`,
-			producers, ids, fingerprints, times, afters, plans, messages, topicFrom, topicTo, hashFrom, hashTo, allTopics, allHashes,
+		t.queue(insertTransactions, producers,
+			mapSlice(jobs, func(j *prepareJob) string { return j.ID }),
+			mapSlice(jobs, func(j *prepareJob) int64 { return j.Fingerprint }),
+			mapSlice(jobs, func(j *prepareJob) time.Time { return j.PreparedAt }),
+			mapSlice(jobs, func(j *prepareJob) *int64 { return j.checkAfterMillis }),
+			mapSlice(jobs, func(j *prepareJob) string { return j.plan }),
+			mapSlice(jobs, func(j *prepareJob) []byte { return j.messages }),
+			ownTopics.from, ownTopics.to, hashes.from, hashes.to, ownTopics.values, hashes.values, prepareSlack,
 		).each(func(row pgx.Row) error {
-			var producer int64
-			var preparedAt, due time.Time
-			if err := row.Scan(&producer, &preparedAt, &due); err != nil {
+			var key transactionKey
+			var check Due
+			if err := row.Scan(&key.producer, &key.id, &check.ID, &check.At); err != nil {
 				return err
 			}
-			byTime[preparedAt.UnixMicro()].created = true
-			if known, ok := earliest[producer]; !ok || due.Before(known) {
-				earliest[producer] = due
-			}
+			byKey[key].created = true
+			checks.note(check.ID, check.At)
 			return nil
 		})
-		t.after = append(t.after, func() {
-			for producer, due := range earliest {
-				r.events.CheckSet.emit(Due{ID: producer, At: due})
-			}
-		})
+		t.after = append(t.after, func() { checks.emit(&r.events.CheckSet) })
 		return nil
 	})
+}
+
+// lookupHashes returns what a lookup finds half messages by.
+func lookupHashes(drafts []mq.Draft) (hashes []int32) {
+	for _, d := range drafts {
+		hashes = append(hashes, mq.IDHash(d.ID))
+		hashes = d.Message.AppendKeyHashes(hashes)
+	}
+	return hashes
 }

@@ -1,17 +1,8 @@
 package repo
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"maps"
-	"slices"
 
-	"github.com/google/uuid"
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgtype"
-
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
@@ -19,38 +10,49 @@ import (
 // Log is the messages of all topics: how they are published, read and looked up.
 type Log struct{ *database }
 
+// publishJob is a publish on its way through a flush.
 type publishJob struct {
 	*mq.Publish
-	refusal error
+	use     *keyUse // of its idempotency key, if it has one
+	refusal error   // fails this job, and not its flush
 }
 
-// Publish stores a publish and fills in its result. groups holds the group of each receipt, unless it is gone.
-func (r Log) Publish(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
-	job := &publishJob{Publish: p}
-	var err error
-	switch bytes := p.Bytes(); {
-	case len(p.Acks) == 0 && bytes < mq.BulkBytes:
-		err = r.publishes.do(ctx, job, bytes)
-	case len(p.Acks) == 0:
-		err = r.bulk.do(ctx, job, bytes)
-	default:
-		err = retry(ErrConflict, func() error {
-			return retry(errRace, func() error { return r.publishAlone(ctx, job, groups, false) })
-		})
+// finish returns the job's outcome, given that of its transaction.
+func (j *publishJob) finish(err error) error {
+	switch {
+	case err != nil:
+		return err
+	case j.Replayed:
+		j.Result = mq.Result{}
+		return mq.Unmarshal(j.use.reply, &j.Result)
 	}
-	return cmp.Or(err, job.refusal)
+	return j.refusal
+}
+
+// Publish stores a publish and fills in its result.
+func (r Log) Publish(ctx context.Context, p *mq.Publish) error {
+	job := &publishJob{Publish: p}
+	bytes := p.Bytes()
+	switch {
+	case len(p.Acks) > 0:
+		return job.finish(retry(ErrConflict, func() error {
+			return retry(errRace, func() error { return r.publishAlone(ctx, job, false) })
+		}))
+	case bytes >= mq.BulkBytes:
+		return job.finish(r.bulk.do(ctx, job, bytes))
+	}
+	return job.finish(r.publishes.do(ctx, job, bytes))
 }
 
 // Precheck replays a publish or refuses it, if its idempotency key or receipts call for that, and stores nothing.
-func (r Log) Precheck(ctx context.Context, p *mq.Publish, groups map[int64]*mq.Group) error {
+func (r Log) Precheck(ctx context.Context, p *mq.Publish) error {
 	job := &publishJob{Publish: p}
-	err := r.publishAlone(ctx, job, groups, true)
-	return cmp.Or(err, job.refusal)
+	return job.finish(r.publishAlone(ctx, job, true))
 }
 
 func (r *database) flushPublishes(ctx context.Context, jobs []*publishJob) error {
 	return r.write(ctx, func(t *tx) error {
-		fresh, err := t.replay(jobs)
+		fresh, err := t.claimKeys(jobs)
 		if err != nil {
 			return err
 		}
@@ -58,126 +60,107 @@ func (r *database) flushPublishes(ctx context.Context, jobs []*publishJob) error
 	})
 }
 
-// replay answers the jobs whose idempotency keys are known, and returns the others.
-func (t *tx) replay(jobs []*publishJob) (fresh []*publishJob, err error) {
-	var keys []pgtype.UUID
+// claimKeys marks the jobs that their idempotency keys answer or refuse, and returns the others.
+func (t *tx) claimKeys(jobs []*publishJob) (fresh []*publishJob, err error) {
+	var keys []mq.Idempotency
 	for _, job := range jobs {
-		job.Replayed, job.refusal = false, nil
-		if job.Key != uuid.Nil {
-			keys = append(keys, pgtype.UUID{Bytes: job.Key, Valid: true})
+		if job.Key.Sent() {
+			keys = append(keys, job.Key)
 		}
 	}
 	if len(keys) == 0 {
 		return jobs, nil
 	}
-	firsts := map[uuid.UUID]*mq.Publish{}
-	t.lockCatalogShared()
-	// The row lock is written to the WAL, so this commit waits for a synchronous standby to have the first one too.
-	t.queue(`SELECT key, fingerprint, reply FROM halfpast.idempotency_keys WHERE key = ANY($1) FOR KEY SHARE`, keys).
-		each(func(row pgx.Row) error {
-			var first mq.Publish
-			var reply []byte
-			if err := row.Scan((*[16]byte)(&first.Key), &first.Fingerprint, &reply); err != nil {
-				return err
-			}
-			firsts[first.Key] = &first
-			return mq.Unmarshal(reply, &first.Result)
-		})
-	if err := t.flush(); err != nil {
+	uses, err := t.readKeyUses(keys)
+	if err != nil {
 		return nil, err
 	}
 	for _, job := range jobs {
-		switch first := firsts[job.Key]; {
-		case first == nil:
-			if fresh = append(fresh, job); job.Key != uuid.Nil {
-				firsts[job.Key] = job.Publish // for a repeat in this same flush
-			}
-		case first.Fingerprint != job.Fingerprint:
-			job.refusal = mq.FieldErrorf(api.ProblemCodeIdempotencyMismatch, "Idempotency-Key",
-				"was used with another body or query; send the same request again, or use a new key")
-		default:
-			t.after = append(t.after, func() { job.Result, job.Replayed = first.Result, true })
+		if job.Key.Sent() {
+			job.use, job.Replayed, job.refusal = uses.claim(job.Key, topicIDs(job.TouchedTopics()))
+		}
+		if !job.Replayed && job.refusal == nil {
+			fresh = append(fresh, job)
 		}
 	}
 	return fresh, nil
 }
 
-// publish applies the jobs and remembers their keys. If another node takes a key first, the insert fails the
-// transaction, and the next try replays.
+// publish applies the jobs, and stores the replies of those that have idempotency keys.
 func (r *database) publish(t *tx, jobs []*publishJob) error {
-	writes := make([]*mq.Write, len(jobs))
-	var keyed []*publishJob
-	for i, job := range jobs {
-		if writes[i] = &job.Write; job.Key != uuid.Nil {
-			keyed = append(keyed, job)
+	if err := r.apply(t, mapSlice(jobs, func(job *publishJob) *mq.Write { return &job.Write })); err != nil {
+		return err
+	}
+	var uses []*keyUse
+	for _, job := range jobs {
+		if job.use == nil {
+			continue
 		}
-	}
-	if err := r.apply(t, writes); err != nil || len(keyed) == 0 {
-		return err
-	}
-	if err := t.flush(); err != nil { // the replies have offsets in them
-		return err
-	}
-	slices.SortFunc(keyed, func(a, b *publishJob) int { return bytes.Compare(a.Key[:], b.Key[:]) })
-	keys, fingerprints, replies := make([]pgtype.UUID, len(keyed)), make([]int64, len(keyed)), make([][]byte, len(keyed))
-	for i, job := range keyed {
+		// A reply has offsets in it, so the append must have returned. Only the first flush has anything to send.
+		if err := t.flush(); err != nil {
+			return err
+		}
 		reply, err := mq.Marshal(job.Result)
 		if err != nil {
 			return err
 		}
-		keys[i], fingerprints[i], replies[i] = pgtype.UUID{Bytes: job.Key, Valid: true}, job.Fingerprint, reply
+		job.use.reply = reply
+		uses = append(uses, job.use)
 	}
-	t.queue(`INSERT INTO halfpast.idempotency_keys (key, fingerprint, reply)
-		SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::bytea[])`, keys, fingerprints, replies)
+	if len(uses) > 0 {
+		t.storeKeyUses(uses)
+	}
 	return nil
 }
 
-// publishAlone settles receipts and publishes in one transaction, or does neither.
-func (r *database) publishAlone(ctx context.Context, job *publishJob, groups map[int64]*mq.Group, rehearsal bool) error {
-	receipts, locks := map[stateKey][]mq.Receipt{}, map[int32]bool{}
+// publishAlone settles receipts and publishes in one transaction, or does neither. A dry run stores nothing.
+func (r *database) publishAlone(ctx context.Context, job *publishJob, dryRun bool) error {
+	receipts := map[stateKey][]mq.Receipt{}
+	locks := []int32{}
 	for _, receipt := range job.Acks {
 		key := stateKey{receipt.GroupID, receipt.Consumer}
-		receipts[key], locks[key.lock()] = append(receipts[key], receipt), true
+		receipts[key] = append(receipts[key], receipt)
+		locks = append(locks, key.lock())
 	}
 	return r.write(ctx, func(t *tx) error {
-		t.lockCatalogShared()
-		for _, lock := range slices.Sorted(maps.Keys(locks)) {
-			t.lock(stateLockClass, lock)
-		}
+		t.lockTopicShared(mq.TopicNames(job.Topics())...) // its timers need this, and it comes before the states
+		t.lock(stateLockClass, locks...)
 		// With the states locked, a concurrent repeat has either committed its key or not yet spent the receipts.
-		if fresh, err := t.replay([]*publishJob{job}); err != nil || len(fresh) == 0 {
+		fresh, err := t.claimKeys([]*publishJob{job})
+		if err != nil || len(fresh) == 0 {
 			return err
 		}
 		for key, own := range receipts {
-			if err := r.ack(t, groups[key.group], own, rehearsal); err != nil {
+			if err := r.ack(t, job.AckGroups[key.group], own, dryRun); err != nil {
 				return err
 			}
 		}
-		if rehearsal {
+		if dryRun {
 			return nil
 		}
-		return r.publish(t, []*publishJob{job})
+		return r.publish(t, fresh)
 	})
 }
 
-// ack settles the receipts of one locked state, all or none.
-func (r *database) ack(t *tx, g *mq.Group, receipts []mq.Receipt, rehearsal bool) error {
-	stale := receipts
-	if g != nil {
-		s := Snapshot{Group: g, Consumer: receipts[0].Consumer}
-		if err := t.load(&s); err == nil {
-			m := group.Begin(s.State, s.Group, s.Bounds, r.Now())
-			if stale = m.Ack(receipts); len(stale) == 0 {
-				if !rehearsal {
-					r.save(t, &s, &m.Effects)
-				}
-				return nil
-			}
-		} else if !mq.IsNotFound(err) {
-			return err
-		}
+// ack settles the receipts of one locked state, all or none. g is nil if their group is gone.
+func (r *database) ack(t *tx, g *mq.Group, receipts []mq.Receipt, dryRun bool) error {
+	if g == nil {
+		return mq.StaleAck(receipts[0])
 	}
-	return mq.FieldErrorf(api.ProblemCodeStaleReceipt, "ack",
-		"receipt %s is stale, so nothing was written; its message is settled or with another consumer: drop this work and receive again",
-		stale[0])
+	s := Snapshot{Group: g, Consumer: receipts[0].Consumer}
+	err := t.load(&s)
+	if mq.IsNotFound(err) {
+		return mq.StaleAck(receipts[0])
+	}
+	if err != nil {
+		return err
+	}
+	m := group.Begin(s.State, s.Group, s.Bounds, r.Now())
+	if stale := m.Ack(receipts); len(stale) > 0 {
+		return mq.StaleAck(stale[0])
+	}
+	if !dryRun {
+		r.save(t, &s, &m.Effects)
+	}
+	return nil
 }

@@ -1,13 +1,16 @@
-// Package repo is the server's own storage: all of its SQL, and group commit. One method is one atomic transition.
+// Package repo is the server's own storage: all of its SQL, and group commit. It takes and returns the types of
+// internal/mq, and knows nothing of the API's.
 //
-// Locks are taken in this order, and sorted within each kind: the catalog; group states; transactions, schedules or
-// the outbox; timers; queues; idempotency keys.
+// A method commits at most one change, all or nothing, unless its comment says that it works in steps. locks.go has
+// the order in which locks are taken.
 package repo
 
 import (
 	"context"
 	"math/rand/v2"
 	"sync/atomic"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/halfpast/halfpast/migrations"
 )
@@ -53,15 +56,19 @@ type database struct {
 	turns  turns
 
 	listenerPID atomic.Uint32
-	outbox      atomic.Pointer[outboxMark]
 
-	publishes  *batcher[*publishJob]
-	bulk       *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
-	prepares   *batcher[*prepareJob]
-	decisions  *batcher[*decideJob]
-	saves      *batcher[*saveJob]
-	admissions *batcher[bool]
+	outboxFloor  outboxFloor
+	outboxMoving singleflight.Group // by topic
 
+	publishes     *batcher[*publishJob]
+	bulk          *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
+	prepares      *batcher[*prepareJob]
+	decisions     *batcher[*decideJob]
+	saves         *batcher[*saveJob]
+	firings       *batcher[*fireJob]
+	scheduleRuns  *batcher[*scheduleJob]
+	outboxMoves   *batcher[*moveJob]
+	outboxProbes  *batcher[*outboxProbe]
 	confirmations *batcher[struct{}]
 }
 
@@ -90,8 +97,10 @@ func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
 	r.prepares = newBatcher(r.flushPrepares)
 	r.decisions = newBatcher(r.flushDecisions)
 	r.saves = newBatcher(r.flushSaves)
-	r.admissions = newBatcher(r.flushAdmissions)
-	r.outbox.Store(new(outboxMark))
+	r.firings = newBatcher(r.flushFirings)
+	r.scheduleRuns = newBatcher(r.flushScheduleRuns)
+	r.outboxMoves = newBatcher(r.flushOutboxMoves)
+	r.outboxProbes = newBatcher(r.flushOutboxProbes)
 	for range 3 { // the first samples of the clock include the time to connect
 		if _, err := r.Nodes.beat(ctx); err != nil && ObstacleOf(err) != ReadOnly {
 			r.Close()

@@ -34,12 +34,11 @@ var (
 
 // tx queues statements and sends them in as few round trips as their results allow.
 type tx struct {
-	ctx     context.Context
-	conn    *pgxpool.Conn
-	batch   *pgx.Batch
-	sent    bool
-	entered bool
-	after   []func() // run once committed
+	ctx   context.Context
+	conn  *pgxpool.Conn
+	batch *pgx.Batch
+	sent  bool
+	after []func() // run once committed
 
 	awaitsStandby bool // set by awaitStandby
 }

@@ -6,40 +6,39 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
-	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/scheduler/wheel"
 )
 
-// maxAlarms bounds the wheel. Past it a far alarm is dropped, and a poll finds its work a little late.
+// maxAlarms bounds a wheel. Past it a far alarm is dropped, and a poll finds its work a little late.
 const maxAlarms = 200_000
 
-type alarm struct {
-	key wake.Key
+type alarm[K comparable] struct {
+	key K
 	at  int64
 }
 
-// alarms turns the wheel. It holds references only: a key and a millisecond, however many timers share them.
-type alarms struct {
+// alarms turns a wheel. It holds references only: a key and a millisecond, however many timers share them.
+type alarms[K comparable] struct {
 	now     func() time.Time
-	ring    func(wake.Key)
 	changed signal
 
 	mu    sync.Mutex
-	wheel *wheel.Wheel[alarm]
-	armed map[alarm]struct{}
+	wheel *wheel.Wheel[alarm[K]]
+	armed map[alarm[K]]struct{}
 	wakes time.Time // when run will next look, or zero if it waits for a change
 }
 
-func newAlarms(now func() time.Time, ring func(wake.Key)) *alarms {
-	return &alarms{now: now, ring: ring, changed: newSignal(), wheel: wheel.New[alarm](now()), armed: map[alarm]struct{}{}}
+func newAlarms[K comparable](now func() time.Time) *alarms[K] {
+	return &alarms[K]{now: now, changed: newSignal(), wheel: wheel.New[alarm[K]](now()), armed: map[alarm[K]]struct{}{}}
 }
 
-func (a *alarms) set(due time.Time, key wake.Key) {
+func (a *alarms[K]) set(due time.Time, key K) {
 	due = mq.CeilMilli(due)
-	entry := alarm{key, due.UnixMilli()}
+	entry := alarm[K]{key, due.UnixMilli()}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, armed := a.armed[entry]; armed || len(a.armed) >= maxAlarms && due.Sub(a.now()) > horizon {
+	_, armed := a.armed[entry]
+	if armed || len(a.armed) >= maxAlarms && due.Sub(a.now()) > horizon {
 		return
 	}
 	a.armed[entry] = struct{}{}
@@ -50,10 +49,10 @@ func (a *alarms) set(due time.Time, key wake.Key) {
 	}
 }
 
-func (a *alarms) run(ctx context.Context) {
+// run calls ring with each key as it falls due, until ctx ends.
+func (a *alarms[K]) run(ctx context.Context, ring func(K)) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
-	var rung []wake.Key
 	for {
 		select {
 		case <-ctx.Done():
@@ -61,20 +60,27 @@ func (a *alarms) run(ctx context.Context) {
 		case <-timer.C:
 		case <-a.changed:
 		}
-		a.mu.Lock()
-		rung = rung[:0]
-		a.wheel.Advance(a.now(), func(entry alarm) {
-			delete(a.armed, entry)
-			rung = append(rung, entry.key)
-		})
-		a.wakes = time.Time{}
-		if next, ok := a.wheel.Next(); ok {
-			a.wakes = next
+		keys, next := a.advance()
+		if !next.IsZero() {
 			timer.Reset(next.Sub(a.now()))
 		}
-		a.mu.Unlock()
-		for _, key := range rung {
-			a.ring(key)
+		for _, key := range keys {
+			ring(key)
 		}
 	}
+}
+
+// advance takes the keys that are due off the wheel, and returns when to look again, or zero.
+func (a *alarms[K]) advance() (keys []K, next time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.wheel.Advance(a.now(), func(entry alarm[K]) {
+		delete(a.armed, entry)
+		keys = append(keys, entry.key)
+	})
+	a.wakes = time.Time{}
+	if at, ok := a.wheel.Next(); ok {
+		a.wakes = at
+	}
+	return keys, a.wakes
 }

@@ -5,56 +5,80 @@ import (
 	"sync"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/repo"
+)
+
+// After a firing of fewer than smallFiring timers, a topic rests for firingRest, so that timers which are close
+// together share a commit. A thousand commits a second would make each of them later than the rest does.
+const (
+	smallFiring = 100
+	firingRest  = 2 * time.Millisecond
 )
 
 // timers fires delayed messages.
 type timers struct {
-	*Scheduler
-	due signal
+	repo  repo.Timers
+	jobs  *runner
+	fired func(lateness time.Duration)
 
-	mu        sync.Mutex
-	announced time.Time // the earliest timer heard of since the last firing began; zero if none
+	mu sync.Mutex
+	// marks has, for each topic with a job, the earliest pending timer that this node has heard of.
+	marks map[int64]repo.TimerMark
 }
 
-func (t *timers) announce(due time.Time) {
+func newTimers(r repo.Timers, jobs *runner, fired func(time.Duration)) *timers {
+	t := &timers{repo: r, jobs: jobs, fired: fired, marks: map[int64]repo.TimerMark{}}
+	jobs.add(mq.JobFire, kind{step: t.fire, workers: sharedWorkers})
+	return t
+}
+
+// announce takes in that a topic has a timer.
+func (t *timers) announce(due repo.Due) {
+	if near(due.At, t.repo.Now()).IsZero() {
+		return
+	}
+	t.mark(due.ID, repo.TimerMark{Due: due.At})
+	t.jobs.at(mq.Job{Kind: mq.JobFire, ID: due.ID}, due.At)
+}
+
+func (t *timers) mark(topicID int64, mark repo.TimerMark) {
 	t.mu.Lock()
-	t.announced = earlier(t.announced, due)
-	t.mu.Unlock()
-	t.near(due, wake.Key{Kind: wake.Timers})
+	defer t.mu.Unlock()
+	if known, ok := t.marks[topicID]; !ok || mark.Before(known) {
+		t.marks[topicID] = mark
+	}
 }
 
-// earlier returns the earlier of a time that may be unset and one that is not.
-func earlier(known, t time.Time) time.Time {
-	if known.IsZero() || t.Before(known) {
-		return t
+// takeMark returns where a firing is to start. With no mark, that is before every timer.
+func (t *timers) takeMark(topicID int64) repo.TimerMark {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	mark := t.marks[topicID]
+	delete(t.marks, topicID)
+	if recent := (repo.TimerMark{Due: t.repo.Now().Add(-lateCommit)}); recent.Before(mark) {
+		return recent
 	}
-	return known
+	return mark
 }
 
-func (t *timers) run(ctx context.Context) {
-	var from repo.TimerMark // no timer that this node knows of is before it
-	for t.due.wait(ctx) {
-		t.mu.Lock()
-		if !t.announced.IsZero() && !t.announced.After(from.Due) {
-			from = repo.TimerMark{Due: t.announced}
-		}
-		t.announced = time.Time{}
-		t.mu.Unlock()
-
-		started := t.repo.Now()
-		firing, err := t.repo.Timers.Fire(ctx, from)
-		if t.failed("fire timers", err) {
-			continue // the loader will say when to try again
-		}
-		t.Fired(firing.Lateness)
-		from = repo.TimerMark{Due: started.Add(-lateCommit)}
-		if next := firing.Next; !next.Due.IsZero() {
-			if next.Due.Before(from.Due) {
-				from = next
-			}
-			t.near(next.Due, wake.Key{Kind: wake.Timers})
-		}
+func (t *timers) fire(ctx context.Context, job mq.Job) (time.Time, error) {
+	from := t.takeMark(job.ID)
+	firing, err := t.repo.Fire(ctx, job.ID, from)
+	if err != nil {
+		t.mark(job.ID, from)
+		return time.Time{}, err
 	}
+	now := t.repo.Now()
+	for _, due := range firing.Dues {
+		t.fired(now.Sub(due))
+	}
+	next := near(firing.Next.Due, now)
+	if !next.IsZero() {
+		t.mark(job.ID, firing.Next)
+	}
+	if len(firing.Dues) < smallFiring {
+		sleep(ctx, firingRest)
+	}
+	return next, nil
 }

@@ -102,7 +102,7 @@ func (c *serveCommand) newNode(ctx context.Context, where database, s settings, 
 		CacheBytes: cacheBytes(c.MaxBytesInFlight), Alarm: clock.Alarm, Checked: counts.Checked,
 	})
 	db.Events().Appended.Subscribe(counts.Appended)
-	counts.Watch(b, db.PoolStat)
+	counts.Watch(b, db, troubles)
 	counts.WatchHealth(db.Health)
 	handler, err := handlers.New(handlers.Options{
 		Broker: b, Keys: keys, Metrics: counts, Health: db.Health, Standby: db.Standby, Log: log, Trouble: troubles, Version: currentVersion(),

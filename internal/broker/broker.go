@@ -29,7 +29,7 @@ type Options struct {
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time
-	Checked    func(api.Check)
+	Checked    func(mq.Check)
 }
 
 // Broker serves requests.
@@ -112,4 +112,12 @@ func (b *Broker) admitWaiter() error {
 // withOperatorTimeout gives an operator's call longer than the usual bound, as its work may grow with the backlog.
 func withOperatorTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, 5*time.Minute)
+}
+
+// asOutcomeUnknown keeps a failure that comes after a write from claiming that nothing was written.
+func asOutcomeUnknown(err error) error {
+	if mq.CodeOf(err) != api.ProblemCodeUnavailable {
+		return err
+	}
+	return mq.OutcomeUnknown(err, "the database went away during the call; repeat it")
 }

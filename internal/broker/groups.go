@@ -13,6 +13,8 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
+const putTries = 4
+
 // PutGroup creates or updates a group.
 func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
 	for range putTries {

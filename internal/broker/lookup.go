@@ -7,7 +7,6 @@ import (
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
-	"github.com/halfpast/halfpast/repo"
 )
 
 // Lookup finds a topic's messages by key.
@@ -18,7 +17,12 @@ func (b *Broker) Lookup(ctx context.Context, topic, key string, page mq.Page) (a
 	if err := mq.CheckText("key", key, max(b.Limits.LabelBytes, 4<<10)); err != nil {
 		return api.MessagePage{}, err
 	}
-	return b.lookup(ctx, topic, repo.Sought{Key: key}, page)
+	found, next, err := b.lookup(ctx, topic, mq.Sought{Key: key}, page)
+	out := api.MessagePage{NextPage: next}
+	for _, f := range found {
+		out.Messages = append(out.Messages, f.View(topic))
+	}
+	return out, err
 }
 
 // Message finds a topic's message by id.
@@ -27,26 +31,51 @@ func (b *Broker) Message(ctx context.Context, topic, id string) (api.Message, er
 	if err != nil {
 		return api.Message{}, err
 	}
-	found, err := b.lookup(ctx, topic, repo.Sought{ID: parsed}, mq.Page{Limit: 1})
+	found, _, err := b.lookup(ctx, topic, mq.Sought{ID: parsed}, mq.Page{Limit: 1})
 	if err != nil {
 		return api.Message{}, err
 	}
-	if len(found.Messages) == 0 {
-		return api.Message{}, mq.NotFound("topic %q has no message %s: it was cancelled or rolled back, is past retention, or is in another topic",
-			topic, parsed)
+	if len(found) == 0 {
+		return api.Message{}, noMessage(topic, parsed)
 	}
-	return found.Messages[0], nil
+	return found[0].View(topic), nil
 }
 
-func (b *Broker) lookup(ctx context.Context, name string, sought repo.Sought, page mq.Page) (api.MessagePage, error) {
-	if err := b.repo.Outbox.Drain(ctx); err != nil {
-		return api.MessagePage{}, err
-	}
-	topic, err := b.repo.Topics.Get(ctx, name)
+// StoredMessage finds a topic's message by id, in the form in which it is stored.
+func (b *Broker) StoredMessage(ctx context.Context, name, id string) (*mq.Message, error) {
+	parsed, err := parseID("id", id)
 	if err != nil {
-		return api.MessagePage{}, err
+		return nil, err
 	}
-	return b.repo.Log.Lookup(ctx, topic.TopicRef, sought, page, b.Limits.ReplyBytes)
+	topic, err := b.drainedTopic(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	m, err := b.repo.Log.Message(ctx, topic.TopicRef, parsed)
+	if err == nil && m == nil {
+		return nil, noMessage(name, parsed)
+	}
+	return m, err
+}
+
+func noMessage(topic string, id uuid.UUID) error {
+	return mq.NotFound("topic %q has no message %s: it was cancelled or rolled back, is past retention, or is in another topic", topic, id)
+}
+
+func (b *Broker) lookup(ctx context.Context, name string, sought mq.Sought, page mq.Page) (found []mq.Found, next *string, err error) {
+	topic, err := b.drainedTopic(ctx, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	return b.repo.Log.Lookup(ctx, topic.TopicRef, sought, page)
+}
+
+// drainedTopic returns a topic, once it has all that SQL has published to it. That may be what creates it.
+func (b *Broker) drainedTopic(ctx context.Context, name string) (mq.Topic, error) {
+	if err := b.repo.Outbox.Drain(ctx, name); err != nil {
+		return mq.Topic{}, err
+	}
+	return b.repo.Topics.Get(ctx, name)
 }
 
 func parseID(field, text string) (uuid.UUID, error) {

@@ -1,17 +1,19 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/repo"
 )
 
 // PutProducer creates or updates a producer. Like every producer that the broker returns, it has its secret.
 func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings) (api.Producer, bool, error) {
-	p, created, err := b.repo.Producers.Put(ctx, name, func(p mq.Producer) (mq.Producer, error) {
+	status, created, err := b.repo.Producers.Put(ctx, name, func(p mq.Producer) (mq.Producer, error) {
 		if url, err := in.CheckURL.Get(); err == nil {
 			if err := checkback.ValidateURL(url); err != nil {
 				return p, mq.Invalid("check_url", "%v", err)
@@ -25,43 +27,36 @@ func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSe
 	if err != nil {
 		return api.Producer{}, false, err
 	}
-	views, err := b.producerViews(ctx, []mq.Producer{p})
-	return views[0], created, asOutcomeUnknown(err)
+	return producerView(status), created, nil
 }
 
 // Producer returns a producer.
 func (b *Broker) Producer(ctx context.Context, name string) (api.Producer, error) {
-	p, err := b.repo.Producers.Get(ctx, name)
+	status, err := b.repo.Producers.Status(ctx, name)
 	if err != nil {
 		return api.Producer{}, err
 	}
-	views, err := b.producerViews(ctx, []mq.Producer{p})
-	return views[0], err
+	return producerView(status), nil
 }
 
 // Producers lists the producers that match one of the LIKE patterns.
 func (b *Broker) Producers(ctx context.Context, patterns []string, page mq.Page) (out api.ProducerPage, err error) {
-	producers, err := b.repo.Producers.List(ctx, patterns, page.After.Text, page.Limit+1)
-	if err != nil {
-		return out, err
+	statuses, next, err := b.repo.Producers.List(ctx, patterns, page)
+	out.NextPage = next
+	for _, status := range statuses {
+		out.Producers = append(out.Producers, producerView(status))
 	}
-	producers, out.NextPage = mq.Fill(producers, page, func(p mq.Producer) mq.PageKey { return mq.PageKey{Text: p.Name} })
-	out.Producers, err = b.producerViews(ctx, producers)
 	return out, err
 }
 
-func (b *Broker) producerViews(ctx context.Context, producers []mq.Producer) (views []api.Producer, err error) {
-	prepared, unresolved, err := b.repo.Producers.Undecided(ctx, producers)
-	for _, p := range producers {
-		s := p.Settings
-		views = append(views, api.Producer{
-			Name: p.Name, CheckURL: mq.NonZero(s.CheckURL), CheckAfter: mq.ShowDuration(s.CheckAfter),
-			CheckInterval: mq.ShowDuration(s.CheckInterval), CheckTimeout: mq.ShowDuration(s.CheckTimeout),
-			MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
-			Secret: &p.Secret, CreatedAt: p.CreatedAt, Prepared: prepared[p.ID], Unresolved: unresolved[p.ID],
-		})
+func producerView(p *repo.ProducerStatus) api.Producer {
+	s := p.Settings
+	return api.Producer{
+		Name: p.Name, CheckURL: mq.NonZero(s.CheckURL), CheckAfter: mq.ShowDuration(s.CheckAfter),
+		CheckInterval: mq.ShowDuration(s.CheckInterval), CheckTimeout: mq.ShowDuration(s.CheckTimeout),
+		MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
+		Secret: &p.Secret, CreatedAt: p.CreatedAt, Prepared: p.Prepared, Unresolved: p.Unresolved,
 	}
-	return views, err
 }
 
 // DeleteProducer deletes a producer.
@@ -72,6 +67,7 @@ func (b *Broker) DeleteProducer(ctx context.Context, name string) error {
 // checkable returns a producer that takes checks.
 func (b *Broker) checkable(ctx context.Context, name string) (mq.Producer, error) {
 	p, err := b.repo.Producers.Get(ctx, name)
+	err = cmp.Or(err, p.Unreadable)
 	if err == nil && p.Settings.CheckURL == "" {
 		err = mq.Errorf(api.ProblemCodeWrongMode, "producer %q has no check_url; set one with PUT /v1/producers/%[1]s", name)
 	}
@@ -79,9 +75,9 @@ func (b *Broker) checkable(ctx context.Context, name string) (mq.Producer, error
 }
 
 // ask makes a check that a request waits for, and so counts as a waiter.
-func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (api.Check, error) {
+func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (mq.Check, error) {
 	if err := b.admitWaiter(); err != nil {
-		return api.Check{}, err
+		return mq.Check{}, err
 	}
 	defer b.waiting.Add(-1)
 	return b.checks.Ask(ctx, p, req, b.repo.Now())
@@ -93,9 +89,10 @@ func (b *Broker) TestProducer(ctx context.Context, name string) (api.Check, erro
 	if err != nil {
 		return api.Check{}, err
 	}
-	return b.ask(ctx, p, api.CheckRequest{
+	check, err := b.ask(ctx, p, api.CheckRequest{
 		Producer: name, TransactionID: "test-" + rand.Text(), Attempt: 1, PreparedAt: b.repo.Now(), Test: new(true),
 	})
+	return check.View(), err
 }
 
 // CheckNow checks an undecided transaction and acts on the answer.
@@ -107,6 +104,9 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 	if !txn.Undecided() {
 		return api.Transaction{}, txn.Decided()
 	}
+	if txn.Unreadable != nil {
+		return api.Transaction{}, txn.Unreadable
+	}
 	p, err := b.checkable(ctx, producer)
 	if err != nil {
 		return api.Transaction{}, err
@@ -116,7 +116,7 @@ func (b *Broker) CheckNow(ctx context.Context, producer, id string) (api.Transac
 		return api.Transaction{}, err
 	}
 	b.Checked(check)
-	txn, err = b.repo.Checks.Record(ctx, p, id, check, false)
+	txn, err = b.repo.Checks.Record(ctx, p, txn, check, false)
 	if err != nil {
 		return api.Transaction{}, err
 	}

@@ -108,7 +108,7 @@ func (r *rig) fill(g *mq.Group, count int) {
 		m := &mq.Message{ID: uuid.New(), Meta: []byte("{}"), Body: []byte("1")}
 		publish.Drafts = append(publish.Drafts, mq.Draft{Message: m, ID: m.ID, Topic: g.Topic})
 	}
-	r.ok(r.repo.Log.Publish(r.t.Context(), &publish, nil))
+	r.ok(r.repo.Log.Publish(r.t.Context(), &publish))
 }
 
 // take receives without waiting.

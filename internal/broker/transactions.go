@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -12,68 +13,106 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
+// PrepareRequest is a prepare.
+type PrepareRequest struct {
+	api.NewTransaction
+	Producer    string
+	Trace       mq.Trace
+	Caller      Caller
+	Idempotency IdempotencyKey // counts only without an id
+}
+
+// errHasID means that the request's idempotency key has given it the id of an earlier request's transaction.
+var errHasID = errors.New("the idempotency key has a transaction")
+
 // Prepare stores half messages, or finds that the same ones are stored under the id.
-func (b *Broker) Prepare(ctx context.Context, producer string, in api.NewTransaction, trace mq.Trace, allow Allow) (out api.Prepared, created bool, err error) {
-	txn, checkAfter, err := newTransaction(producer, in)
+func (b *Broker) Prepare(ctx context.Context, req PrepareRequest) (out api.Prepared, created bool, err error) {
+	txn, checkAfter, err := newTransaction(req)
 	if err != nil {
 		return out, false, err
 	}
 	c := composer{
-		Broker: b, ctx: ctx, messages: in.Messages, cancels: in.CancelTimers, allow: allow, deferred: true,
-		origin: mq.Origin{Trace: trace, Producer: producer, TransactionID: txn.ID},
-		beforeCreate: func() error { // a prepare that is bound to be refused creates no topic
-			if _, err := b.repo.Producers.Get(ctx, producer); err != nil {
-				return err
-			}
-			if existing, err := b.repo.Transactions.Get(ctx, producer, txn.ID); err == nil {
-				return existing.CheckRepeat(txn)
-			}
-			return nil
-		},
+		broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, allow: req.Caller.Allow, deferred: true,
+		origin: mq.Origin{Trace: req.Trace, Producer: txn.Producer, TransactionID: txn.ID}, write: &txn.Write,
+		beforeCreate: func() error { return b.precheckPrepare(ctx, txn) },
 	}
 	var existing *mq.Transaction
-	err = c.write(func(w mq.Write) (err error) {
-		txn.Write, txn.PreparedAt = w, c.origin.Now
+	err = c.run(func() (err error) {
+		if req.ID == nil && req.Idempotency.Key != "" {
+			if err := b.reserveID(ctx, &req, txn); err != nil {
+				return err
+			}
+		}
+		txn.PreparedAt = c.origin.Now
 		existing, err = b.repo.Transactions.Prepare(ctx, txn, checkAfter)
 		return err
 	})
+	if errors.Is(err, errHasID) {
+		return b.Prepare(ctx, req) // as a repeat under that id; each message carries it, so they are composed again
+	}
 	if err == nil && existing != nil {
-		txn, err = existing, existing.CheckRepeat(txn)
+		err = existing.CheckRepeat(txn)
+		txn = existing
 	}
 	if err != nil {
 		return out, false, err
 	}
-	out = api.Prepared{ID: txn.ID, State: txn.State}
+	out = api.Prepared{ID: txn.ID, State: api.TransactionState(txn.State)}
 	for _, d := range txn.Drafts {
 		out.Messages = append(out.Messages, api.Published{ID: d.ID.String()})
 	}
 	return out, existing == nil, nil
 }
 
-func newTransaction(producer string, in api.NewTransaction) (txn *mq.Transaction, checkAfter *time.Duration, err error) {
-	txn = &mq.Transaction{Producer: producer, ID: mq.Deref(in.ID), State: api.TransactionStatePrepared}
-	if in.ID == nil {
+// reserveID ties a transaction's id to the request's idempotency key, or gives the request the id that the key has.
+func (b *Broker) reserveID(ctx context.Context, req *PrepareRequest, txn *mq.Transaction) error {
+	id, err := b.repo.Transactions.ReserveID(ctx, req.Idempotency.stored(txn.Fingerprint, req.Caller), txn)
+	if err != nil || id == txn.ID {
+		return err
+	}
+	req.ID = &id
+	return errHasID
+}
+
+// precheckPrepare refuses a prepare that storing it would refuse.
+func (b *Broker) precheckPrepare(ctx context.Context, txn *mq.Transaction) error {
+	if _, err := b.repo.Producers.Get(ctx, txn.Producer); err != nil {
+		return err
+	}
+	existing, err := b.repo.Transactions.Get(ctx, txn.Producer, txn.ID)
+	switch {
+	case mq.IsNotFound(err):
+		return nil
+	case err != nil:
+		return err
+	}
+	return existing.CheckRepeat(txn)
+}
+
+func newTransaction(req PrepareRequest) (txn *mq.Transaction, checkAfter *time.Duration, err error) {
+	txn = &mq.Transaction{Producer: req.Producer, ID: mq.Deref(req.ID), State: mq.Prepared}
+	if req.ID == nil {
 		txn.ID = uuid.Must(uuid.NewV7()).String()
 	}
 	if err := mq.CheckName("id", txn.ID); err != nil {
 		return nil, nil, err
 	}
-	if len(in.Messages)+len(in.CancelTimers) == 0 {
-		return nil, nil, mq.Invalid("messages", `is empty; send {"messages": [{"topic": "...", "body": ...}]}`)
+	if len(req.Messages)+len(req.CancelTimers) == 0 {
+		return nil, nil, errNoMessages
 	}
-	if in.CheckAfter != nil {
-		d, err := mq.ParseDuration("check_after", *in.CheckAfter, 0, 10*mq.Year)
+	if req.CheckAfter != nil {
+		d, err := mq.ParseDuration("check_after", *req.CheckAfter, 0, 10*mq.Year)
 		if err != nil {
 			return nil, nil, err
 		}
 		checkAfter = &d
 	}
-	txn.Fingerprint, err = mq.PrepareFingerprint(in.Messages, in.CancelTimers)
+	txn.Fingerprint, err = mq.PrepareFingerprint(req.Messages, req.CancelTimers)
 	return txn, checkAfter, err
 }
 
 // Decide commits or rolls back a transaction.
-func (b *Broker) Decide(ctx context.Context, producer, id string, state api.TransactionState, allow Allow) (api.Decision, error) {
+func (b *Broker) Decide(ctx context.Context, producer, id string, state mq.TransactionState, allow Allow) (api.Decision, error) {
 	txn, err := b.repo.Transactions.Decide(ctx, producer, id, state, func(txn *mq.Transaction) error {
 		for _, topic := range txn.Topics() {
 			if err := allow(api.ActionPublish, topic.Name); err != nil {
@@ -85,7 +124,9 @@ func (b *Broker) Decide(ctx context.Context, producer, id string, state api.Tran
 	if err != nil {
 		return api.Decision{}, err
 	}
-	return api.Decision{ID: id, State: txn.State, Messages: txn.Result.Messages, Timers: txn.Result.Timers}, nil
+	return api.Decision{
+		ID: id, State: api.TransactionState(txn.State), Messages: txn.Result.MessageViews(), Timers: txn.Result.TimerViews(),
+	}, nil
 }
 
 // Transaction returns a transaction and its history.
@@ -98,41 +139,41 @@ func (b *Broker) Transaction(ctx context.Context, producer, id string) (api.Tran
 }
 
 // Transactions lists a producer's transactions.
-func (b *Broker) Transactions(ctx context.Context, producer string, in api.ListTransactionsParams, page mq.Page) (out api.TransactionPage, err error) {
-	q := repo.TransactionQuery{
-		States:     []string{"prepared", "committed", "rolled_back", "unresolved"},
-		PreparedBy: b.repo.Now().Add(time.Hour), NewestFirst: mq.Deref(in.NewestFirst), Limit: page.Limit,
+func (b *Broker) Transactions(ctx context.Context, producer string, in api.ListTransactionsParams, page mq.Page) (api.TransactionPage, error) {
+	q, err := transactionQuery(in, b.repo.Now())
+	if err != nil {
+		return api.TransactionPage{}, err
 	}
-	if state := string(mq.Deref(in.State)); state != "" {
+	p, err := b.repo.Producers.Get(ctx, producer)
+	if err != nil {
+		return api.TransactionPage{}, err
+	}
+	found, next, err := b.repo.Transactions.List(ctx, p.ID, q, page)
+	out := api.TransactionPage{NextPage: next}
+	for _, txn := range found {
+		out.Transactions = append(out.Transactions, txn.View())
+	}
+	return out, err
+}
+
+func transactionQuery(in api.ListTransactionsParams, now time.Time) (repo.TransactionQuery, error) {
+	q := repo.TransactionQuery{
+		States:      []mq.TransactionState{mq.Prepared, mq.Committed, mq.RolledBack, mq.Unresolved},
+		PreparedBy:  now.Add(time.Hour), // another node's clock may be a little ahead
+		NewestFirst: mq.Deref(in.NewestFirst),
+	}
+	if state := mq.TransactionState(mq.Deref(in.State)); state != "" {
 		if !slices.Contains(q.States, state) {
-			return out, mq.Invalid("state", "%s is not a state; use prepared, committed, rolled_back or unresolved", mq.Quote(state))
+			return q, mq.Invalid("state", "%s is not a state; use prepared, committed, rolled_back or unresolved", mq.Quote(string(state)))
 		}
-		q.States = []string{state}
+		q.States = []mq.TransactionState{state}
 	}
 	if in.OlderThan != nil {
 		age, err := mq.ParseDuration("older_than", *in.OlderThan, 0, mq.Forever)
 		if err != nil {
-			return out, err
+			return q, err
 		}
-		q.PreparedBy = b.repo.Now().Add(-age)
+		q.PreparedBy = now.Add(-age)
 	}
-	if page.After.Text != "" {
-		q.AfterTime, q.AfterID = time.UnixMicro(page.After.N[0]), page.After.Text
-	}
-	p, err := b.repo.Producers.Get(ctx, producer)
-	if err != nil {
-		return out, err
-	}
-	found, more, err := b.repo.Transactions.List(ctx, p.ID, q)
-	if err != nil {
-		return out, err
-	}
-	if more {
-		last := found[len(found)-1]
-		out.NextPage = mq.PageKey{N: [3]int64{last.PreparedAt.UnixMicro()}, Text: last.ID}.Token()
-	}
-	for _, txn := range found {
-		out.Transactions = append(out.Transactions, txn.View())
-	}
-	return out, nil
+	return q, nil
 }

@@ -131,15 +131,13 @@ func (m *Metrics) WatchReplies(used func() int) {
 	}, func() float64 { return float64(used()) })
 }
 
-// Fired counts timers.
-func (m *Metrics) Fired(lateness []time.Duration) {
-	for _, d := range lateness {
-		m.lateness.Observe(d.Seconds())
-	}
+// Fired counts a timer.
+func (m *Metrics) Fired(lateness time.Duration) {
+	m.lateness.Observe(lateness.Seconds())
 }
 
 // Failed counts a failure.
 func (m *Metrics) Failed(source string) { m.failures.WithLabelValues(source).Inc() }
 
 // Checked counts a check.
-func (m *Metrics) Checked(check api.Check) { m.checks.WithLabelValues(string(check.Outcome)).Inc() }
+func (m *Metrics) Checked(check mq.Check) { m.checks.WithLabelValues(string(check.Outcome)).Inc() }

@@ -1,28 +1,30 @@
 package metrics
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
+	"github.com/halfpast/halfpast/repo"
 )
 
 const scrapeTimeout = 5 * time.Second
 
 // Watch adds what is read at each scrape: the state in the database, which is the same on every node, and the pool.
-func (m *Metrics) Watch(b *broker.Broker, pool func() *pgxpool.Stat) {
-	m.registry.MustRegister(state{b, pool})
+func (m *Metrics) Watch(b *broker.Broker, db *repo.Repo, troubles *trouble.Reporter) {
+	m.registry.MustRegister(state{b, db, troubles})
 }
 
 type state struct {
-	broker *broker.Broker
-	pool   func() *pgxpool.Stat
+	broker  *broker.Broker
+	db      *repo.Repo
+	trouble *trouble.Reporter
 }
 
 // Describe describes nothing, so that registering does not reach the database.
@@ -54,6 +56,10 @@ var (
 	topicAppended   = counter("topic_appended_total", "Messages that ever entered the topic's log.", "topic")
 	topicStored     = gauge("topic_stored_messages", "Messages in the topic's log.", "topic")
 	topicTimers     = gauge("topic_timers", "Pending timers, counted up to 10,000.", "topic")
+	topicFailing    = gauge("topic_failing_jobs", "Background jobs of the topic that are failing. Only a topic that has some is listed.", "topic")
+	outboxRows      = gauge("outbox_rows", "Messages published from SQL that are not yet in their topics, counted up to 10,000.")
+	outboxOldest    = gauge("outbox_oldest_age_seconds", "Time since the oldest of those was published.")
+	setAside        = gauge("set_aside_rows", "Rows that could not be applied, in halfpast.set_aside.", "kind")
 	groupLag        = gauge("group_lag", "Unfinished messages, counted before filters.", "topic", "group")
 	groupOldest     = gauge("group_oldest_age_seconds", "Age of the oldest unfinished message.", "topic", "group")
 	groupInFlight   = gauge("group_in_flight", "Messages leased to consumers.", "topic", "group")
@@ -66,7 +72,7 @@ var (
 )
 
 func (s state) Collect(out chan<- prometheus.Metric) {
-	pool := s.pool()
+	pool := s.db.PoolStat()
 	emit(out, poolConnections, pool.AcquiredConns(), "busy")
 	emit(out, poolConnections, pool.IdleConns(), "idle")
 	emit(out, poolMax, pool.MaxConns())
@@ -75,26 +81,53 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 
 	ctx, cancel := context.WithTimeout(context.Background(), scrapeTimeout)
 	defer cancel()
+	err := errors.Join(
+		s.outbox(ctx, out), s.setAside(ctx, out),
+		eachPage(ctx, out, s.topics), eachPage(ctx, out, s.groups), eachPage(ctx, out, s.producers))
+	s.trouble.Report("metrics", err)
 	var up int64
-	if cmp.Or(eachPage(ctx, out, s.topics), eachPage(ctx, out, s.groups), eachPage(ctx, out, s.producers)) == nil {
+	if err == nil {
 		up = 1
 	}
 	emit(out, databaseUp, up)
 }
 
+func (s state) outbox(ctx context.Context, out chan<- prometheus.Metric) error {
+	status, err := s.db.Outbox.Status(ctx)
+	if err == nil {
+		emit(out, outboxRows, status.Rows)
+		emit(out, outboxOldest, status.Oldest.Seconds())
+	}
+	return err
+}
+
+func (s state) setAside(ctx context.Context, out chan<- prometheus.Metric) error {
+	outbox, timers, err := s.db.Upkeep.SetAside(ctx)
+	if err == nil {
+		emit(out, setAside, outbox, "outbox")
+		emit(out, setAside, timers, "timers")
+	}
+	return err
+}
+
 var everything = []string{"%"}
 
-func eachPage(ctx context.Context, out chan<- prometheus.Metric, list func(context.Context, chan<- prometheus.Metric, mq.Page) (*string, error)) error {
-	for next, first := (*string)(nil), true; first || next != nil; first = false {
-		page, err := new(mq.DefaultLimits()).ParsePage(new(mq.MaxPage), next)
-		if err == nil {
-			next, err = list(ctx, out, page)
-		}
+// lister emits the metrics of one page of a list, and returns the token of the next.
+type lister func(context.Context, chan<- prometheus.Metric, mq.Page) (next *string, err error)
+
+func eachPage(ctx context.Context, out chan<- prometheus.Metric, list lister) error {
+	limits := mq.DefaultLimits()
+	var next *string
+	for {
+		page, err := limits.ParsePage(new(mq.MaxPage), next)
 		if err != nil {
 			return err
 		}
+		next, err = list(ctx, out, page)
+		if err != nil || next == nil {
+			return err
+		}
 	}
-	return nil
 }
 
 func (s state) topics(ctx context.Context, out chan<- prometheus.Metric, page mq.Page) (*string, error) {
@@ -103,6 +136,9 @@ func (s state) topics(ctx context.Context, out chan<- prometheus.Metric, page mq
 		emit(out, topicAppended, t.Appended, t.Name)
 		emit(out, topicStored, t.Stored, t.Name)
 		emit(out, topicTimers, t.Timers, t.Name)
+		if len(t.Errors) > 0 {
+			emit(out, topicFailing, int64(len(t.Errors)), t.Name)
+		}
 	}
 	return list.NextPage, err
 }

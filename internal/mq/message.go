@@ -180,15 +180,20 @@ func (m *Message) AppendBody(dst []byte, from, to int) []byte {
 	return dst
 }
 
-// AppendHead appends the members that come before the body, and the body's name.
-func (m *Message) AppendHead(dst []byte, topic string) []byte {
-	dst = append(dst, `"id":"`...)
-	for i, part := range [...][]byte{m.ID[:4], m.ID[4:6], m.ID[6:8], m.ID[8:10], m.ID[10:]} {
+// AppendID appends an id as its String method writes it, with no allocation.
+func AppendID(dst []byte, id uuid.UUID) []byte {
+	for i, part := range [...][]byte{id[:4], id[4:6], id[6:8], id[8:10], id[10:]} {
 		if i > 0 {
 			dst = append(dst, '-')
 		}
 		dst = hex.AppendEncode(dst, part)
 	}
+	return dst
+}
+
+// AppendHead appends the members that come before the body, and the body's name.
+func (m *Message) AppendHead(dst []byte, topic string) []byte {
+	dst = AppendID(append(dst, `"id":"`...), m.ID)
 	dst = append(append(dst, `","topic":"`...), topic...) // a name needs no escapes
 	dst = strconv.AppendInt(append(dst, `","queue":`...), int64(m.Queue), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)

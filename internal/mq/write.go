@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/halfpast/halfpast/internal/api"
 )
 
@@ -18,8 +16,8 @@ type Write struct {
 	Drafts  []Draft  `json:"messages,omitzero"`
 
 	// Deferred marks drafts that were published a while ago, so that a timer of the same name may be the later one.
-	Deferred bool            `json:"-"`
-	Result   api.BatchResult `json:"-"`
+	Deferred bool   `json:"-"`
+	Result   Result `json:"-"`
 }
 
 // Cancel names a timer to cancel. Its topic has no id if it does not exist.
@@ -36,9 +34,18 @@ func (w *Write) Bytes() (n int) {
 	return n + 256*len(w.Cancels)
 }
 
-// NamesTimers reports whether the write cancels a timer, or may replace one.
-func (w *Write) NamesTimers() bool {
-	return len(w.Cancels) > 0 || slices.ContainsFunc(w.Drafts, func(d Draft) bool { return d.Timer != "" })
+// NamedTimerTopics returns the names of the topics in which the write cancels a timer, or may replace one.
+func (w *Write) NamedTimerTopics() []string {
+	var topics []TopicRef
+	for i := range w.Drafts {
+		if w.Drafts[i].Timer != "" {
+			topics = append(topics, w.Drafts[i].Topic)
+		}
+	}
+	for _, c := range w.Cancels {
+		topics = append(topics, c.Topic)
+	}
+	return TopicNames(topics)
 }
 
 // Topics lists the topics that the write touches, with repeats.
@@ -53,13 +60,50 @@ func (w *Write) Topics() []TopicRef {
 	return topics
 }
 
+// TopicNames returns the distinct names of topics.
+func TopicNames(topics []TopicRef) []string {
+	names := make([]string, len(topics))
+	for i, topic := range topics {
+		names[i] = topic.Name
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// StartResult gives the write a result that has only the ids of its messages.
+func (w *Write) StartResult() {
+	w.Result = Result{Messages: make([]Published, len(w.Drafts)), Timers: make([]TimerOutcome, len(w.Cancels))}
+	for i := range w.Drafts {
+		w.Result.Messages[i].ID = w.Drafts[i].ID
+	}
+}
+
+// Delayed reports whether the draft goes to a timer, and not straight to the log.
+func (d *Draft) Delayed() bool { return !d.Due.IsZero() }
+
 // Publish is a Write that a request asks for.
 type Publish struct {
 	Write
-	Acks        []Receipt
-	Key         uuid.UUID // a digest of the path and the idempotency key; zero without one
-	Fingerprint int64
-	Replayed    bool // set with Result if the key was known
+	Acks      []Receipt
+	AckGroups map[int64]*Group // the group of each receipt, unless it is gone
+	Key       Idempotency
+	Replayed  bool // Result is that of an earlier request with this key
+}
+
+// TouchedTopics lists the topics that the request writes to or settles in, with repeats.
+func (p *Publish) TouchedTopics() []TopicRef {
+	topics := p.Topics()
+	for _, g := range p.AckGroups {
+		topics = append(topics, g.Topic)
+	}
+	return topics
+}
+
+// StaleAck refuses a publish whose ack has a stale receipt.
+func StaleAck(receipt Receipt) error {
+	return FieldErrorf(api.ProblemCodeStaleReceipt, "ack",
+		"receipt %s is stale, so nothing was written; its message is settled or with another consumer: drop this work and receive again",
+		receipt)
 }
 
 // Batch is consecutive messages of one queue, as one row of the log holds them.
@@ -77,19 +121,4 @@ type Bounds struct {
 	Floors []int64
 	Heads  []int64
 	Stamps []time.Time // stored_at of each queue's newest message; never goes back
-}
-
-// Timer is a pending delayed message.
-type Timer struct {
-	Name    string
-	Due     time.Time
-	Seq     int64
-	Message *Message
-}
-
-// View returns the timer as the API shows it.
-func (t *Timer) View(topic string) api.Message {
-	view := t.Message.View(topic)
-	view.Timer, view.DeliverAt = &t.Name, &t.Due
-	return view
 }

@@ -15,16 +15,14 @@ type Kind byte
 
 // The kinds.
 const (
-	Topic     Kind = 't' // ID's log grew, or it was deleted
-	Group     Kind = 'g' // ID's settings changed, or it was deleted
-	State     Kind = 's' // the state of group ID and consumer Name changed
-	Lease     Kind = 'l' // a lease or backoff of that state has ended
-	Timers    Kind = 'd' // timers are due
-	Checks    Kind = 'c' // checks of producer ID are due
-	Schedules Kind = 'r' // a schedule is due
-	Keys      Kind = 'k' // an API key was revoked
-	Resync    Kind = 'x' // hints may have been missed, or the database is another one
-	hello     Kind = 'h' // a node has begun to listen
+	Topic  Kind = 't' // ID's log grew, or it was deleted
+	Group  Kind = 'g' // ID's settings changed, or it was deleted
+	State  Kind = 's' // the state of group ID and consumer Name changed
+	Lease  Kind = 'l' // a lease or backoff of that state has ended
+	Checks Kind = 'c' // checks of producer ID are due
+	Keys   Kind = 'k' // an API key was revoked
+	Resync Kind = 'x' // hints may have been missed, or the database is another one
+	hello  Kind = 'h' // a node has begun to listen
 )
 
 // Key names what to wake.

@@ -1,0 +1,58 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+func TestAPanicFailsItsFlushAndKeepsTheLane(t *testing.T) {
+	t.Parallel()
+	b := newBatcher(func(_ context.Context, jobs []string) error {
+		if slices.Contains(jobs, "panic") {
+			panic("boom")
+		}
+		return nil
+	})
+	for range 2 * maxLanes {
+		if err := b.do(t.Context(), "panic", 0); !mq.Transient(err) {
+			t.Fatalf("got %v, want an unknown outcome", err)
+		}
+	}
+	if err := b.do(t.Context(), "sound", 0); err != nil || b.lanes != 0 {
+		t.Errorf("got %v, with %d lanes left open", err, b.lanes)
+	}
+}
+
+func TestOneJobCannotFailTheOthersOfItsFlush(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errBad, widest := errors.New("bad"), 0
+		b := newBatcher(func(_ context.Context, jobs []string) error {
+			time.Sleep(time.Millisecond)
+			widest = max(widest, len(jobs))
+			if slices.Contains(jobs, "bad") {
+				return errBad
+			}
+			return nil
+		})
+		var callers sync.WaitGroup
+		for _, job := range []string{"first", "a", "bad", "b"} {
+			callers.Go(func() {
+				if err := b.do(t.Context(), job, 0); (err != nil) != (job == "bad") {
+					t.Errorf("%s: got %v", job, err)
+				}
+			})
+			synctest.Wait()
+		}
+		callers.Wait()
+		if widest != 3 {
+			t.Errorf("the widest flush had %d jobs, want the 3 that waited", widest)
+		}
+	})
+}

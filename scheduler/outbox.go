@@ -1,0 +1,55 @@
+package scheduler
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/repo"
+)
+
+// The outbox is polled, because a NOTIFY from halfpast.publish would make the application's commits queue for one lock.
+const (
+	outboxIdle = 100 * time.Millisecond
+	outboxBusy = 5 * time.Millisecond // for outboxWarm after a row was last moved
+	outboxWarm = 10 * time.Second
+)
+
+// outbox moves what SQL has published to its topics.
+type outbox struct {
+	repo      repo.Outbox
+	jobs      *runner
+	lastMoved atomic.Int64 // Unix nanoseconds
+}
+
+func newOutbox(r repo.Outbox, jobs *runner) *outbox {
+	o := &outbox{repo: r, jobs: jobs}
+	jobs.add(mq.JobOutbox, kind{step: o.move, workers: sharedWorkers})
+	return o
+}
+
+func (o *outbox) run(ctx context.Context) {
+	sweeps := pace{every: sweepEvery}
+	for pause := time.Duration(0); sleep(ctx, pause); {
+		topics, err := o.repo.Topics(ctx, sweeps.due())
+		o.jobs.trouble.Report(string(mq.JobOutbox), err)
+		for _, topic := range topics {
+			o.jobs.ensure(mq.Job{Kind: mq.JobOutbox, Name: topic}, o.repo.Now())
+		}
+		pause = outboxIdle
+		if err == nil && time.Since(time.Unix(0, o.lastMoved.Load())) < outboxWarm {
+			pause = outboxBusy
+		}
+	}
+}
+
+func (o *outbox) move(ctx context.Context, job mq.Job) (time.Time, error) {
+	moved, err := o.repo.Move(ctx, job.Name)
+	if err != nil || moved == 0 {
+		return time.Time{}, err
+	}
+	o.lastMoved.Store(time.Now().UnixNano())
+	const gather = time.Millisecond // so that a trickle of rows shares commits
+	return o.repo.Now().Add(gather), nil
+}
