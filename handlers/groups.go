@@ -66,7 +66,7 @@ func (s *server) SkipBlocked(w http.ResponseWriter, r *http.Request, topic, grou
 
 func (s *server) ListDeadLetters(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListDeadLettersParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
-		return s.Broker.DeadLetters(r.Context(), topic, group, mq.Deref(params.Error), page)
+		return s.Broker.DeadLetters(r.Context(), topic, group, params, page)
 	})
 }
 

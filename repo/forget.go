@@ -49,7 +49,7 @@ func (r Upkeep) forget(ctx context.Context, key stateKey) error {
 		}
 		t.queue(`UPDATE halfpast.groups SET expired = expired + $2 WHERE id = $1`, key.group, left)
 		if m.Dead == 0 && m.Redriving == 0 { // else the state stays, to count them
-			t.queue(`DELETE FROM halfpast.group_states WHERE group_id = $1 AND consumer = $2`, key.group, key.consumer)
+			t.deleteState(key)
 			m.Dirty = false
 			t.after = append(t.after, func() { r.events.TopicChanged.emit(m.Group.Topic.ID) })
 		}

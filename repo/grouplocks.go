@@ -1,7 +1,6 @@
 package repo
 
 import (
-	"slices"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -26,17 +25,16 @@ func groupLock(groupID int64) int32 { return stateKey{group: groupID}.lock() }
 // transaction ends. Statements queued after it see all that those steps stored. Each group takes a place in
 // PostgreSQL's lock table.
 func (t *tx) freezeGroups(groupIDs []int64) {
-	locks := make([]int32, len(groupIDs))
-	for i, id := range groupIDs {
-		locks[i] = groupLock(id)
-	}
-	slices.Sort(locks)
-	t.queue(`SELECT pg_advisory_xact_lock($1::int, k) FROM unnest($2::int[]) k`, stateLockClass, locks)
+	t.lock(stateLockClass, mapSlice(groupIDs, groupLock)...)
 }
 
 // shareGroupLock keeps a state's group from being frozen until the commit. The caller holds the state's own lock.
 func (t *tx) shareGroupLock(key stateKey) {
 	if key.consumer != "" {
-		t.queue(`SELECT pg_advisory_xact_lock_shared($1::int, $2::int)`, stateLockClass, groupLock(key.group))
+		t.lockShared(stateLockClass, groupLock(key.group))
 	}
 }
+
+// deathLock returns the key of the lock that a step shares from before it stamps a dead letter until it commits. No
+// consumer can have this name, so it is no state's lock.
+func deathLock(groupID int64) int32 { return stateKey{groupID, "/dead-letters"}.lock() }

@@ -15,7 +15,7 @@ type failureKey struct {
 	place Place
 }
 
-// failure is what a row of retries or dead_letters says of a message.
+// failure is what a row of retries, dead_letters or hold_up_errors says of a message.
 type failure struct {
 	attempts int
 	cause    string
@@ -72,15 +72,43 @@ func (t *tx) failures(groups []*GroupStatus, found []mq.Found) (map[failureKey]*
 		failures[key] = f
 		return err
 	})
-	return failures, t.flush()
+	if err := t.flush(); err != nil {
+		return nil, err
+	}
+	for _, g := range groups {
+		for _, state := range g.States[:min(len(g.States), mq.MaxPage)] {
+			if err := t.addHoldUps(failures, state, stored); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return failures, nil
+}
+
+// addHoldUps adds the errors of those of the messages that hold something up in a state.
+func (t *tx) addHoldUps(failures map[failureKey]*failure, state *StateStatus, stored []mq.Found) error {
+	var places []Place
+	for _, f := range stored {
+		if span, _ := state.Queues[f.Message.Queue].At(f.Message.Offset); span.HasError {
+			places = append(places, Place{f.Message.Queue, f.Message.Offset})
+		}
+	}
+	if len(places) == 0 {
+		return nil
+	}
+	causes, err := t.holdUpErrors(state.Machine, state.Consumer, places)
+	for _, place := range places {
+		failures[failureKey{stateKey{state.Group.ID, state.Consumer}, place}] = &failure{cause: causes[place]}
+	}
+	return err
 }
 
 // describe fills in where the state stands with a stored message. f is nil if the message has no row.
 func (s *StateStatus) describe(p *mq.Progress, m *mq.Message, f *failure) {
 	q := &s.Queues[m.Queue]
 	span, unfinished := q.At(m.Offset)
-	if i := slices.IndexFunc(q.Redriven, func(s group.Span) bool { return s.From == m.Offset }); i >= 0 {
-		span, unfinished = q.Redriven[i], true
+	if redriven, ok := q.RedrivenAt(m.Offset); ok {
+		span, unfinished = redriven, true
 	}
 	for _, letter := range s.DeadLetters { // its last lease has just run out
 		if letter.Queue == m.Queue && letter.Offset == m.Offset {
@@ -98,8 +126,10 @@ func (s *StateStatus) describe(p *mq.Progress, m *mq.Message, f *failure) {
 		set(mq.ProgressInFlight, span.Failures+1, "")
 	case unfinished && span.Phase == group.Lapsed:
 		set(mq.ProgressRetrying, span.Failures+1, group.LeaseExpired)
+	case unfinished && span.HasError:
+		set(mq.ProgressRetrying, span.Failures, f.cause)
 	case unfinished && span.Failures > 0:
-		set(mq.ProgressRetrying, span.Failures, span.Error)
+		set(mq.ProgressRetrying, span.Failures, "")
 	case f != nil && f.dead:
 		set(mq.ProgressDead, f.attempts, f.cause)
 	case f != nil:

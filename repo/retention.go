@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -56,6 +57,9 @@ func (r Upkeep) Retain(ctx context.Context, topicID int64) (left Retention, err 
 		if err == nil {
 			err = States(r).StoreDeadLetters(ctx, s)
 		}
+	}
+	for _, s := range groups {
+		err = cmp.Or(err, s.Err) // a group that cannot be read has held everything back
 	}
 	return left, err
 }

@@ -1,9 +1,9 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -18,6 +18,9 @@ type GroupStatus struct {
 	Bounds mq.Bounds
 	States []*StateStatus // by consumer
 	Oldest time.Time      // stored_at of the oldest unfinished message; zero if there is none
+
+	// Err says why the group's settings, or one of its states, cannot be read. States has those that can.
+	Err error
 }
 
 // StateStatus is one state, with time applied to it but not stored.
@@ -27,8 +30,12 @@ type StateStatus struct {
 	Committed []int64 // each queue's first unsettled offset; nil for an absent consumer
 }
 
-// Committed returns the first offset of each queue that some consumer has not settled, or its head.
+// Committed returns the first offset of each queue that some consumer has not settled, or its head. A group that
+// cannot be read may need any message.
 func (s *GroupStatus) Committed() []int64 {
+	if s.Err != nil {
+		return slices.Clone(s.Bounds.Floors)
+	}
 	offsets := slices.Clone(s.Bounds.Heads)
 	for _, state := range s.States {
 		for queue, offset := range state.Committed {
@@ -55,8 +62,16 @@ func (s *GroupStatus) Dead() (dead int64) {
 }
 
 // Status returns the status of one group, or a not-found error.
-func (r Groups) Status(ctx context.Context, topic, name string) (*GroupStatus, error) {
-	statuses, err := r.statuses(ctx, groupByName, topic, name)
+func (r Groups) Status(ctx context.Context, topic, name string) (status *GroupStatus, err error) {
+	err = r.snapshot(ctx, func(t *tx) error {
+		status, err = r.readStatus(t, topic, name)
+		return err
+	})
+	return status, err
+}
+
+func (r *database) readStatus(t *tx, topic, name string) (*GroupStatus, error) {
+	statuses, err := r.readStatuses(t, groupByName, topic, name)
 	if err != nil {
 		return nil, err
 	}
@@ -80,32 +95,24 @@ func (r *database) statuses(ctx context.Context, condition string, args ...any) 
 	return statuses, err
 }
 
-// readStatuses returns the statuses of the groups that meet a condition, as for groups.
+// readStatuses returns the statuses of the groups that meet a condition, as for groups. One that cannot be read does
+// not fail the others: see GroupStatus.Err.
 func (r *database) readStatuses(t *tx, condition string, args ...any) ([]*GroupStatus, error) {
 	groups, err := t.groups(condition, args...)
 	if err != nil || len(groups) == 0 {
 		return nil, err
 	}
-	ids, topics := make([]int64, len(groups)), make([]mq.TopicRef, len(groups))
-	for i, g := range groups {
-		ids[i], topics[i] = g.ID, g.Topic
-	}
-	states := t.states(ids)
-	bounds := t.bounds(topicIDs(topics))
+	states := t.states(mapSlice(groups, func(g *mq.Group) int64 { return g.ID }))
+	bounds := t.bounds(topicIDs(mapSlice(groups, func(g *mq.Group) mq.TopicRef { return g.Topic })))
 	if err := t.flush(); err != nil {
 		return nil, err
 	}
-	var statuses []*GroupStatus
+	now := r.Now()
+	statuses := make([]*GroupStatus, 0, len(groups))
 	for _, g := range groups {
-		if bounds[g.Topic.ID] == nil {
-			continue
+		if bounds[g.Topic.ID] != nil {
+			statuses = append(statuses, t.groupStatus(g, *bounds[g.Topic.ID], states[g.ID], now))
 		}
-		s := &GroupStatus{Group: g, Bounds: *bounds[g.Topic.ID]}
-		for consumer, state := range states[g.ID] {
-			s.States = append(s.States, t.stateStatus(group.Begin(state, g, s.Bounds, r.Now()), consumer))
-		}
-		slices.SortFunc(s.States, func(a, b *StateStatus) int { return strings.Compare(a.Consumer, b.Consumer) })
-		statuses = append(statuses, s)
 	}
 	if err := t.flush(); err != nil {
 		return nil, err
@@ -114,33 +121,59 @@ func (r *database) readStatuses(t *tx, condition string, args ...any) ([]*GroupS
 	return statuses, t.flush()
 }
 
-// states returns a map that the next flush fills with every state of the groups. It hops from each consumer's newest
-// version to the next consumer's, and so never walks the dead versions between them.
-func (t *tx) states(groupIDs []int64) map[int64]map[string]*group.State {
-	all := map[int64]map[string]*group.State{}
-	t.queue(`
+// consumerState is one of a group's states as it was read.
+type consumerState struct {
+	storedState
+	consumer string
+}
+
+// states returns a map that the next flush fills with every state of the groups, from the last consumer to the first.
+// It hops from each consumer's newest version to the next consumer's, and so never walks the dead versions between them.
+func (t *tx) states(groupIDs []int64) map[int64][]consumerState {
+	all := make(map[int64][]consumerState, len(groupIDs))
+	rows := t.queue(`
 		WITH RECURSIVE s AS (
 		    SELECT n.* FROM unnest($1::bigint[]) g (id), LATERAL (
-		        SELECT group_id, consumer, state FROM halfpast.group_states WHERE group_id = g.id
+		        SELECT group_id, consumer, state, journal_from FROM halfpast.group_states WHERE group_id = g.id
 		        ORDER BY consumer DESC, version DESC LIMIT 1) n
 		    UNION ALL
 		    SELECT n.* FROM s, LATERAL (
-		        SELECT group_id, consumer, state FROM halfpast.group_states WHERE group_id = s.group_id AND consumer < s.consumer
+		        SELECT group_id, consumer, state, journal_from FROM halfpast.group_states
+		        WHERE group_id = s.group_id AND consumer < s.consumer
 		        ORDER BY consumer DESC, version DESC LIMIT 1) n
+		    WHERE s.consumer <> ''
 		)
-		SELECT * FROM s`, groupIDs).each(func(row pgx.Row) (err error) {
-		var key stateKey
-		var encoded []byte
-		if err := row.Scan(&key.group, &key.consumer, &encoded); err != nil {
-			return err
-		}
-		if all[key.group] == nil {
-			all[key.group] = map[string]*group.State{}
-		}
-		all[key.group][key.consumer], err = group.Decode(encoded)
+		SELECT group_id, consumer, state, CASE WHEN journal_from IS NOT NULL THEN ARRAY(
+		    SELECT entry FROM halfpast.group_journals
+		    WHERE group_id = s.group_id AND consumer = s.consumer AND version >= s.journal_from ORDER BY version) END
+		FROM s`, groupIDs)
+	rows.each(func(row pgx.Row) error {
+		var groupID int64
+		var state consumerState
+		err := row.Scan(&groupID, &state.consumer, &state.row, &state.entries)
+		all[groupID] = append(all[groupID], state)
 		return err
 	})
 	return all
+}
+
+func (t *tx) groupStatus(g *mq.Group, bounds mq.Bounds, states []consumerState, now time.Time) *GroupStatus {
+	s := &GroupStatus{Group: g, Bounds: bounds, Err: g.Unreadable}
+	if s.Err != nil {
+		return s
+	}
+	if len(states) == 0 && g.Mode != mq.ModeBroadcast {
+		s.Err = mq.UnreadableGroup(g, errNoState)
+	}
+	for _, stored := range slices.Backward(states) {
+		state, err := decodeState(g, stored.storedState)
+		if err != nil {
+			s.Err = cmp.Or(s.Err, err)
+			continue
+		}
+		s.States = append(s.States, t.stateStatus(group.Begin(state, g, bounds, now), stored.consumer))
+	}
+	return s
 }
 
 // stateStatus works out the committed offsets. They are whole after the next flush, as parked messages have a say.
@@ -151,7 +184,8 @@ func (t *tx) stateStatus(m *group.Machine, consumer string) *StateStatus {
 	}
 	s.Committed = make([]int64, len(m.Queues))
 	for queue := range m.Queues {
-		if s.Committed[queue] = m.Queues[queue].Committed(); m.Queues[queue].Parked > 0 {
+		s.Committed[queue] = m.Queues[queue].Committed()
+		if m.Queues[queue].Parked > 0 {
 			t.queue(`SELECT "offset" FROM halfpast.retries
 				WHERE group_id = $1 AND consumer = $2 AND letter = 0 AND queue = $3 AND "offset" BETWEEN $4 AND $5
 				ORDER BY "offset" LIMIT 1`, m.Group.ID, consumer, queue, m.Bounds.Floors[queue], s.Committed[queue]).
@@ -161,14 +195,17 @@ func (t *tx) stateStatus(m *group.Machine, consumer string) *StateStatus {
 	return s
 }
 
+// oldest queues finding when the oldest unfinished message of each group was stored.
 func (t *tx) oldest(statuses []*GroupStatus) {
 	var owners, queues []int32
 	var topics, offsets []int64
 	for i, s := range statuses {
 		for queue, offset := range s.Committed() {
 			if offset < s.Bounds.Heads[queue] {
-				owners, queues = append(owners, int32(i)), append(queues, int32(queue))
-				topics, offsets = append(topics, s.Group.Topic.ID), append(offsets, offset)
+				owners = append(owners, int32(i))
+				topics = append(topics, s.Group.Topic.ID)
+				queues = append(queues, int32(queue))
+				offsets = append(offsets, offset)
 			}
 		}
 	}

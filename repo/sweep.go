@@ -40,7 +40,10 @@ var garbageTables = map[string][]struct {
 		{"timers", sweepRows}, {"log", sweepLargeRows}, {"lookup_slots", sweepRows}, {"lookup_runs", sweepRows},
 		{"job_errors", sweepRows},
 	},
-	"group":    {{"retries", sweepRows}, {"dead_letters", sweepRows}, {"group_states", sweepRows}},
+	"group": {
+		{"retries", sweepRows}, {"dead_letters", sweepRows}, {"group_states", sweepRows}, {"group_journals", sweepLargeRows},
+		{"hold_up_errors", sweepRows},
+	},
 	"producer": {{"transactions", sweepRows}, {"half_runs", sweepRows}},
 }
 

@@ -87,6 +87,9 @@ func (r *database) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
 	}
 	groups, err := r.readStatuses(t, `t.id = $1`, topic.ID)
 	for _, s := range groups {
+		if s.Err != nil {
+			return needsForce("a group that cannot be read, " + mq.Quote(s.Group.Name))
+		}
 		if s.Lag() > 0 {
 			return needsForce("messages that group " + mq.Quote(s.Group.Name) + " has not consumed")
 		}

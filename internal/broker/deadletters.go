@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/halfpast/halfpast/internal/api"
@@ -8,22 +9,45 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// DeadLetters lists a group's dead letters whose error contains a text.
-func (b *Broker) DeadLetters(ctx context.Context, topic, name, contains string, page mq.Page) (out api.MessagePage, err error) {
-	if err := mq.CheckText("error", contains, mq.MaxErrorBytes); err != nil {
+// DeadLetters lists a group's dead letters. It works on a group that cannot be read, so that they can be saved.
+func (b *Broker) DeadLetters(ctx context.Context, topic, name string, in api.ListDeadLettersParams, page mq.Page) (out api.MessagePage, err error) {
+	if mq.Deref(in.Error) != "" && in.ErrorEquals != nil {
+		return out, mq.Invalid("error_equals", "cannot be sent with error; send one of them")
+	}
+	which, err := selectByError(in.Error, in.ErrorEquals)
+	if err != nil {
 		return out, err
 	}
 	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
-	letters, err := b.repo.DeadLetters.List(ctx, s.Group.ID, contains, page.After.N[0], page.After.Text, page.Limit+1, b.Limits.ReplyBytes)
+	which.Through, err = b.through(ctx, s.Group, in.Through)
+	if err != nil {
+		return out, err
+	}
+	after := repo.LetterKey{Number: page.After.N[0], Consumer: page.After.Text}
+	letters, err := b.repo.DeadLetters.List(ctx, which, after, page.Limit+1, page.Bytes)
 	fill := mq.NewPageFill[api.Message](page)
 	for _, letter := range letters {
 		fill.Add(letter.View(topic), mq.PageKey{N: [3]int64{letter.Number}, Text: letter.Consumer}, letter.Message.Size())
 	}
-	out.Messages, out.NextPage = fill.Items, fill.Next()
-	return out, err
+	return api.MessagePage{Messages: fill.Items, NextPage: fill.Next(), Through: which.Through.Token()}, err
+}
+
+func selectByError(contains, equals *string) (repo.Selection, error) {
+	which := repo.Selection{Contains: mq.Deref(contains), Equals: equals}
+	return which, cmp.Or(
+		mq.CheckText("error", which.Contains, mq.MaxErrorBytes),
+		mq.CheckText("error_equals", mq.Deref(equals), mq.MaxErrorBytes))
+}
+
+// through returns the mark that a token names or, if there is none, one for now.
+func (b *Broker) through(ctx context.Context, g *mq.Group, token *string) (mq.Through, error) {
+	if token != nil {
+		return mq.ParseThrough(*token, g)
+	}
+	return b.repo.DeadLetters.Mark(ctx, g.ID)
 }
 
 // DeadLetterErrors counts a group's dead letters by error.
@@ -32,10 +56,15 @@ func (b *Broker) DeadLetterErrors(ctx context.Context, topic, name string) (out 
 	if err != nil {
 		return out, err
 	}
-	counts, err := b.repo.DeadLetters.Errors(ctx, s.Group.ID)
+	through, err := b.repo.DeadLetters.Mark(ctx, s.Group.ID)
+	if err != nil {
+		return out, err
+	}
+	counts, err := b.repo.DeadLetters.Errors(ctx, through)
 	for _, c := range counts {
 		out.Errors = append(out.Errors, api.ErrorCount{Error: c.Error, Count: c.Count})
 	}
+	out.Through = through.Token()
 	return out, err
 }
 
@@ -49,27 +78,47 @@ func (b *Broker) Purge(ctx context.Context, topic, name string, in api.DeadLette
 	return b.onDeadLetters(ctx, topic, name, in, b.repo.DeadLetters.Purge)
 }
 
-func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.DeadLetterSelection,
-	act func(context.Context, *mq.Group, repo.Selection) (int64, error),
-) (out api.Count, err error) {
-	which := repo.Selection{Contains: mq.Deref(in.Error), DryRun: mq.Deref(in.DryRun)}
-	switch all := mq.Deref(in.All); {
-	case in.Ids != nil && in.Error == nil && !all:
-		which.IDs, err = b.parseIDs(in.Ids)
-	case in.Ids == nil && which.Contains != "" && !all:
-		err = mq.CheckText("error", which.Contains, mq.MaxErrorBytes)
-	case in.Ids != nil || in.Error != nil || !all:
-		err = mq.Invalid("ids", `send exactly one of ids, error (a non-empty substring) and "all": true`)
-	}
+// letterAction is a redrive or a purge. It returns how many dead letters it took.
+type letterAction func(context.Context, *mq.Group, repo.Selection) (int64, error)
+
+func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.DeadLetterSelection, act letterAction) (out api.Count, err error) {
+	which, err := b.parseSelection(in)
 	if err != nil {
 		return out, err
 	}
-	s, err := b.status(ctx, topic, name)
+	s, err := b.soundStatus(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
-	if out.Count, err = act(ctx, s.Group, which); out.Count > 0 && !which.DryRun {
+	which.Through, err = b.through(ctx, s.Group, in.Through)
+	if err != nil {
+		return out, err
+	}
+	if mq.Deref(in.DryRun) {
+		out.Through = which.Through.Token()
+		out.Count, err = b.repo.DeadLetters.Count(ctx, which)
+		return out, err
+	}
+	out.Count, err = act(ctx, s.Group, which)
+	if out.Count > 0 {
 		b.touch(ctx, s.Group)
 	}
 	return out, err
+}
+
+func (b *Broker) parseSelection(in api.DeadLetterSelection) (repo.Selection, error) {
+	ways := 0
+	for _, sent := range []bool{in.Ids != nil, in.Error != nil, in.ErrorEquals != nil, mq.Deref(in.All)} {
+		if sent {
+			ways++
+		}
+	}
+	if ways != 1 || in.Error != nil && *in.Error == "" {
+		return repo.Selection{}, mq.Invalid("ids", `send exactly one of ids, error (a non-empty substring), error_equals and "all": true`)
+	}
+	if in.Ids == nil {
+		return selectByError(in.Error, in.ErrorEquals)
+	}
+	ids, err := b.parseIDs(in.Ids)
+	return repo.Selection{IDs: ids}, err
 }

@@ -1,12 +1,10 @@
 package broker
 
 import (
-	"cmp"
 	"context"
+	"iter"
 	"slices"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -14,55 +12,82 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
+// failureChunk is how many messages of failures are loaded at a time, as each may be large.
+const failureChunk = 16
+
 // failure is a message that has failed, and waits for a retry or for an operator.
 type failure struct {
 	repo.Place
-	group.SpanState
 	consumer string
 	letter   int64 // the dead letter that is being redriven, if it is one
-	message  *mq.Message
+	attempts int
+	due      int64 // of its retry, in Unix milliseconds; 0 if it is blocked
+	cause    string
 }
 
-func (f failure) key() mq.PageKey {
+// key orders failures by consumer, letter, queue and offset. It is never the zero key, which asks for the first page.
+func (f *failure) key() mq.PageKey {
 	return mq.PageKey{N: [3]int64{1 + f.letter, int64(f.Queue), f.Offset}, Text: f.consumer}
 }
 
-// holdUps returns what holds something up, by consumer, queue and offset, from after a key.
-func holdUps(s *repo.GroupStatus, after mq.PageKey) (all []failure) {
-	for _, state := range s.States {
+func (f *failure) view(topic string, message *mq.Message) api.Message {
+	view := message.View(topic)
+	view.Attempt = &f.attempts
+	view.Error = &f.cause
+	view.Consumer = mq.NonZero(f.consumer)
+	view.Redriven = mq.NonZero(f.letter != 0)
+	view.DeliverAt = nil
+	if f.due != 0 {
+		view.DeliverAt = new(time.UnixMilli(f.due))
+	}
+	return view
+}
+
+// holdUps yields what holds up a key or a queue in one state, by queue and offset, without its cause.
+func holdUps(state *repo.StateStatus) iter.Seq[failure] {
+	return func(yield func(failure) bool) {
 		for queue := range state.Queues {
-			for _, span := range state.Queues[queue].Spans {
-				for offset := span.From; offset < span.To && (span.Phase == group.Blocked || span.Phase == group.Backoff); offset++ {
-					f := failure{Place: repo.Place{Queue: queue, Offset: offset}, SpanState: span.SpanState, consumer: state.Consumer}
-					if key := f.key(); cmp.Or(cmp.Compare(key.Text, after.Text), slices.Compare(key.N[:], after.N[:])) > 0 {
-						all = append(all, f)
+			for span := range state.Queues[queue].Spans(0) {
+				if span.Phase != group.Blocked && span.Phase != group.Backoff {
+					continue
+				}
+				for offset := span.From; offset < span.To; offset++ {
+					place := repo.Place{Queue: queue, Offset: offset}
+					if !yield(failure{Place: place, consumer: state.Consumer, attempts: span.Failures, due: span.Until}) {
+						return
 					}
 				}
 			}
 		}
 	}
-	return all
 }
 
-// eachFailure loads the messages of failures a few at a time, until fn returns false.
-func (b *Broker) eachFailure(ctx context.Context, g *mq.Group, all []failure, fn func(failure) bool) error {
-	for chunk := range slices.Chunk(all, 16) {
-		places := make([]repo.Place, len(chunk))
-		for i, f := range chunk {
-			places[i] = f.Place
-		}
-		messages, err := b.repo.Log.Reader(ctx).Messages(g.Topic.ID, places)
+func placesOf(failures []failure) []repo.Place {
+	places := make([]repo.Place, len(failures))
+	for i, f := range failures {
+		places[i] = f.Place
+	}
+	return places
+}
+
+// eachMessage loads the messages of failures, and calls fn on each that is still there, until it returns false.
+func (b *Broker) eachMessage(ctx context.Context, g *mq.Group, failures []failure, fn func(failure, *mq.Message) bool) error {
+	reader := b.repo.Log.Reader(ctx)
+	for chunk := range slices.Chunk(failures, failureChunk) {
+		messages, err := reader.Messages(g.Topic.ID, placesOf(chunk))
 		if err != nil {
 			return err
 		}
 		for _, f := range chunk {
-			if f.message = messages[f.Place]; f.letter != 0 { // the log may no longer have it
-				letters, err := b.repo.Log.Reader(ctx).Letters(&repo.Snapshot{Group: g, Consumer: f.consumer}, []int64{f.letter}, 1)
-				if f.message = letters[f.letter]; err != nil {
+			message := messages[f.Place]
+			if f.letter != 0 { // the log may no longer have it
+				letters, err := reader.Letters(&repo.Snapshot{Group: g, Consumer: f.consumer}, []int64{f.letter}, 1)
+				if err != nil {
 					return err
 				}
+				message = letters[f.letter]
 			}
-			if f.message != nil && !fn(f) {
+			if message != nil && !fn(f, message) {
 				return nil
 			}
 		}
@@ -70,9 +95,21 @@ func (b *Broker) eachFailure(ctx context.Context, g *mq.Group, all []failure, fn
 	return nil
 }
 
+// failurePage makes a page of failures. It is given one more than the page may take, if there is one.
+func (b *Broker) failurePage(ctx context.Context, g *mq.Group, failures []failure, page mq.Page) (views []api.Message, next *string, err error) {
+	fill := mq.NewPageFill[api.Message](page)
+	err = b.eachMessage(ctx, g, failures, func(f failure, message *mq.Message) bool {
+		return fill.Add(f.view(g.Topic.Name, message), f.key(), message.Size())
+	})
+	if !fill.Full() && len(failures) > page.Limit { // retention has taken some, so a short page may not be the last
+		return fill.Items, failures[page.Limit].key().Token(), err
+	}
+	return fill.Items, fill.Next(), err
+}
+
 // Blocked lists what holds up a key or a queue.
 func (b *Broker) Blocked(ctx context.Context, topic, name string, page mq.Page) (out api.Blocked, err error) {
-	s, err := b.status(ctx, topic, name)
+	s, err := b.soundStatus(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
@@ -81,8 +118,39 @@ func (b *Broker) Blocked(ctx context.Context, topic, name string, page mq.Page) 
 			out.FullQueues = append(out.FullQueues, queue)
 		}
 	}
-	out.Messages, out.NextPage, err = b.failurePage(ctx, s.Group, holdUps(s, page.After), page.Limit)
+	var failures []failure
+	for _, state := range s.States {
+		more, err := b.holdUpsAfter(ctx, state, page.After, page.Limit+1-len(failures))
+		if err != nil {
+			return out, err
+		}
+		failures = append(failures, more...)
+	}
+	out.Messages, out.NextPage, err = b.failurePage(ctx, s.Group, failures, page)
 	return out, err
+}
+
+// holdUpsAfter returns up to limit of a state's hold-ups that come after a key, with their causes.
+func (b *Broker) holdUpsAfter(ctx context.Context, state *repo.StateStatus, after mq.PageKey, limit int) (failures []failure, err error) {
+	if state.Consumer < after.Text {
+		return nil, nil
+	}
+	for f := range holdUps(state) {
+		if len(failures) == limit {
+			break
+		}
+		if key := f.key(); key.Text > after.Text || slices.Compare(key.N[:], after.N[:]) > 0 {
+			failures = append(failures, f)
+		}
+	}
+	if len(failures) == 0 {
+		return nil, nil
+	}
+	causes, err := b.repo.States.Errors(ctx, state, placesOf(failures))
+	for i := range failures {
+		failures[i].cause = causes[failures[i].Place]
+	}
+	return failures, err
 }
 
 // Retries lists the messages that wait for a retry and hold nothing up.
@@ -91,43 +159,21 @@ func (b *Broker) Retries(ctx context.Context, topic, name string, page mq.Page) 
 	if err != nil {
 		return out, err
 	}
-	after := repo.Parked{Consumer: page.After.Text}
-	after.Letter, after.Queue, after.Offset = page.After.N[0]-1, int(page.After.N[1]), page.After.N[2]
+	after := repo.Parked{
+		Consumer: page.After.Text,
+		Retry:    group.Retry{Letter: page.After.N[0] - 1, Queue: int(page.After.N[1]), Offset: page.After.N[2]},
+	}
 	parked, err := b.repo.States.Parked(ctx, g.ID, after, page.Limit+1)
 	if err != nil {
 		return out, err
 	}
-	all := make([]failure, len(parked))
+	failures := make([]failure, len(parked))
 	for i, p := range parked {
-		all[i] = failure{
-			Place: repo.Place{Queue: p.Queue, Offset: p.Offset}, consumer: p.Consumer, letter: p.Letter,
-			SpanState: group.SpanState{Phase: group.Backoff, Failures: p.Failures, Until: p.Due, Error: p.Error},
-		}
+		place := repo.Place{Queue: p.Queue, Offset: p.Offset}
+		failures[i] = failure{Place: place, consumer: p.Consumer, letter: p.Letter, attempts: p.Failures, due: p.Due, cause: p.Error}
 	}
-	out.Messages, out.NextPage, err = b.failurePage(ctx, g, all, page.Limit)
-	if out.NextPage == nil && len(all) > page.Limit { // retention has taken some
-		out.NextPage = all[page.Limit].key().Token()
-	}
+	out.Messages, out.NextPage, err = b.failurePage(ctx, g, failures, page)
 	return out, err
-}
-
-func (b *Broker) failurePage(ctx context.Context, g *mq.Group, all []failure, limit int) (views []api.Message, next *string, err error) {
-	var last failure
-	room := b.Limits.ReplyBytes
-	err = b.eachFailure(ctx, g, all, func(f failure) bool {
-		if room -= f.message.Size(); len(views) == limit || len(views) > 0 && room < 0 {
-			next = last.key().Token()
-			return false
-		}
-		view := f.message.View(g.Topic.Name)
-		view.Attempt, view.Error, view.Consumer, view.DeliverAt = &f.Failures, &f.Error, mq.NonZero(f.consumer), nil
-		if view.Redriven = mq.NonZero(f.letter != 0); f.Phase == group.Backoff {
-			view.DeliverAt = new(time.UnixMilli(f.Until))
-		}
-		views, last = append(views, view), f
-		return true
-	})
-	return views, next, err
 }
 
 func (b *Broker) parseIDs(texts []string) (ids [][16]byte, err error) {
@@ -150,19 +196,21 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 	if err != nil {
 		return out, err
 	}
-	s, err := b.status(ctx, topic, name)
+	s, err := b.soundStatus(ctx, topic, name)
 	if err != nil {
 		return out, err
 	}
 	places := map[string][]repo.Place{}
-	err = b.eachFailure(ctx, s.Group, holdUps(s, mq.PageKey{}), func(f failure) bool {
-		if slices.ContainsFunc(ids, func(id [16]byte) bool { return uuid.UUID(id) == f.message.ID }) {
-			places[f.consumer] = append(places[f.consumer], f.Place)
+	for _, state := range s.States {
+		err := b.eachMessage(ctx, s.Group, slices.Collect(holdUps(state)), func(f failure, message *mq.Message) bool {
+			if slices.Contains(ids, [16]byte(message.ID)) {
+				places[f.consumer] = append(places[f.consumer], f.Place)
+			}
+			return true
+		})
+		if err != nil {
+			return out, err
 		}
-		return true
-	})
-	if err != nil {
-		return out, err
 	}
 	states := slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return places[state.Consumer] == nil })
 	err = b.operate(ctx, s.Group, states, func(ctx context.Context, consumer string) error {

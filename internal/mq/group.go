@@ -69,6 +69,16 @@ type Group struct {
 	Paused    bool
 	Expired   int64 // left behind by forgotten broadcast consumers
 	CreatedAt time.Time
+
+	// Unreadable says why the stored settings cannot be used. The group then has the default ones, only to be shown.
+	Unreadable error
+}
+
+// UnreadableGroup says that what is stored of a group cannot be used. Only that group is affected.
+func UnreadableGroup(g *Group, cause error) *Error {
+	return Errorf(api.ProblemCodeInternal,
+		"group %q on topic %q cannot be read (%s); restore it from a backup, or delete it with ?force=true",
+		g.Name, g.Topic.Name, CleanText(cause.Error(), MaxErrorBytes))
 }
 
 // StateOf returns the name of the state that a consumer works on: its own in a broadcast group, else the only one.

@@ -56,7 +56,7 @@ func (c *Core) serve(now time.Time) Call {
 		if call := c.fill(r, now); call != nil {
 			return call
 		}
-		if len(r.Deliveries) == 0 && !byOffset {
+		if len(r.Deliveries) == 0 && !byOffset && !m.Stalled(r.Receive.Stream) {
 			break // what one waiter could not get, none can
 		}
 	}
@@ -116,6 +116,7 @@ func receiveMore(m *group.Machine, r *Request) {
 		return
 	}
 	rest := *r.Receive
+	rest.Batch = r.Deliveries[0].Batch
 	rest.Max -= len(r.Deliveries)
 	rest.MaxBytes -= sizeOf(r.Deliveries)
 	more := m.Receive(rest)

@@ -83,7 +83,7 @@ func TestStateStaysSmallBehindAStuckKey(t *testing.T) {
 	}
 	w.publish(0, "", "free")
 	out := w.take(group.Request{Max: 10})
-	w.must(len(out) == 2 && len(w.stored) < 200, "%d deliveries, and %d bytes of state", len(out), len(w.stored))
+	w.must(len(out) == 2 && len(w.stored.row) < 200, "%d deliveries, and %d bytes of state", len(out), len(w.stored.row))
 }
 
 func TestIdleGroupWritesNothing(t *testing.T) {
@@ -126,4 +126,19 @@ func TestIdleBroadcastConsumerIsForgottenAndMayJoinAgain(t *testing.T) {
 	})
 	out = w.take(group.Request{Consumer: "a", Max: 10})
 	w.must(len(out) == 1 && out[0].Offset == 2, "got %+v after joining", out)
+}
+
+func TestSeekThatRetentionHasOvertakenCountsTheLoss(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, mq.ModeShared, 1)
+	for range 10 {
+		w.publish(0, "", "")
+	}
+	out := w.take(group.Request{Max: 10})
+	w.step(func(m *group.Machine) { m.Ack(w.receipts(out...)) })
+	w.bounds.Floors[0] = 6
+	w.step(func(m *group.Machine) {
+		counts, _ := m.SeekAndCount(0, 2, group.Split{})
+		w.must(counts.Redelivered == 4 && m.Expired == 4 && m.Lag() == 4, "%+v, and %d expired", counts, m.Expired)
+	})
 }

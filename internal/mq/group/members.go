@@ -18,17 +18,29 @@ func (m *Machine) Attend(consumer string, until time.Time, urgent bool) {
 	if m.Group.Mode != mq.ModeCluster || !urgent {
 		return
 	}
-	if gain := until.UnixMilli() - max(member.Until, m.now); gain > 0 && (m.Dirty || member.Until == 0 || gain > m.Group.Lease.Milliseconds()/4) {
+	gain := until.UnixMilli() - max(member.Until, m.now)
+	worthAWrite := m.Dirty || member.Until == 0 || gain > m.Group.Lease.Milliseconds()/4
+	if gain > 0 && worthAWrite {
 		member.Until = until.UnixMilli()
 		m.setMember(consumer, member)
 	}
 }
 
 func (m *Machine) setMember(consumer string, member Member) {
-	if m.Members == nil {
-		m.Members = map[string]Member{}
+	set(&m.Members, consumer, member)
+	m.Dirty = true
+}
+
+// dropIdleMembers forgets the consumers that are no longer active, which is not worth a write of its own.
+func (m *Machine) dropIdleMembers() {
+	if m.Group.Mode == mq.ModeBroadcast {
+		return
 	}
-	m.Members[consumer], m.Dirty = member, true
+	for name, member := range m.Members {
+		if member.Until <= m.now {
+			delete(m.Members, name)
+		}
+	}
 }
 
 // OpenStream returns the id of a consumer's new stream in an offset mode. It replaces the consumer's older ones.
@@ -48,7 +60,7 @@ func (m *Machine) Replaced(consumer string, stream int64) bool {
 	replaced := m.Members[consumer].Stream > stream
 	for i := range m.Queues {
 		if q := &m.Queues[i]; q.Holder == consumer {
-			q.each(func(s *Span) { replaced = replaced || s.Stream > stream && s.Consumer == consumer })
+			q.each(everyPage, func(s *Span) { replaced = replaced || s.Stream > stream && s.Consumer == consumer })
 		}
 	}
 	return replaced
@@ -82,10 +94,15 @@ func (m *Machine) Forget() (left int64, forgotten bool) {
 		return 0, false
 	}
 	left = m.Lag() - m.Redriving + m.Expired
-	for i := range m.Queues {
-		m.Queues[i] = Queue{Redriven: m.Queues[i].Redriven}
-		m.Queues[i].each((*Span).void)
+	for queue := range m.Queues {
+		m.clearLog(queue)
+		m.Queues[queue].Cursor = Cursor{}
+		m.Queues[queue].update(everyPage, (*Span).void)
 	}
-	m.Absent, m.Members, m.Expired, m.Dirty = true, nil, 0, true
+	m.Absent = true
+	m.Members = nil
+	m.Stalls = nil
+	m.Expired = 0
+	m.Dirty = true
 	return left, true
 }

@@ -1,6 +1,7 @@
 package group_test
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -15,7 +16,9 @@ type item struct {
 	seen, leased, lapsed, blocked bool
 	failures                      int
 	token, until, lease, due      int64
-	stream                        int64
+	stream, batch                 int64
+	place                         group.Place
+	excuses, spared               int
 	consumer                      string
 }
 
@@ -41,8 +44,11 @@ type model struct {
 	used              map[int64]bool // tokens and epochs
 	buried            []burial       // in this step
 	finished, expired int64
-	// Retention took a parked or waiting message, which the machine counts when its turn comes; a seek may come first.
-	lossy, lossForgotten bool
+	// Retention took a parked or waiting message, which the machine counts when its turn comes.
+	lossy bool
+	// The streams that were stalled when this step began. When that is so is left to the tests of lines.
+	stalls map[int64]group.Stall
+	stale  []mq.Receipt // in this step
 }
 
 func (m *model) where(keep func(*item) bool) (items []*item) {
@@ -91,6 +97,7 @@ func (it *item) void() {
 		it.failures++
 	}
 	it.token, it.leased, it.lapsed = 0, false, false
+	it.stream, it.batch, it.place = 0, 0, group.Reached
 }
 
 // recall makes a message and the later ones of its queue count as not delivered.
@@ -108,6 +115,7 @@ func (m *model) recall(from *item) {
 }
 
 func (m *model) exhaust(it *item) {
+	it.excuses, it.spared = 0, 0
 	if it.blocked = m.group.Block && (m.inHold(it) || m.keyed(it)); it.blocked {
 		m.recall(it)
 	} else {
@@ -128,23 +136,116 @@ func (m *model) expire() {
 				m.holds[it.Queue].solo = max(m.holds[it.Queue].solo, other.Offset+1)
 			}
 		}
-		if it.leased, it.lapsed = false, true; m.spent(it.failures + 1) {
+		it.leased, it.lapsed = false, true
+		if it.place == group.Behind {
+			it.excuses = min(it.excuses+1, 8)
+		}
+		switch {
+		case !m.spent(it.failures + 1):
+		case it.excuses > 0 && it.spared < 8:
+			it.excuses--
+			it.lapsed = false
+			it.spared++
+		default:
 			it.void()
 			m.exhaust(it)
 		}
 	}
 }
 
+func (it *item) line() int64 { return cmp.Or(it.stream, -it.batch) }
+
 // renew applies what settling does to the leases of other messages.
 func (m *model) renew(settled []item) {
-	for _, s := range settled {
-		for _, it := range m.items {
-			sameHold := m.group.ByOffset() && it.Queue == s.Queue
-			sentAfter := s.stream != 0 && it.stream == s.stream && it.token > s.token
-			if s.leased && it.leased && (sameHold || sentAfter) {
-				it.until = max(it.until, m.now+it.lease+1)
+	for _, r := range m.stale {
+		for stream, stall := range m.stalls {
+			if r.Token == stall.Last && r.GroupID == m.group.ID {
+				settled = append(settled, item{Message: &mq.Message{}, stream: stream, token: r.Token})
 			}
 		}
+	}
+	tokens := map[int64][]int64{}
+	for _, s := range settled {
+		tokens[s.line()] = append(tokens[s.line()], s.token)
+	}
+	delete(tokens, 0)
+	for _, s := range settled {
+		if own := tokens[s.line()]; own != nil {
+			m.advance(s.line(), slices.Min(own), slices.Max(own))
+			delete(tokens, s.line())
+		}
+	}
+	for _, s := range settled {
+		for _, it := range m.inFlight(s.Queue) {
+			if s.leased && m.group.ByOffset() {
+				m.renewLease(it)
+			}
+		}
+	}
+}
+
+func (m *model) renewLease(it *item) {
+	it.leased, it.lapsed = true, false
+	if it.until > m.now+it.lease {
+		return
+	}
+	it.until = m.now + it.lease + 1
+	for !m.group.ByOffset() && it.until%(it.lease/8) != 0 {
+		it.until++
+	}
+}
+
+// advance applies what settling does to the rest of a line.
+func (m *model) advance(line, first, last int64) {
+	for _, it := range m.where(func(it *item) bool { return it.line() == line }) {
+		if it.token > first && (it.leased || it.stream != 0 && !m.group.ByOffset()) {
+			m.renewLease(it)
+		}
+		if it.token < last {
+			it.place = group.Passed
+		} else if it.batch != 0 {
+			it.place = group.Behind
+		}
+	}
+	stall, stalled := m.stalls[line]
+	if last >= stall.Last {
+		m.reachFirst(m.where(func(it *item) bool { return it.line() == line && it.token > last }))
+	}
+	if !stalled || !m.group.ByOffset() {
+		return
+	}
+	for queue, h := range m.holds {
+		redrivenOut := slices.ContainsFunc(m.inFlight(queue), func(it *item) bool { return it.letter != 0 })
+		for _, it := range m.inLog(queue) {
+			if it.leased {
+				continue
+			}
+			if redrivenOut || it.stream != line || it.token < first || it.consumer != h.holder || it.Offset >= h.delivered {
+				break
+			}
+			m.renewLease(it)
+		}
+	}
+}
+
+// reachFirst notes that a consumer has come to the first of some messages.
+func (m *model) reachFirst(items []*item) {
+	if len(items) == 0 {
+		return
+	}
+	first := slices.MinFunc(items, func(a, b *item) int { return cmp.Compare(a.token, b.token) })
+	if first.place == group.Behind {
+		first.place = group.Reached
+	}
+}
+
+// probe applies what a receive does to a stalled stream whose probe is due.
+func (m *model) probe(stream int64) {
+	at := func(place group.Place) []*item {
+		return m.where(func(it *item) bool { return it.stream == stream && it.place == place })
+	}
+	if len(at(group.Reached)) == 0 {
+		m.reachFirst(at(group.Behind))
 	}
 }
 
@@ -203,7 +304,7 @@ func (m *model) passFiltered() {
 // delivered checks one delivery and takes note of it.
 func (m *model) delivered(r group.Request, d group.Delivery) {
 	var number int64
-	for _, s := range m.state.Queues[d.Queue].Redriven {
+	for s := range m.state.Queues[d.Queue].Redriven(0) {
 		if s.Token == d.Token {
 			number = s.Letter
 		}
@@ -211,11 +312,12 @@ func (m *model) delivered(r group.Request, d group.Delivery) {
 	found := m.where(func(it *item) bool { return it.Message == d.Message && it.letter == number })
 	m.must(len(found) == 1 && d.Redriven == (number != 0), "%d/%d is delivered, but is finished", d.Queue, d.Offset)
 	it, h := found[0], &m.holds[d.Queue]
+	place := m.placeOf(r, it, d)
 	if d.Repeat {
 		m.must(m.group.ByOffset() && it.leased && it.consumer == r.Consumer && it.token == d.Token, "%+v is repeated", it)
 		m.must(r.Stream == 0 || r.Stream != it.stream, "%+v is sent twice on a stream", it)
 		if r.Stream != 0 {
-			it.stream = r.Stream
+			it.stream, it.place = r.Stream, place
 		}
 	} else {
 		m.must(m.ready(it), "%d/%d is delivered out of turn: %+v", d.Queue, d.Offset, it)
@@ -226,6 +328,7 @@ func (m *model) delivered(r group.Request, d group.Delivery) {
 		}
 		it.void()
 		m.used[d.Token], it.seen, it.leased, it.token, it.consumer, it.stream = true, true, true, d.Token, r.Consumer, r.Stream
+		it.batch, it.place = d.Batch, place
 		it.lease, it.until = r.Lease.Milliseconds(), m.now+r.Lease.Milliseconds()+1
 	}
 	m.must(d.Attempt == it.failures+1, "attempt %d of %+v", d.Attempt, it)
@@ -234,6 +337,20 @@ func (m *model) delivered(r group.Request, d group.Delivery) {
 		m.must(d.Epoch != 0, "a delivery has no epoch")
 		h.epoch, m.used[d.Epoch] = d.Epoch, true
 	}
+}
+
+// placeOf returns the place in its line of a message that is being delivered.
+func (m *model) placeOf(r group.Request, it *item, d group.Delivery) group.Place {
+	stall, stalled := m.stalls[r.Stream]
+	if stalled && it.stream == r.Stream && it.place != group.Passed {
+		m.must(m.now >= stall.ProbeAt && it.place == group.Reached, "%+v is sent again on a stalled stream", it)
+		return group.Reached
+	}
+	queued := stalled || len(m.where(func(other *item) bool { return other.leased && other.stream == r.Stream })) > 0
+	if r.Stream != 0 && queued || r.Stream == 0 && it.place == group.Behind && d.Batch != 0 && d.Batch != d.Token {
+		return group.Behind
+	}
+	return group.Reached
 }
 
 func (m *model) joinHold(consumer string, it *item) {
@@ -256,6 +373,7 @@ func (m *model) joinHold(consumer string, it *item) {
 
 // compare checks a machine's counts and places against the model's.
 func (m *model) compare(machine *group.Machine) {
+	m.checkErrors()
 	var want group.Counts
 	for _, it := range m.items {
 		m.must(it.letter != 0 || m.holdsOn(it), "%d/%d is lost", it.Queue, it.Offset)
@@ -276,7 +394,7 @@ func (m *model) compare(machine *group.Machine) {
 	m.must(machine.Redriving == int64(len(m.where(func(it *item) bool { return it.letter != 0 }))), "redriving is wrong")
 	m.must(m.lossy || got.Retrying == want.Retrying, "counts %+v, want %+v", got, want)
 	m.must(machine.Lag() == lag || m.lossy && machine.Lag() > lag, "lag %d, want %d", machine.Lag(), lag)
-	m.must(m.lossForgotten || machine.Lag()+machine.Expired == lag+m.expired, "expired %d, want %d", machine.Expired, m.expired)
+	m.must(machine.Lag()+machine.Expired == lag+m.expired, "expired %d, want %d", machine.Expired, m.expired)
 	for queue := range m.holds {
 		q, want := &machine.Queues[queue], m.committed(queue)
 		m.must(q.Committed() == want || len(q.Waiting) > 0 && q.Committed() < want, "queue %d is committed to %d, want %d", queue, q.Committed(), want)

@@ -1,37 +1,41 @@
 package group
 
-// Seek moves a queue to an offset and forgets all that was unfinished in it, redriven messages apart. The caller
-// deletes the queue's parked messages.
-func (m *Machine) Seek(queue int, offset int64) {
-	q := &m.Queues[queue]
-	*q = Queue{Next: offset, Redriven: q.Redriven, Holder: q.Holder, Epoch: m.next()}
-	m.streams = nil
-}
-
-// RetryNow ends every backoff and block. The caller makes the parked messages due now.
+// RetryNow ends every backoff, block and stall. The caller makes the parked messages due now.
 func (m *Machine) RetryNow() {
-	for i := range m.Queues {
-		m.Queues[i].each(func(s *Span) {
-			if s.Phase == Backoff || s.Phase == Blocked {
+	for queue := range m.Queues {
+		m.Queues[queue].update(pagesWith(holdUpPhases), func(s *Span) {
+			if holdUpPhases.has(s.Phase) {
+				m.dropError(queue, s)
 				s.void()
 				m.Dirty = true
 			}
 		})
 	}
+	m.endStalls()
 	if m.RetryDue != 0 {
 		m.retryAt(m.now)
 	}
 }
 
-// Skip dead-letters a message if it holds up its key or queue, and reports whether it did.
+func (m *Machine) endStalls() {
+	if len(m.Stalls) > 0 {
+		m.Stalls = nil
+		m.Dirty = true
+	}
+}
+
+// Skip dead-letters a message if it holds up its key or queue, and reports whether it did. The dead letter has no
+// error, as the state has none: the caller fills it in.
 func (m *Machine) Skip(queue int, offset int64) bool {
 	q := &m.Queues[queue]
-	i, ok := q.find(offset)
-	if !ok || q.Spans[i].Phase != Blocked && q.Spans[i].Phase != Backoff {
+	at := q.spans.reaching(offset)
+	found := q.spans.at(at)
+	if found == nil || found.From > offset || !holdUpPhases.has(found.Phase) {
 		return false
 	}
-	s := q.cut(i, offset)
-	m.deadLetter(queue, s, s.Error)
+	s := q.cut(&q.spans, at, offset)
+	m.dropError(queue, &s)
+	m.deadLetter(queue, s, "")
 	return true
 }
 
@@ -46,33 +50,4 @@ func (m *Machine) Redrive(n int64) {
 func (m *Machine) Purge(n int64) {
 	m.Dead -= n
 	m.Dirty = true
-}
-
-// Now returns the instant of the step, in Unix milliseconds.
-func (m *Machine) Now() int64 { return m.now }
-
-// Counts is how many of a state's unfinished messages stand each way.
-type Counts struct {
-	InFlight, Retrying, Blocked int64
-	Consumers                   map[string]int64 // messages in flight, by consumer
-}
-
-// Counts counts the state's unfinished messages.
-func (s *State) Counts() Counts {
-	c := Counts{Consumers: map[string]int64{}}
-	for i := range s.Queues {
-		c.Retrying += s.Queues[i].Parked
-		s.Queues[i].each(func(span *Span) {
-			switch {
-			case span.Phase == Leased:
-				c.InFlight += span.size()
-				c.Consumers[span.Consumer] += span.size()
-			case span.Phase == Blocked:
-				c.Blocked += span.size()
-			case span.Phase == Lapsed || span.Failures > 0:
-				c.Retrying += span.size()
-			}
-		})
-	}
-	return c
 }

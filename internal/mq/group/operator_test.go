@@ -29,7 +29,29 @@ func (d *driver) changeFilter() {
 func (d *driver) seek() {
 	queue := d.queue()
 	to := rapid.Int64Range(d.bounds.Floors[queue], d.bounds.Heads[queue]).Draw(d.r, "to")
-	d.do(func(m *group.Machine) { m.Seek(queue, to) }, func() {
+	var got group.SeekCounts
+	d.do(func(m *group.Machine) {
+		var parked group.Split
+		for _, r := range d.parked {
+			switch {
+			case r.Queue != queue || r.Letter != 0:
+			case r.Offset < d.bounds.Floors[queue]:
+				parked.Lost++
+			case r.Offset < to:
+				parked.Before++
+			}
+		}
+		got, _ = m.SeekAndCount(queue, to, parked)
+	}, func() {
+		want := group.SeekCounts{Redelivered: d.bounds.Heads[queue] - to}
+		for _, it := range d.inLog(queue) {
+			if it.Offset < to {
+				want.Skipped++
+			} else {
+				want.Redelivered--
+			}
+		}
+		d.must(got == want, "a seek of %d to %d counts %+v, want %+v", queue, to, got, want)
 		d.parked = slices.DeleteFunc(d.parked, func(r group.Retry) bool { return r.Queue == queue && r.Letter == 0 })
 		for _, it := range d.inLog(queue) {
 			d.drop(it)
@@ -37,14 +59,14 @@ func (d *driver) seek() {
 		for _, message := range d.log[queue][to:] {
 			d.items = append(d.items, &item{Message: message})
 		}
-		d.holds[queue], d.lossForgotten = hold{holder: d.holds[queue].holder}, d.lossy
+		d.holds[queue] = hold{holder: d.holds[queue].holder}
 	})
 }
 
 // retain moves a floor, as retention does on a topic that does not keep what is unconsumed.
 func (d *driver) retain() {
 	d.tick()
-	d.stored = d.state.Encode() // an expiry that was not stored would charge the first message that is left
+	d.store() // an expiry that was not stored would charge the first message that is left
 	queue := d.queue()
 	floor := rapid.Int64Range(d.bounds.Floors[queue], d.bounds.Heads[queue]).Draw(d.r, "floor")
 	for _, it := range d.inLog(queue) {

@@ -83,9 +83,12 @@ func newDriver(t *rapid.T, mode mq.Mode) *driver {
 
 // do runs one step of the machine, and then the model's account of it.
 func (d *driver) do(step func(*group.Machine), account func()) {
-	d.buried = nil
+	d.buried, d.stale = nil, nil
 	d.expire()
-	m := d.step(step)
+	m := d.step(func(m *group.Machine) {
+		d.stalls = maps.Clone(m.Stalls)
+		step(m)
+	})
 	account()
 	var got []burial
 	for _, b := range m.DeadLetters {
@@ -156,16 +159,32 @@ func (d *driver) receiveChecked(r group.Request, reads int) (out []group.Deliver
 			room -= len(d.where(func(it *item) bool { return it.leased && it.stream == r.Stream }))
 		}
 		d.must(len(out) <= max(room, 0) && (len(out) == 0 || !d.group.Paused), "%d deliveries, with room for %d", len(out), room)
+		stall, stalled := d.stalls[r.Stream]
+		if stalled && d.now >= stall.ProbeAt && room > 0 && !d.group.Paused {
+			d.probe(r.Stream)
+		}
 		d.passFiltered()
 		size, last := 0, map[int]int64{}
 		for _, delivery := range out {
 			d.must(delivery.Offset >= last[delivery.Queue], "queue %d is out of order", delivery.Queue)
 			size, last[delivery.Queue] = size+delivery.Size(), delivery.Offset
-			d.delivered(r, delivery)
 			d.history = append(d.history, sent{delivery, r.Consumer})
+		}
+		// Messages join their line in the order in which they were leased, after any that are repeated.
+		leasedOrder := func(a, b group.Delivery) int {
+			if a.Repeat || b.Repeat {
+				return 0
+			}
+			return cmp.Compare(a.Token, b.Token)
+		}
+		for _, delivery := range slices.SortedStableFunc(slices.Values(out), leasedOrder) {
+			d.delivered(r, delivery)
 		}
 		d.must(size <= r.MaxBytes || len(out) == 1, "%d bytes in one reply", size)
 		d.must(!d.group.ByOffset() || d.queuesOf(r.Consumer) <= max(had, share), "%s holds more than its share of %d", r.Consumer, share)
+		if stalled {
+			return
+		}
 		d.checkPriority(out)
 		if len(out) < room && !d.cut && r.MaxBytes == noLimit && !d.group.Paused {
 			d.checkNothingLeft(r, out, share)
@@ -227,6 +246,7 @@ func (d *driver) settle(receipts []mq.Receipt, call func(*group.Machine, []mq.Re
 	d.do(func(m *group.Machine) { got = call(m, receipts) }, func() {
 		named, before, stale := d.resolve(receipts)
 		d.must(slices.Equal(got, stale), "stale %v, want %v", got, stale)
+		d.stale = stale
 		account(named, before)
 	})
 }
@@ -261,6 +281,7 @@ func (d *driver) nack() {
 		for _, it := range named {
 			it.void()
 			it.failures++
+			it.excuses, it.spared = 0, 0
 			d.recall(it)
 			switch delay := *cmp.Or(f.Delay, &d.group.Backoff[min(it.failures, len(d.group.Backoff))-1]); {
 			case f.Dead:
@@ -287,7 +308,12 @@ func (d *driver) release() {
 func (d *driver) extend() {
 	by := pick(d, "lease", 0, 2*lease)
 	restore := func(it *item) {
-		it.leased, it.lapsed, it.until = true, false, d.now+cmp.Or(by, lease).Milliseconds()+1
+		it.leased, it.lapsed = true, false
+		if by == 0 {
+			it.until = max(it.until, d.now+lease.Milliseconds()+1)
+		} else {
+			it.until, it.batch = d.now+by.Milliseconds()+1, 0
+		}
 	}
 	d.settle(d.pastReceipts(), func(m *group.Machine, r []mq.Receipt) []mq.Receipt { return m.Extend(r, by) }, func(named []*item, _ []item) {
 		own := func(it *item) bool { return it.token != 0 && it.consumer == d.holds[it.Queue].holder }
@@ -332,6 +358,9 @@ func (d *driver) commit() {
 		for _, it := range settled {
 			d.must(it.token != 0, "a commit passes %+v, which is not delivered", it)
 			before = append(before, *it)
+			if stall, stalled := d.stalls[it.stream]; stalled && it.place == group.Reached {
+				before[len(before)-1].token = stall.First
+			}
 			d.finish(it)
 		}
 		d.renew(before)

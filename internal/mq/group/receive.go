@@ -2,6 +2,7 @@ package group
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,7 +15,8 @@ type Request struct {
 	Max      int // for a stream, the most that may be unsettled
 	MaxBytes int
 	Lease    time.Duration // 0 for the group's
-	Stream   int64
+	Stream   int64         // above 0 for a stream
+	Batch    int64         // to add to a poll's deliveries, their Batch
 }
 
 // Delivery is a message that is leased to a consumer.
@@ -23,6 +25,7 @@ type Delivery struct {
 	Token    int64
 	Attempt  int
 	Epoch    int64 // in offset modes
+	Batch    int64 // the same for all of one poll, in the other modes
 	Redriven bool
 	Repeat   bool // it was already leased to this consumer
 }
@@ -32,6 +35,10 @@ type order struct {
 	Request
 	room, bytes int
 	out         []Delivery
+
+	queued  bool // the stream has deliveries from before that are not settled
+	stalled bool
+	probing bool // the stalled stream may be sent one of its messages again
 }
 
 // fits reports whether there is room for a message. Once one does not fit none does, or order would break.
@@ -43,36 +50,22 @@ func (o *order) fits(message *mq.Message) bool {
 }
 
 func (o *order) add(d Delivery) {
-	o.out, o.bytes = append(o.out, d), o.bytes+d.Size()
+	o.out = append(o.out, d)
+	o.bytes += d.Size()
 	o.room--
-}
-
-// Room returns how many messages a request could take.
-func (m *Machine) Room(r Request) int {
-	if r.Stream == 0 {
-		return r.Max
-	}
-	if m.streams == nil {
-		m.streams = map[int64]int{}
-		for i := range m.Queues {
-			m.Queues[i].each(func(s *Span) {
-				if s.Phase == Leased {
-					m.streams[s.Stream] += int(s.size())
-				}
-			})
-		}
-	}
-	return r.Max - m.streams[r.Stream]
 }
 
 // Receive leases what is ready for a consumer.
 func (m *Machine) Receive(r Request) []Delivery {
-	o := &order{Request: r, room: m.Room(r)}
+	o := &order{Request: r, room: m.Room(r), stalled: m.Stalled(r.Stream)}
 	if m.Group.Paused || m.Absent || o.room <= 0 {
 		return nil
 	}
-	if o.Lease == 0 {
-		o.Lease = m.Group.Lease
+	o.Lease = cmp.Or(o.Lease, m.Group.Lease)
+	o.queued = o.stalled || o.room < r.Max
+	probe := o.stalled && m.now >= m.Stalls[r.Stream].ProbeAt
+	if probe {
+		m.beginProbe(o)
 	}
 	if m.Group.ByOffset() {
 		m.receiveQueues(o)
@@ -83,11 +76,12 @@ func (m *Machine) Receive(r Request) []Delivery {
 			}
 		}
 	}
-	if n := len(o.out); n > 0 {
-		m.Turn = (o.out[n-1].Queue + 1) % len(m.Queues)
-		if r.Stream != 0 {
-			m.streams[r.Stream] += n
-		}
+	if len(o.out) == 0 {
+		return nil
+	}
+	m.Turn = (o.out[len(o.out)-1].Queue + 1) % len(m.Queues)
+	if probe {
+		m.putOffProbe(r.Stream, laterProbeLeases)
 	}
 	return o.out
 }
@@ -97,8 +91,10 @@ func (m *Machine) turns() []int {
 	n := len(m.Queues)
 	queues := make([]int, n)
 	for i := range queues {
-		if queues[i] = (m.Turn + i) % n; m.Group.Topic.Priority {
+		if m.Group.Topic.Priority {
 			queues[i] = n - 1 - i
+		} else {
+			queues[i] = (m.Turn + i) % n
 		}
 	}
 	return queues
@@ -113,163 +109,106 @@ func (m *Machine) receiveAny(o *order, queue int) bool {
 	return whole
 }
 
-// receiveQueues fills an order in an offset mode: first what the consumer already has, then more within its share.
-func (m *Machine) receiveQueues(o *order) {
-	var held []int
-	for queue := range m.Queues {
-		if q := &m.Queues[queue]; q.Holder == o.Consumer && q.Held() {
-			held = append(held, queue)
-			if !m.repeat(o, queue) {
-				return
-			}
-		}
-	}
-	share, holds := m.share(o.Consumer), len(held)
-	for _, queue := range m.turns() {
-		q := &m.Queues[queue]
-		switch rank := slices.Index(held, queue); {
-		case rank >= share: // over its share: the hold must be left to end
-		case rank >= 0:
-			m.feed(o, queue)
-		case holds < share && !q.Held():
-			if m.feed(o, queue); q.Held() {
-				holds++
-			}
-		}
-	}
-}
-
-// repeat delivers again what is leased in a queue, unless it was sent on this very stream. It reports whether it got
-// through all of it.
-func (m *Machine) repeat(o *order, queue int) bool {
-	q := &m.Queues[queue]
-	var again []Span
-	q.each(func(s *Span) {
-		if s.Phase == Leased && (o.Stream == 0 || s.Stream != o.Stream) {
-			again = append(again, *s)
-		}
-	})
-	for _, s := range again {
-		for offset := s.From; offset < s.To; offset++ {
-			one := s.slice(offset, offset+1)
-			message := m.messageOf(queue, one)
-			if message == nil || !o.fits(message) {
-				return false
-			}
-			if o.Stream != 0 {
-				one, _ = q.take(offset, one.Token)
-				one.Stream, m.Dirty = o.Stream, true
-				q.put(one)
-			}
-			d := m.delivery(queue, one, message)
-			d.Repeat = true
-			o.add(d)
-		}
-	}
-	return true
-}
-
-// feed leases a queue's next messages to its holder.
-func (m *Machine) feed(o *order, queue int) {
-	q := &m.Queues[queue]
-	solo := q.Committed() < q.OneAtATimeUntil
-	switch {
-	case o.room == 0:
-	case q.Held() && (solo || len(q.Redriven) > 0):
-	case len(q.Redriven) > 0:
-		m.takeRedriven(o, queue, 1)
-	case solo:
-		others := o.room - 1
-		o.room = 1
-		if m.takeReady(o, queue) {
-			m.takeFresh(o, queue)
-		}
-		o.room += others
-	case m.takeReady(o, queue):
-		m.takeFresh(o, queue)
-	}
-}
-
 func (m *Machine) takeRedriven(o *order, queue, most int) {
 	q := &m.Queues[queue]
+	var wanted []spanID
 	var letters []int64
-	for _, s := range q.Redriven {
-		if s.deliverable() && len(letters) < most {
+	for _, s := range q.redriven.from(q.redriven.next(position{}, deliverablePhases)) {
+		if len(wanted) >= most {
+			break
+		}
+		if s.deliverable() && !o.refuses(s) {
+			wanted = append(wanted, s.id())
 			letters = append(letters, s.Letter)
 		}
 	}
-	if len(letters) == 0 {
+	if len(wanted) == 0 {
 		return
 	}
 	messages := m.Log.Letters(letters)
-	for _, letter := range letters {
-		if messages[letter] == nil || !o.fits(messages[letter]) {
+	for _, id := range wanted {
+		message := messages[id.letter]
+		at, _ := q.find(id)
+		if message == nil || !o.fits(message) || o.refuses(q.redriven.at(at)) {
 			return
 		}
-		i := slices.IndexFunc(q.Redriven, func(s Span) bool { return s.Letter == letter })
-		s := q.Redriven[i]
-		q.Redriven = slices.Delete(q.Redriven, i, i+1)
-		m.lease(o, queue, s, messages[letter])
+		m.lease(o, queue, q.remove(&q.redriven, at), message)
 	}
 }
 
 // takeReady leases messages that were delivered before. It reports whether later messages may follow.
 func (m *Machine) takeReady(o *order, queue int) bool {
 	q := &m.Queues[queue]
-	for i := 0; i < len(q.Spans) && o.room > 0; {
-		s := &q.Spans[i]
-		if !s.deliverable() {
-			if s.Phase != Leased && m.Group.ByOffset() {
+	inOrder := m.Group.ByOffset()
+	wanted := deliverablePhases
+	if inOrder {
+		wanted = unleasedPhases
+	}
+	for offset := int64(0); o.room > 0; {
+		at := q.spans.next(q.spans.reaching(offset), wanted)
+		s := q.spans.at(at)
+		if s == nil {
+			return true
+		}
+		if !s.deliverable() || o.refuses(s) {
+			if inOrder {
 				return false
 			}
-			i++
+			offset = s.To
 			continue
 		}
-		offset := s.From
-		message := m.messageOf(queue, *s)
+		offset = s.From
+		message := m.messageOf(queue, s)
 		if message == nil || !o.fits(message) {
 			return false
 		}
-		m.lease(o, queue, q.cut(i, offset), message)
-		i, _ = q.find(offset)
+		m.lease(o, queue, q.cut(&q.spans, at, offset), message)
 	}
-	return o.room > 0
+	return false
 }
 
 // takeWaiting leases the next message of each waiting key that is free. It reports whether later messages may follow.
 func (m *Machine) takeWaiting(o *order, queue int) bool {
 	q := &m.Queues[queue]
-	var free []uint64
-	for key := range q.Waiting {
-		if _, busy := q.busy[key]; !busy {
-			free = append(free, key)
-		}
+	if len(q.free) == 0 {
+		return o.room > 0
 	}
-	slices.SortFunc(free, func(a, b uint64) int { return cmp.Compare(q.Waiting[a].From, q.Waiting[b].From) })
-	for _, key := range free {
-		for leased := false; !leased; {
-			message, ok := m.nextOfKey(queue, key)
-			if !ok || message != nil && !o.fits(message) {
-				return false
-			}
-			if message == nil {
-				break
-			}
-			if w := q.Waiting[key]; w.Count == 1 {
-				delete(q.Waiting, key)
-			} else {
-				q.Waiting[key] = Wait{From: message.Offset + 1, Count: w.Count - 1}
-			}
-			if leased = message.Matches(m.Group.Filter); leased {
-				m.lease(o, queue, Span{From: message.Offset, To: message.Offset + 1, Key: key}, message)
-				m.nextOfKey(queue, key) // so that the committed offset is exact
-			} else {
-				m.Finished++
-				m.Dirty = true
-			}
+	oldestFirst := func(a, b uint64) int {
+		return cmp.Or(cmp.Compare(q.Waiting[a].From, q.Waiting[b].From), cmp.Compare(a, b))
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(q.free), oldestFirst) {
+		if !m.takeOfKey(o, queue, key) {
+			return false
 		}
 	}
 	return o.room > 0
+}
+
+// takeOfKey leases the first waiting message of a key that the filter accepts. It reports whether later messages may
+// follow.
+func (m *Machine) takeOfKey(o *order, queue int, key uint64) bool {
+	q := &m.Queues[queue]
+	for {
+		message, ok := m.nextOfKey(queue, key)
+		if message == nil {
+			return ok
+		}
+		if !o.fits(message) {
+			return false
+		}
+		var rest Wait
+		if w := q.Waiting[key]; w.Count > 1 {
+			rest = Wait{From: message.Offset + 1, Count: w.Count - 1, Cut: w.Cut}
+		}
+		q.setWait(key, rest)
+		if message.Matches(m.Group.Filter) {
+			m.lease(o, queue, Span{From: message.Offset, To: message.Offset + 1, Key: key}, message)
+			m.nextOfKey(queue, key) // so that the committed offset is exact
+			return true
+		}
+		m.Finished++
+		m.Dirty = true
+	}
 }
 
 // nextOfKey finds a key's first waiting message, or nil if it has none. It is not ok if the log cut the search short.
@@ -293,11 +232,12 @@ func (m *Machine) nextOfKey(queue int, key uint64) (message *mq.Message, ok bool
 			i = len(run)
 		}
 		w.From += int64(i)
-		q.Waiting[key], m.Dirty = w, true
+		q.setWait(key, w)
+		m.Dirty = true
 	}
 	m.Expired += w.Count // only retention makes the search come up short
 	m.Dirty = true
-	delete(q.Waiting, key)
+	q.setWait(key, Wait{})
 	return nil, true
 }
 
@@ -328,21 +268,19 @@ func (m *Machine) pass(o *order, queue int, message *mq.Message) bool {
 	if m.Group.Mode == mq.ModeOrdered {
 		key = message.OrderHash()
 	}
-	_, busy := q.busy[key]
-	switch w, waiting := q.Waiting[key]; {
+	w, waiting := q.Waiting[key]
+	switch {
 	case waiting: // filtered when its turn comes, so that Count holds if the filter changes
-		q.Waiting[key] = Wait{From: w.From, Count: w.Count + 1}
+		w.Count++
+		q.setWait(key, w)
 	case !message.Matches(m.Group.Filter):
 		m.Finished++
-	case busy:
+	case q.busy[key]:
 		if q.Full() {
 			return false
 		}
-		if q.Waiting == nil {
-			q.Waiting = map[uint64]Wait{}
-		}
-		q.Waiting[key] = Wait{From: message.Offset, Count: 1}
-	case len(q.Spans) < MaxSpans && o.fits(message):
+		q.setWait(key, Wait{From: message.Offset, Count: 1})
+	case q.spans.count < MaxSpans && o.fits(message):
 		m.lease(o, queue, Span{From: message.Offset, To: message.Offset + 1, Key: key}, message)
 	default:
 		return false
@@ -350,7 +288,8 @@ func (m *Machine) pass(o *order, queue int, message *mq.Message) bool {
 	return true
 }
 
-func (m *Machine) messageOf(queue int, s Span) *mq.Message {
+// messageOf returns the first message of a span, or nil if the log cut the step short.
+func (m *Machine) messageOf(queue int, s *Span) *mq.Message {
 	if s.Letter != 0 {
 		return m.Log.Letters([]int64{s.Letter})[s.Letter]
 	}
@@ -362,33 +301,33 @@ func (m *Machine) messageOf(queue int, s Span) *mq.Message {
 
 // lease hands out one message, which is not in the state.
 func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
-	q := &m.Queues[queue]
 	if m.Group.ByOffset() {
-		if q.Holder != o.Consumer {
-			q.Holder, q.Delivered = o.Consumer, 0
-			q.renewEpoch(m.next())
-		} else if q.Era != m.Bounds.Era {
-			q.Epoch, q.PriorEpoch, q.PriorDelivered = m.next(), q.Epoch, q.Delivered
-		}
-		q.Era = m.Bounds.Era
-		if s.Letter == 0 {
-			q.Delivered = max(q.Delivered, s.To)
-		}
+		m.hold(queue, o.Consumer, &s)
 	}
+	place := m.joinLine(o, &s)
+	m.dropError(queue, &s)
 	s.void()
-	lease := o.Lease.Milliseconds()
 	s.Token = m.next()
-	s.SpanState = SpanState{Phase: Leased, Failures: s.Failures, Until: m.now + lease + 1, Lease: lease, Stream: o.Stream, Consumer: o.Consumer}
-	q.put(s)
-	o.add(m.delivery(queue, s, message))
+	if o.Batch == 0 && o.Stream == 0 && o.Max > 1 && !m.Group.ByOffset() {
+		o.Batch = s.Token
+	}
+	lease := o.Lease.Milliseconds()
+	s.SpanState = SpanState{
+		Phase: Leased, Place: place, Excuses: s.Excuses, Spared: s.Spared, Failures: s.Failures,
+		Until: m.now + lease + 1, Lease: lease, Stream: o.Stream, Batch: o.Batch, Consumer: o.Consumer,
+	}
+	m.Queues[queue].put(s)
+	o.add(m.delivery(queue, &s, message))
 }
 
-func (m *Machine) delivery(queue int, s Span, message *mq.Message) Delivery {
-	d := Delivery{Message: message, Token: s.Token, Attempt: s.Failures + 1, Redriven: s.Letter != 0}
-	if m.Group.ByOffset() {
-		if d.Epoch = m.Queues[queue].Epoch; d.Redriven {
-			d.Epoch = s.Token
-		}
+func (m *Machine) delivery(queue int, s *Span, message *mq.Message) Delivery {
+	d := Delivery{Message: message, Token: s.Token, Attempt: s.Failures + 1, Batch: s.Batch, Redriven: s.Letter != 0}
+	switch {
+	case !m.Group.ByOffset():
+	case d.Redriven: // it is committed alone, so its epoch names it
+		d.Epoch = s.Token
+	default:
+		d.Epoch = m.Queues[queue].Epoch
 	}
 	return d
 }

@@ -1,4 +1,5 @@
-// Package group is the server's own state machine for consumer groups, in all four modes. It does no I/O.
+// Package group is the server's own state machine for consumer groups, in all four modes. It does no I/O, and the
+// same calls always give the same results.
 //
 // A queue's state is a cursor and what is unfinished behind it:
 //
@@ -9,11 +10,6 @@
 // Unfinished messages are kept as spans of offsets, so the state stays small and a success writes nothing of its
 // own. A failed message that holds nothing up is parked: it leaves the state for a row until it is due.
 package group
-
-import (
-	"slices"
-	"sort"
-)
 
 // Bounds on one queue's state. At either, the queue delivers nothing new until something is settled.
 const (
@@ -31,6 +27,8 @@ const (
 	Lapsed               // ready, and owes the attempt whose lease ran out; a late settle still counts
 	Backoff              // holds up its key or queue until Until
 	Blocked              // out of attempts; holds up its key or queue until an operator acts
+
+	phaseCount
 )
 
 // Span is consecutive messages that stand alike. Times are Unix milliseconds.
@@ -45,25 +43,41 @@ type Span struct {
 // SpanState is what the messages of a span have in common.
 type SpanState struct {
 	Phase    Phase
+	Place    Place // whether its consumer has got to it
+	Excuses  uint8 // leases that ran out while it was Behind, and that it has not been spared for
+	Spared   uint8 // how often an expired lease has left it its last attempt
+	HasError bool  // each message has its last error in a row; see Effects.Errors
 	Failures int
 	Until    int64 // end of the lease or the backoff
 	Lease    int64 // by how much a settle renews it
 	Stream   int64 // the stream that it was sent on, if any
+	Batch    int64 // the poll that took it along with others, in a shared or ordered group
 	Consumer string
-	Error    string
 }
 
 func (s *Span) size() int64 { return s.To - s.From }
 
-func (s *Span) deliverable() bool { return s.Phase == Ready || s.Phase == Lapsed }
+func (s *Span) deliverable() bool { return deliverablePhases.has(s.Phase) }
 
 // slice returns the part of the span from one offset up to another.
 func (s Span) slice(from, to int64) Span {
 	if s.Token != 0 {
 		s.Token += from - s.From
 	}
-	s.From, s.To = from, to
+	s.From = from
+	s.To = to
 	return s
+}
+
+// continuedBy reports whether another span can be joined to the end of this one.
+func (s *Span) continuedBy(next *Span) bool {
+	if s.To != next.From || s.Key != 0 || next.Key != 0 || s.SpanState != next.SpanState {
+		return false
+	}
+	if s.Token == 0 {
+		return next.Token == 0
+	}
+	return s.Token+s.size() == next.Token
 }
 
 // void takes the span out of its consumer's hands: its receipts are stale and it is ready.
@@ -71,34 +85,15 @@ func (s *Span) void() {
 	if s.Phase == Lapsed {
 		s.Failures++
 	}
-	s.Token, s.SpanState = 0, SpanState{Failures: s.Failures}
+	s.Token = 0
+	s.SpanState = SpanState{Failures: s.Failures, Excuses: s.Excuses, Spared: s.Spared, HasError: s.HasError}
 }
 
 // Wait is the messages of one order key that are behind Next and not yet delivered.
 type Wait struct {
 	From  int64 // none of them is before this offset
 	Count int64
-}
-
-// Queue is a group's state in one queue.
-type Queue struct {
-	Next     int64  // the first offset not yet looked at
-	Spans    []Span // sorted and disjoint, below Next
-	Redriven []Span
-	Waiting  map[uint64]Wait
-	Parked   int64 // messages of the log that wait for a retry in rows of their own
-
-	// In offset modes. Leased spans come before all others, and are Holder's.
-	Holder          string // the last to hold the queue; it still does while anything is leased
-	Epoch           int64
-	Delivered       int64 // a commit may go this far
-	OneAtATimeUntil int64 // below this offset, one message at a time
-
-	// A failover may have lost deliveries and given their offsets to other messages, so a new era of the database
-	// renews the epoch. The one before still commits what is known to have been delivered under it.
-	Era, PriorEpoch, PriorDelivered int64
-
-	busy map[uint64]struct{} // the keys of Spans
+	Cut   bool // retention has passed From, so some that Count counts may be gone
 }
 
 // Member is an active consumer.
@@ -109,8 +104,10 @@ type Member struct {
 
 // State is the state of a group or, in a broadcast group, of one consumer.
 type State struct {
-	Queues    []Queue
-	Members   map[string]Member
+	Queues  []Queue
+	Members map[string]Member
+	Stalls  map[int64]Stall // by stream
+
 	Clock     int64 // the last token or epoch given out
 	Turn      int   // the queue that the next receive starts at
 	RetryDue  int64 // no parked message is due before this; 0 if none is parked
@@ -120,6 +117,10 @@ type State struct {
 	Finished  int64
 	SeenUntil int64 // a broadcast consumer was last active no later than this
 	Absent    bool  // a broadcast consumer that is new or forgotten; it has no place in the queues
+
+	newerFields  string        // what a later release has added to the stored head, kept to be stored again
+	journal      *journal      // nil unless the state is stored with a journal
+	inlineErrors []inlineError // read from format 1; the next step moves them to rows
 }
 
 // NewState returns a state that starts at the given offsets.
@@ -131,139 +132,41 @@ func NewState(offsets []int64) *State {
 	return s
 }
 
-// find returns the index of the span that holds an offset, or where such a span would go.
-func (q *Queue) find(offset int64) (int, bool) {
-	i := sort.Search(len(q.Spans), func(i int) bool { return q.Spans[i].To > offset })
-	return i, i < len(q.Spans) && q.Spans[i].From <= offset
+// Counts is how many of a state's unfinished messages stand each way.
+type Counts struct {
+	InFlight, Retrying, Blocked int64
+	Consumers                   map[string]int64 // messages in flight, by consumer
 }
 
-// cut takes one message out of the span at index i.
-func (q *Queue) cut(i int, offset int64) Span {
-	s := q.Spans[i]
-	switch {
-	case s.size() == 1 && i == 0:
-		q.Spans = q.Spans[1:]
-	case s.size() == 1:
-		q.Spans = slices.Delete(q.Spans, i, i+1)
-	case offset == s.From:
-		q.Spans[i] = s.slice(offset+1, s.To)
-	case offset == s.To-1:
-		q.Spans[i].To = offset
-	default:
-		q.Spans[i].To = offset
-		q.Spans = slices.Insert(q.Spans, i+1, s.slice(offset+1, s.To))
+// Counts counts the state's unfinished messages.
+func (s *State) Counts() Counts {
+	var c Counts
+	for i := range s.Queues {
+		c.Retrying += s.Queues[i].Parked
+		s.Queues[i].each(everyPage, func(span *Span) {
+			switch {
+			case span.Phase == Leased:
+				c.InFlight += span.size()
+				set(&c.Consumers, span.Consumer, c.Consumers[span.Consumer]+span.size())
+			case span.Phase == Blocked:
+				c.Blocked += span.size()
+			case span.Phase == Lapsed || span.Failures > 0:
+				c.Retrying += span.size()
+			}
+		})
 	}
-	if s.Key != 0 {
-		delete(q.busy, s.Key)
-	}
-	return s.slice(offset, offset+1)
+	return c
 }
 
-// cutBelow takes out every message of Spans below an offset.
-func (q *Queue) cutBelow(offset int64) (cut []Span) {
-	i, inside := q.find(offset)
-	cut, q.Spans = q.Spans[:i:i], q.Spans[i:]
-	if inside && q.Spans[0].From < offset {
-		s := q.Spans[0]
-		cut, q.Spans[0] = append(cut, s.slice(s.From, offset)), s.slice(offset, s.To)
-	}
-	for _, s := range cut {
-		delete(q.busy, s.Key)
-	}
-	return cut
-}
-
-// put adds a span, joining it to the one before if they stand alike.
-func (q *Queue) put(s Span) {
-	if s.Letter != 0 {
-		q.Redriven = append(q.Redriven, s)
+// set stores a value in a map that may be nil. A zero value is the same as none, so it deletes the key.
+func set[K, V comparable](in *map[K]V, key K, value V) {
+	var zero V
+	if value == zero {
+		delete(*in, key)
 		return
 	}
-	if s.Key != 0 {
-		if q.busy == nil {
-			q.busy = map[uint64]struct{}{}
-		}
-		q.busy[s.Key] = struct{}{}
+	if *in == nil {
+		*in = map[K]V{}
 	}
-	i := len(q.Spans)
-	if i > 0 && q.Spans[i-1].To > s.From {
-		i, _ = q.find(s.From)
-	}
-	if i > 0 {
-		p := &q.Spans[i-1]
-		tokens := p.Token == 0 && s.Token == 0 || p.Token != 0 && p.Token+p.size() == s.Token
-		if p.To == s.From && tokens && p.Key == 0 && s.Key == 0 && p.SpanState == s.SpanState {
-			p.To = s.To
-			return
-		}
-	}
-	q.Spans = slices.Insert(q.Spans, i, s)
-}
-
-// each calls fn on every span, redriven ones too. fn may change a span but not its offsets.
-func (q *Queue) each(fn func(*Span)) {
-	for i := range q.Spans {
-		fn(&q.Spans[i])
-	}
-	for i := range q.Redriven {
-		fn(&q.Redriven[i])
-	}
-}
-
-// Held reports whether Holder holds the queue, in an offset mode.
-func (q *Queue) Held() bool {
-	return len(q.Spans) > 0 && q.Spans[0].Phase == Leased || q.redrivenOut()
-}
-
-func (q *Queue) redrivenOut() bool {
-	return slices.ContainsFunc(q.Redriven, func(s Span) bool { return s.Phase == Leased })
-}
-
-// renewEpoch makes every commit that is on its way stale.
-func (q *Queue) renewEpoch(epoch int64) { q.Epoch, q.PriorEpoch, q.PriorDelivered = epoch, 0, 0 }
-
-// reach returns how far a commit with an epoch, or with none, may go.
-func (q *Queue) reach(epoch *int64) int64 {
-	switch {
-	case epoch == nil || *epoch == q.Epoch:
-		return q.Delivered
-	case *epoch == q.PriorEpoch:
-		return q.PriorDelivered
-	}
-	return 0
-}
-
-// Full reports whether the queue's state is at one of its bounds.
-func (q *Queue) Full() bool { return len(q.Waiting) >= MaxWaitingKeys || len(q.Spans) >= MaxSpans }
-
-// Committed returns the first unsettled offset, leaving parked messages aside.
-func (q *Queue) Committed() int64 {
-	offset := q.Next
-	if len(q.Spans) > 0 {
-		offset = q.Spans[0].From
-	}
-	for _, w := range q.Waiting {
-		offset = min(offset, w.From)
-	}
-	return offset
-}
-
-// Lag counts the queue's unfinished messages, leaving redriven ones aside.
-func (q *Queue) Lag(head int64) int64 {
-	lag := max(head-q.Next, 0) + q.Parked
-	for i := range q.Spans {
-		lag += q.Spans[i].size()
-	}
-	for _, w := range q.Waiting {
-		lag += w.Count
-	}
-	return lag
-}
-
-// At returns the span that holds an offset.
-func (q *Queue) At(offset int64) (Span, bool) {
-	if i, ok := q.find(offset); ok {
-		return q.Spans[i], true
-	}
-	return Span{}, false
+	(*in)[key] = value
 }

@@ -27,6 +27,13 @@ type letter struct {
 	redriven bool
 }
 
+// stored is a state's row and its journal.
+type stored struct {
+	row      []byte
+	entries  [][]byte
+	restarts int // of the journal
+}
+
 // world stands in for the broker and the database around one state.
 type world struct {
 	t       failer
@@ -35,9 +42,12 @@ type world struct {
 	now     int64
 	log     [][]*mq.Message
 	state   *group.State
-	stored  []byte
+	stored  stored
+	errors  map[group.Position]string
 	parked  []group.Retry
 	letters map[int64]*letter
+
+	written int // bytes of state, over all steps
 
 	reads, run int  // how many more reads the log answers in this step, and with how many messages
 	cut        bool // it refused one
@@ -46,20 +56,21 @@ type world struct {
 func newWorld(t failer, mode mq.Mode, queues int) *world {
 	w := &world{
 		t: t, now: firstDay, log: make([][]*mq.Message, queues), letters: map[int64]*letter{}, run: noLimit,
+		errors: map[group.Position]string{},
 		bounds: mq.Bounds{Heads: make([]int64, queues), Floors: make([]int64, queues)},
 		state:  group.NewState(make([]int64, queues)),
 		group: &mq.Group{ID: 7, Topic: mq.TopicRef{Queues: queues}, Policy: mq.Policy{
 			Mode: mode, Lease: lease, Backoff: []time.Duration{lease / 2, 3 * lease}, ConsumerExpiry: time.Hour,
 		}},
 	}
-	w.stored = w.state.Encode()
+	w.store()
 	return w
 }
 
 func (w *world) must(ok bool, format string, args ...any) {
 	if !ok {
 		w.t.Helper()
-		w.t.Fatalf(format+"\nstate: %+v", append(args, *w.state)...)
+		w.t.Fatalf(format+"\nstate: %.4000s", append(args, describe(w.state))...)
 	}
 }
 
@@ -106,7 +117,13 @@ func (w *world) step(fn func(*group.Machine)) *group.Machine {
 	fn(m)
 	w.must(m.Dirty || m.None(), "a step with effects is not dirty")
 	if m.Dirty {
-		w.stored = w.state.Encode()
+		w.store()
+	}
+	for at, cause := range m.Errors {
+		w.errors[at] = cause
+		if cause == "" {
+			delete(w.errors, at)
+		}
 	}
 	for _, r := range m.Unpark {
 		i := w.parkedAt(r.Queue, r.Offset, r.Letter)
@@ -129,13 +146,41 @@ func (w *world) step(fn func(*group.Machine)) *group.Machine {
 	return m
 }
 
+func (w *world) store() {
+	write := w.state.Write()
+	w.stored.row = write.Row
+	if !write.Appends {
+		w.stored.entries = nil
+		w.stored.restarts++
+	}
+	if write.Entry != nil {
+		w.stored.entries = append(w.stored.entries, write.Entry)
+	}
+	w.written += len(write.Row) + len(write.Entry)
+	w.state.Written(write)
+}
+
+// checkErrors checks that just the messages that the state says have an error have a row for it.
+func (w *world) checkErrors() {
+	var want int
+	for queue := range w.state.Queues {
+		for s := range w.state.Queues[queue].Spans(0) {
+			for offset := s.From; offset < s.To && s.HasError; offset++ {
+				w.must(w.errors[group.Position{Queue: queue, Offset: offset}] != "", "%d/%d has lost its error", queue, offset)
+				want++
+			}
+		}
+	}
+	w.must(len(w.errors) == want, "there are errors %v, but only %d messages have one", w.errors, want)
+}
+
 func (w *world) parkedAt(queue int, offset, letter int64) int {
 	return slices.IndexFunc(w.parked, func(r group.Retry) bool { return r.Queue == queue && r.Offset == offset && r.Letter == letter })
 }
 
 // restart forgets all that was not stored.
 func (w *world) restart() {
-	state, err := group.Decode(w.stored)
+	state, err := group.Decode(w.stored.row, w.stored.entries...)
 	w.must(err == nil, "decode: %v", err)
 	w.state = state
 }
