@@ -1,6 +1,39 @@
 -- Makes the topic the unit of locking and of background work. Nothing here grows with the data: the only indexes that
 -- it builds are on tables that hold settings, or rows in transit.
 
+-- Fencing off the first release. Its nodes look at the schema only when they start, take other locks, and ignore
+-- settings that they do not know, so they must not go on. Each of their reads and writes needs one of the names that
+-- change here. The first statement takes their catalog lock, which waits for their writes in progress.
+SELECT pg_advisory_xact_lock(1214344294, 0);
+ALTER TABLE halfpast.topics RENAME retention_ms TO keep_for_ms;
+ALTER TABLE halfpast.groups RENAME version TO revision;
+ALTER TABLE halfpast.producers RENAME settings TO check_settings;
+ALTER TABLE halfpast.api_keys RENAME id TO key_id;
+ALTER TABLE halfpast.lookup_runs RENAME marks TO ends;
+ALTER TABLE halfpast.garbage RENAME kind TO noun;
+
+-- Its publishes and its /readyz call these two, and answer this SQLSTATE with a 503.
+CREATE OR REPLACE FUNCTION halfpast.require(ok boolean, code text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'halfpast: the database has been upgraded past this node''s release' USING ERRCODE = 'lock_not_available';
+END $$;
+CREATE OR REPLACE FUNCTION halfpast.append(
+    lock_class int, locks int[], topic_ids bigint[], queues int[], skips int[], counts int[],
+    hash_cuts int[], byte_cuts int[], all_hashes int[], all_messages bytea
+) RETURNS TABLE (row_offset bigint, row_stored_at timestamptz, era timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM halfpast.require(false, '');
+END $$;
+
+-- expect aborts a pipelined transaction before its COMMIT, with a code that the server knows.
+CREATE FUNCTION halfpast.expect(ok boolean, code text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF ok IS NOT TRUE THEN
+        RAISE EXCEPTION 'halfpast: a cache was out of date; the node will refresh it' USING ERRCODE = code;
+    END IF;
+END $$;
+REVOKE ALL ON FUNCTION halfpast.expect FROM PUBLIC;
+
 -- The lowest schema version that a binary must know to run on this database. A migration that only adds leaves it alone.
 ALTER TABLE halfpast.settings ADD oldest_binary int NOT NULL DEFAULT 2;
 
@@ -71,7 +104,7 @@ BEGIN
     RETURNING first_offset, stored_at, pg_postmaster_start_time();
     GET DIAGNOSTICS appended = ROW_COUNT;
     IF appended < cardinality(topic_ids) THEN
-        PERFORM halfpast.require(false, 'HP404');
+        PERFORM halfpast.expect(false, 'HP404');
     END IF;
 END $$;
 REVOKE ALL ON FUNCTION halfpast.append_rows FROM PUBLIC;

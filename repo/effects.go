@@ -124,7 +124,7 @@ func (t *tx) copyLetters(s *Snapshot, runs []letterRun) {
 		    halfpast.unpack(l.messages) m
 		    WHERE l.first_offset + m.n BETWEEN b.first AND b.first + b.count - 1
 		    RETURNING 1)
-		SELECT halfpast.require(count(*) = (SELECT sum(n) FROM unnest($7) n), 'HP409') FROM letters`,
+		SELECT halfpast.expect(count(*) = (SELECT sum(n) FROM unnest($7) n), 'HP409') FROM letters`,
 		s.Group.ID, s.Consumer, s.Group.Topic.ID,
 		mapSlice(runs, func(r letterRun) int64 { return r.Letter }),
 		mapSlice(runs, func(r letterRun) int32 { return int32(r.Queue) }),

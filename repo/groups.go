@@ -16,7 +16,7 @@ import (
 type Groups struct{ *database }
 
 // nextVersion is a group's version after a change. It comes from the clock for the reason that a state's does.
-const nextVersion = `greatest(version + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)`
+const nextVersion = `greatest(revision + 1, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint)`
 
 const groupByName = `t.name = $1 AND g.name = $2`
 
@@ -24,7 +24,7 @@ const groupByName = `t.name = $1 AND g.name = $2`
 // A group whose settings cannot be read is among them, and says so.
 func (t *tx) groups(condition string, args ...any) (groups []*mq.Group, err error) {
 	parsed := map[string]*parsedSettings{} // most groups have the same settings as some other, and parsing is most of the cost
-	rows := t.queue(`SELECT g.id, g.version, g.name, g.settings::text, g.paused, g.expired, g.created_at, t.id, t.name, t.queues, t.priority
+	rows := t.queue(`SELECT g.id, g.revision, g.name, g.settings::text, g.paused, g.expired, g.created_at, t.id, t.name, t.queues, t.priority
 		FROM halfpast.topics t JOIN halfpast.groups g ON g.topic_id = t.id WHERE `+condition, args...)
 	rows.each(func(row pgx.Row) error {
 		g := new(mq.Group)
@@ -106,7 +106,7 @@ func (r Groups) ByID(ctx context.Context, ids []int64) (groups []*mq.Group, err 
 func (r Groups) Versions(ctx context.Context, ids []int64) (map[int64]int64, error) {
 	versions := map[int64]int64{}
 	err := r.read(ctx, func(t *tx) error {
-		t.queue(`SELECT id, version FROM halfpast.groups WHERE id = ANY($1)`, ids).into(versions)
+		t.queue(`SELECT id, revision FROM halfpast.groups WHERE id = ANY($1)`, ids).into(versions)
 		return nil
 	})
 	return versions, err
@@ -141,7 +141,7 @@ func (r Groups) Put(ctx context.Context, topic, name string, createTopic bool, c
 		if created {
 			err = r.create(t, &g)
 		} else if !reflect.DeepEqual(g.Settings, was.Settings) {
-			t.queue(`UPDATE halfpast.groups SET settings = $2, consumer_expiry_ms = $3, version = `+nextVersion+` WHERE id = $1`,
+			t.queue(`UPDATE halfpast.groups SET settings = $2, consumer_expiry_ms = $3, revision = `+nextVersion+` WHERE id = $1`,
 				g.ID, g.Settings, consumerExpiry(&g))
 		}
 		if err != nil {
@@ -182,7 +182,7 @@ func consumerExpiry(g *mq.Group) *int64 {
 func (r Groups) create(t *tx, g *mq.Group) error {
 	g.ID = newID()
 	g.Version = r.Now().UnixMicro()
-	t.queue(`INSERT INTO halfpast.groups (id, topic_id, name, version, settings, consumer_expiry_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
+	t.queue(`INSERT INTO halfpast.groups (id, topic_id, name, revision, settings, consumer_expiry_ms) VALUES ($1, $2, $3, $4, $5, $6)`,
 		g.ID, g.Topic.ID, g.Name, g.Version, g.Settings, consumerExpiry(g))
 	if g.Mode == mq.ModeBroadcast {
 		return nil // each consumer gets its state when it first comes
@@ -203,7 +203,7 @@ func (r Groups) SetPaused(ctx context.Context, topic, name string, paused bool) 
 		if err != nil {
 			return err
 		}
-		t.queue(`UPDATE halfpast.groups SET paused = $2, version = `+nextVersion+` WHERE id = $1`, g.ID, paused)
+		t.queue(`UPDATE halfpast.groups SET paused = $2, revision = `+nextVersion+` WHERE id = $1`, g.ID, paused)
 		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		status, err = r.readStatus(t, topic, name)
 		return err
@@ -214,7 +214,7 @@ func (r Groups) SetPaused(ctx context.Context, topic, name string, paused bool) 
 // Touch changes a group's version, so that idle consumers on every node look at their state again.
 func (r Groups) Touch(ctx context.Context, groupID int64) error {
 	return r.write(ctx, func(t *tx) error {
-		t.queue(`UPDATE halfpast.groups SET version = `+nextVersion+` WHERE id = $1`, groupID)
+		t.queue(`UPDATE halfpast.groups SET revision = `+nextVersion+` WHERE id = $1`, groupID)
 		return nil
 	})
 }
@@ -233,7 +233,7 @@ func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 			return mq.InUse("group %q has dead letters; redrive or purge them, or add ?force=true to delete it anyway", g.Name)
 		}
 		t.queue(`WITH g AS (DELETE FROM halfpast.groups WHERE id = $1 RETURNING id)
-			INSERT INTO halfpast.garbage (id, kind) SELECT id, 'group' FROM g`, g.ID)
+			INSERT INTO halfpast.garbage (id, noun) SELECT id, 'group' FROM g`, g.ID)
 		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		return nil
 	})

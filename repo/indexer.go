@@ -22,16 +22,16 @@ func slotOf(hash int32) int32 { return hash % lookupSlots }
 // unindexed is a subquery with a row of halfpast.bounds for each queue of a topic. It adds mark, the first offset that
 // no run covers, and run, the number of the last run.
 func unindexed(topicID string) string {
-	return `(SELECT b.*, r.run, greatest(b.floor, r.marks[b.queue + 1]) AS mark
+	return `(SELECT b.*, r.run, greatest(b.floor, r.ends[b.queue + 1]) AS mark
 		FROM (SELECT) one
-		LEFT JOIN (SELECT run, marks FROM halfpast.lookup_runs WHERE topic_id = ` + topicID + ` ORDER BY run DESC LIMIT 1) r ON true,
+		LEFT JOIN (SELECT run, ends FROM halfpast.lookup_runs WHERE topic_id = ` + topicID + ` ORDER BY run DESC LIMIT 1) r ON true,
 		(SELECT * FROM halfpast.bounds WHERE topic_id = ` + topicID + ` OFFSET 0) b)`
 }
 
 // run is one run of the index while it is being made.
 type run struct {
 	number    int64
-	marks     []int64 // by queue: where the runs so far end
+	ends      []int64 // by queue: where the runs so far end
 	hashes    [lookupSlots][]int32
 	positions [lookupSlots][]int64
 }
@@ -43,7 +43,7 @@ func (r Upkeep) Index(ctx context.Context, topicID int64) (wrote bool, err error
 		var heads []int64
 		t.lock(upkeepLockClass, upkeepLock(topicID))
 		t.queue(`SELECT coalesce(max(run), 0) + 1, array_agg(mark ORDER BY queue), array_agg(head ORDER BY queue)
-			FROM `+unindexed(`$1`)+` b HAVING sum(head - mark) >= $2::int`, topicID, runMessages).scan(&next.number, &next.marks, &heads)
+			FROM `+unindexed(`$1`)+` b HAVING sum(head - mark) >= $2::int`, topicID, runMessages).scan(&next.number, &next.ends, &heads)
 		if err := t.flush(); err != nil || heads == nil { // as when another node has just done it
 			return err
 		}
@@ -57,10 +57,10 @@ func (r Upkeep) Index(ctx context.Context, topicID int64) (wrote bool, err error
 	return wrote, err
 }
 
-// fillRun reads the hashes of the log from the run's marks on, and moves the marks past them.
+// fillRun reads the hashes of the log from the ends of the earlier runs on, and moves those ends past them.
 func (t *tx) fillRun(topicID int64, r *run, heads []int64) error {
 	room := int64(maxRunMessages)
-	for queue, mark := range r.marks {
+	for queue, mark := range r.ends {
 		take := min(heads[queue]-mark, room)
 		room -= take
 		t.queue(`SELECT first_offset, count, hashes FROM halfpast.log
@@ -69,7 +69,7 @@ func (t *tx) fillRun(topicID int64, r *run, heads []int64) error {
 			var first, count int64
 			var hashes []int32
 			err := row.Scan(&first, &count, &hashes)
-			r.marks[queue] = first + count
+			r.ends[queue] = first + count
 			for _, hash := range hashes {
 				slot := slotOf(hash)
 				r.hashes[slot] = append(r.hashes[slot], hash)
@@ -82,7 +82,7 @@ func (t *tx) fillRun(topicID int64, r *run, heads []int64) error {
 }
 
 func (t *tx) storeRun(topicID int64, r *run) {
-	t.queue(`INSERT INTO halfpast.lookup_runs (topic_id, run, marks) VALUES ($1, $2, $3)`, topicID, r.number, r.marks)
+	t.queue(`INSERT INTO halfpast.lookup_runs (topic_id, run, ends) VALUES ($1, $2, $3)`, topicID, r.number, r.ends)
 	for slot, hashes := range r.hashes {
 		if len(hashes) > 0 {
 			t.queue(`INSERT INTO halfpast.lookup_slots (topic_id, run, slot, hashes, positions) VALUES ($1, $2, $3, $4, $5)`,
@@ -96,8 +96,8 @@ func (t *tx) dropRuns(topicID int64) {
 	t.queue(`
 		WITH runs AS (
 		    DELETE FROM halfpast.lookup_runs WHERE topic_id = $1 AND run = ANY(ARRAY(
-		        SELECT run FROM (SELECT run, marks FROM halfpast.lookup_runs WHERE topic_id = $1 ORDER BY run LIMIT $2) r
-		        WHERE NOT EXISTS (SELECT FROM halfpast.floors WHERE topic_id = $1 AND floor < r.marks[queue + 1])))
+		        SELECT run FROM (SELECT run, ends FROM halfpast.lookup_runs WHERE topic_id = $1 ORDER BY run LIMIT $2) r
+		        WHERE NOT EXISTS (SELECT FROM halfpast.floors WHERE topic_id = $1 AND floor < r.ends[queue + 1])))
 		    RETURNING run)
 		DELETE FROM halfpast.lookup_slots WHERE topic_id = $1 AND run = ANY(ARRAY(SELECT run FROM runs))`, topicID, maxDropRuns)
 }

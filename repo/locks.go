@@ -68,7 +68,7 @@ func (t *tx) lockTopicShared(names ...string) {
 // requireTopics fails the transaction with ErrTopicGone unless the topics exist, and keeps them until it commits.
 func (t *tx) requireTopics(topics []mq.TopicRef) {
 	t.lockTopicShared(mq.TopicNames(topics)...)
-	t.queue(`SELECT halfpast.require(count(*) = cardinality($1::bigint[]), 'HP404') FROM halfpast.topics WHERE id = ANY($1)`,
+	t.queue(`SELECT halfpast.expect(count(*) = cardinality($1::bigint[]), 'HP404') FROM halfpast.topics WHERE id = ANY($1)`,
 		topicIDs(topics))
 }
 

@@ -13,7 +13,7 @@ type Producers struct{ *database }
 
 // producers returns the producers that meet a condition on p. The condition may go on to ORDER BY.
 func (t *tx) producers(condition string, args ...any) (producers []mq.Producer, err error) {
-	t.queue(`SELECT id, name, secret, p.settings, created_at FROM halfpast.producers p WHERE `+condition, args...).
+	t.queue(`SELECT id, name, secret, p.check_settings, created_at FROM halfpast.producers p WHERE `+condition, args...).
 		each(func(row pgx.Row) error {
 			var p mq.Producer
 			var settings []byte
@@ -109,10 +109,10 @@ func (r Producers) Put(ctx context.Context, name string, change func(mq.Producer
 		status = t.producerStatus(p)
 		switch {
 		case created:
-			t.queue(`INSERT INTO halfpast.producers (id, name, secret, settings, check_after_ms) VALUES ($1, $2, $3, $4, $5)
+			t.queue(`INSERT INTO halfpast.producers (id, name, secret, check_settings, check_after_ms) VALUES ($1, $2, $3, $4, $5)
 				RETURNING created_at`, p.ID, name, p.Secret, p.Settings, p.CheckAfter.Milliseconds()).scan(&status.CreatedAt)
 		case p.Settings != was.Settings || was.Unreadable != nil:
-			t.queue(`UPDATE halfpast.producers SET settings = $2, check_after_ms = $3 WHERE id = $1`,
+			t.queue(`UPDATE halfpast.producers SET check_settings = $2, check_after_ms = $3 WHERE id = $1`,
 				p.ID, p.Settings, p.CheckAfter.Milliseconds())
 			r.announceCheck(t, p.ID) // it may have just got a check_url
 		}
@@ -138,7 +138,7 @@ func (r Producers) Delete(ctx context.Context, name string) error {
 			return err
 		}
 		t.queue(`DELETE FROM halfpast.producers WHERE id = $1`, p.ID)
-		t.queue(`INSERT INTO halfpast.garbage (id, kind) VALUES ($1, 'producer')`, p.ID)
+		t.queue(`INSERT INTO halfpast.garbage (id, noun) VALUES ($1, 'producer')`, p.ID)
 		return nil
 	})
 }

@@ -17,7 +17,7 @@ const (
 )
 
 // keepFor is the retention of a topic t.
-const keepFor = `t.retention_ms * interval '1 ms'`
+const keepFor = `t.keep_for_ms * interval '1 ms'`
 
 // oldestStoredAt is when the oldest message of b, a row of halfpast.bounds, was stored. It is NULL for an empty queue.
 const oldestStoredAt = `CASE WHEN b.head > b.floor THEN (
@@ -68,7 +68,7 @@ func (r Upkeep) Retain(ctx context.Context, topicID int64) (left Retention, err 
 func (t *tx) retain(topic mq.Topic, before time.Time, groups []*GroupStatus) (left Retention, err error) {
 	versions := map[int64]int64{}
 	t.lock(upkeepLockClass, upkeepLock(topic.ID))
-	t.queue(`SELECT id, version FROM halfpast.groups WHERE topic_id = $1 AND $2`, topic.ID, topic.KeepUnconsumed).into(versions)
+	t.queue(`SELECT id, revision FROM halfpast.groups WHERE topic_id = $1 AND $2`, topic.ID, topic.KeepUnconsumed).into(versions)
 	limits, err := Reader{tx: t}.Offsets(topic.ID, mq.Start(before.Format(time.RFC3339Nano)))
 	if err != nil {
 		return left, err

@@ -61,7 +61,7 @@ func (j *saveJob) touchesJournal() bool { return j.HadJournal || j.Entry != nil 
 const deleteVersion = `
 	DELETE FROM halfpast.group_states
 	WHERE group_id = $2 AND consumer = $3 AND version = $4 AND $7 = pg_postmaster_start_time()
-	  AND $6 = (SELECT version FROM halfpast.groups WHERE id = $2) AND pg_try_advisory_xact_lock($1::int, $8::int)
+	  AND $6 = (SELECT revision FROM halfpast.groups WHERE id = $2) AND pg_try_advisory_xact_lock($1::int, $8::int)
 	  AND ($3 = '' OR pg_try_advisory_xact_lock_shared($1::int, $11::int))
 	RETURNING group_id, consumer, journal_from`
 
@@ -130,7 +130,7 @@ func (t *tx) swapRows(jobs []*saveJob) statement {
 		    FROM unnest($2::bigint[], $3::text[], $4::bigint[], $5::bigint[], $6::bigint[], $7::timestamptz[], $8::int[],
 		                $9::bigint[], $10::bytea[], $11::int[])
 		         u (group_id, consumer, version, next, group_version, era, lock, seen, state, group_lock)
-		    WHERE era = pg_postmaster_start_time() AND group_version = (SELECT version FROM halfpast.groups WHERE id = u.group_id)
+		    WHERE era = pg_postmaster_start_time() AND group_version = (SELECT revision FROM halfpast.groups WHERE id = u.group_id)
 		      AND pg_try_advisory_xact_lock($1::int, lock) AND (consumer = '' OR pg_try_advisory_xact_lock_shared($1::int, group_lock))
 		), old AS (
 		    DELETE FROM halfpast.group_states WHERE ctid = ANY(ARRAY(SELECT place FROM u)) RETURNING ctid
@@ -187,7 +187,7 @@ func (r *database) save(t *tx, s *Snapshot, effects *group.Effects) {
 	if s.Version == 0 {
 		t.insertFirstVersion(job)
 	} else {
-		t.swap(job, `SELECT halfpast.require(count(*) = 1, 'HP409') FROM old`)
+		t.swap(job, `SELECT halfpast.expect(count(*) = 1, 'HP409') FROM old`)
 	}
 	t.after = append(t.after, func() { r.noteSaved(job) })
 	t.storeEffects(s, effects)
@@ -195,7 +195,7 @@ func (r *database) save(t *tx, s *Snapshot, effects *group.Effects) {
 
 // insertFirstVersion queues storing the state of a new broadcast consumer.
 func (t *tx) insertFirstVersion(j *saveJob) {
-	t.queue(`SELECT halfpast.require(EXISTS (SELECT FROM halfpast.groups WHERE id = $1 AND version = $3)
+	t.queue(`SELECT halfpast.expect(EXISTS (SELECT FROM halfpast.groups WHERE id = $1 AND revision = $3)
 		AND NOT EXISTS (SELECT FROM halfpast.group_states WHERE group_id = $1 AND consumer = $2)
 		AND $4 = pg_postmaster_start_time(), 'HP409')`, j.Group.ID, j.Consumer, j.Group.Version, time.UnixMicro(j.Bounds.Era))
 	t.queue(`INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state, journal_from)

@@ -90,7 +90,7 @@ func (t *tx) awaitStandby() {
 		return
 	}
 	t.awaitsStandby = true
-	t.queue(`SELECT halfpast.require(count(*) = 1, 'P0002')
+	t.queue(`SELECT halfpast.expect(count(*) = 1, 'P0002')
 		FROM (SELECT FROM halfpast.standby_marks WHERE slot = pg_backend_pid() % 1024 FOR KEY SHARE) mark`)
 }
 

@@ -46,7 +46,7 @@ func (r States) Load(ctx context.Context, s *Snapshot) error {
 // loadState reads a group's version and the newest version of one of its states, unless that is $3. If the caller has
 // the journal up to version $4, and that is still part of this journal, only the later entries are read.
 const loadState = `
-	SELECT g.version, coalesce(s.version, 0), CASE WHEN s.version <> $3 THEN s.state END, s.continues IS TRUE,
+	SELECT g.revision, coalesce(s.version, 0), CASE WHEN s.version <> $3 THEN s.state END, s.continues IS TRUE,
 	       CASE WHEN s.version <> $3 AND s.journal_from IS NOT NULL THEN ARRAY(
 	           SELECT entry FROM halfpast.group_journals
 	           WHERE group_id = $1 AND consumer = $2 AND version >= CASE WHEN s.continues THEN $4 + 1 ELSE s.journal_from END

@@ -121,7 +121,7 @@ func (r *database) noteSetAside(cause error) error {
 }
 
 // requireOneRow ends a statement that sets a row aside in a WITH query named aside.
-const requireOneRow = ` SELECT halfpast.require(count(*) = 1, 'HP409') FROM aside`
+const requireOneRow = ` SELECT halfpast.expect(count(*) = 1, 'HP409') FROM aside`
 
 // IsSetAside reports whether an error is a SetAsideError.
 func IsSetAside(err error) bool {

@@ -52,7 +52,7 @@ func (r Upkeep) Free(ctx context.Context, id int64) (more bool, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		var kind string
 		t.lock(upkeepLockClass, upkeepLock(id))
-		t.queue(`SELECT kind FROM halfpast.garbage WHERE id = $1`, id).scan(&kind)
+		t.queue(`SELECT noun FROM halfpast.garbage WHERE id = $1`, id).scan(&kind)
 		if err := t.flush(); err != nil {
 			return err
 		}

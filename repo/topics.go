@@ -9,7 +9,7 @@ import (
 // Topics are the topics and their settings.
 type Topics struct{ *database }
 
-const topicColumns = `t.id, t.name, t.queues, t.priority, t.retention, t.retention_ms * 1000000, t.keep_unconsumed, t.created_at`
+const topicColumns = `t.id, t.name, t.queues, t.priority, t.retention, t.keep_for_ms * 1000000, t.keep_unconsumed, t.created_at`
 
 func topicRefFields(t *mq.TopicRef) []any { return []any{&t.ID, &t.Name, &t.Queues, &t.Priority} }
 
@@ -65,7 +65,7 @@ func (r Topics) Put(ctx context.Context, name string, change func(mq.Topic) (mq.
 		case created:
 			t.createTopic(topic, "")
 		case topic != was:
-			t.queue(`UPDATE halfpast.topics SET retention = $2, retention_ms = $3, keep_unconsumed = $4 WHERE id = $1`,
+			t.queue(`UPDATE halfpast.topics SET retention = $2, keep_for_ms = $3, keep_unconsumed = $4 WHERE id = $1`,
 				topic.ID, topic.Retention, topic.KeepFor.Milliseconds(), topic.KeepUnconsumed)
 			t.after = append(t.after, func() { r.events.TopicChanged.emit(topic.ID) })
 		}
@@ -94,7 +94,7 @@ func (t *tx) ensureTopic(name string) (mq.Topic, error) {
 func (t *tx) createTopic(topic mq.Topic, onConflict string) {
 	t.queue(`
 		WITH topic AS (
-		    INSERT INTO halfpast.topics (id, name, queues, priority, retention, retention_ms, keep_unconsumed)
+		    INSERT INTO halfpast.topics (id, name, queues, priority, retention, keep_for_ms, keep_unconsumed)
 		    VALUES ($1, $2, $3, $4, $5, $6, $7) `+onConflict+` RETURNING id, queues)
 		INSERT INTO halfpast.floors (topic_id, queue) SELECT id, generate_series(0, queues - 1) FROM topic`,
 		newID(), topic.Name, topic.Queues, topic.Priority, topic.Retention, topic.KeepFor.Milliseconds(), topic.KeepUnconsumed)

@@ -33,7 +33,7 @@ func (r Topics) Delete(ctx context.Context, name string, force bool) (id int64, 
 			     floors AS (DELETE FROM halfpast.floors WHERE topic_id = $1),
 			     schedules AS (DELETE FROM halfpast.schedules WHERE topic_id = $1),
 			     groups AS (DELETE FROM halfpast.groups WHERE topic_id = $1 RETURNING id)
-			INSERT INTO halfpast.garbage (id, kind) SELECT id, 'topic' FROM topic UNION ALL SELECT id, 'group' FROM groups`, topic.ID)
+			INSERT INTO halfpast.garbage (id, noun) SELECT id, 'topic' FROM topic UNION ALL SELECT id, 'group' FROM groups`, topic.ID)
 		return nil
 	})
 	return topic.ID, err

@@ -14,7 +14,7 @@ import (
 type Transactions struct{ *database }
 
 // takesChecks is true of a producer p that has a check_url.
-const takesChecks = `p.settings ->> 'check_url' <> ''`
+const takesChecks = `p.check_settings ->> 'check_url' <> ''`
 
 // transactionColumns are of t, a transaction, and p, its producer. A select adds t.messages, or NULL in its place.
 const transactionColumns = `p.name, t.id, t.fingerprint, t.state, t.prepared_at, CASE WHEN ` + takesChecks + ` THEN t.next_check_at END,

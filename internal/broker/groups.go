@@ -9,8 +9,6 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-const putTries = 4
-
 // PutGroup creates or updates a group.
 func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
 	s, created, err := b.repo.Groups.Put(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) {
