@@ -3,10 +3,12 @@ package history
 import (
 	"slices"
 	"time"
+
+	"github.com/halfpast/halfpast/internal/api"
 )
 
 // These checks hold for groups that are never purged or sought, and whose dead letters are redriven only once a list
-// has shown them. So every death is seen by some list, though not the lost replies that may have led to it.
+// has shown them. So a message's first death is seen by some list, though not the lost replies that may have led to it.
 
 // listed reports whether a death was seen in a list, and not asked for by a nack.
 func (s sighting) listed() bool { return s.op.Kind != DeadLetter }
@@ -17,6 +19,11 @@ func (s *subscription) deadInTheEnd(m *Message) bool {
 
 // mayDieAt is the earliest time at which a message can have become a dead letter.
 func (s *subscription) mayDieAt(label string) time.Time {
+	// A redrive takes the letters of all broadcast consumers, even one that died after the list, and so unseen.
+	diedSomeTime := len(s.deaths[label]) > 0 || slices.ContainsFunc(s.deliveries[label], func(d sighting) bool { return d.Redriven })
+	if s.Mode == api.GroupModeBroadcast && diedSomeTime && firstStart(s.redrives[label]).Before(firstEnd(s.deaths[label])) {
+		return time.Time{}
+	}
 	at := firstStart(s.deaths[label])
 	for _, death := range s.deaths[label] {
 		if death.listed() {

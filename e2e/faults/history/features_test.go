@@ -147,6 +147,9 @@ func TestDeadLetters(t *testing.T) {
 		{"an attempt too many", shared, limit + one + "2 3 x receive ok" + a + ",attempt=4;" + stillDead, flaws(WrongAttempts)},
 		{"a death frees its key", ordered, limit + two + "5 6 x receive ok" + b + "; 7 8 x ack ok b;" + stillDead, nil},
 		{"but not before it", ordered, limit + two + "2 3 x receive ok" + b + "; 7 8 x ack ok b;" + stillDead, flaws(Reordered)},
+		{"a death that another consumer's redrive hid", broadcast, limit + two + "6 7 o list ok" + letter + ",of=x;" + redrive + `
+			8 9 x receive ok` + b + "; 8 9 y receive ok" + b + "; 12 13 x receive ok" + a + ",redriven;" + comesBack + `
+			14 15 x ack ok a,redriven b; 14 15 y ack ok a,redriven b;` + noneDead, nil},
 	})
 }
 
