@@ -31,8 +31,11 @@ func (h History) Explain(a Anomaly) string {
 	}
 	for _, op := range h.Ops {
 		lostReply := op.Kind == Receive && op.Group == a.Group && op.Outcome != OK
-		ofGroup := (op.Kind == Seek || op.Kind == Open) && op.Group == a.Group
-		if (op.Kind == Fault || lostReply || ofGroup) && op.Start.Before(to) && op.End.After(from.Add(-faultLookBack)) {
+		opened := op.Kind == Open && op.Group == a.Group
+		meanwhile := (op.Kind == Fault || lostReply || opened) && op.Start.Before(to)
+		// A seek that was ignored comes after all that happened to its messages.
+		sought := op.Kind == Seek && op.Group == a.Group
+		if (meanwhile || sought) && op.End.After(from.Add(-faultLookBack)) {
 			ops = append(ops, op)
 		}
 	}
