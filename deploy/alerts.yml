@@ -23,6 +23,33 @@ groups:
           summary: "{{ $labels.instance }} cannot read PostgreSQL."
           description: The node's log has the cause. While no node can, the alerts on groups and transactions are silent.
 
+      - alert: HalfpastWritesBlocked
+        # HalfpastDatabaseDown covers a database that is away.
+        expr: halfpast_writes_blocked{cause!="away"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot write: {{ $labels.cause }}."
+          description: See "When writes fail" in docs/production.md.
+
+      - alert: HalfpastWorkFailed
+        # A source has no series until its first failure, and increase does not see that one.
+        expr: >-
+          increase(halfpast_failures_total[10m]) > 0
+          or (halfpast_failures_total > 0 unless halfpast_failures_total offset 10m)
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.instance }} had a failure in {{ $labels.source }}."
+          description: The node's log has the cause, under the same source. A failover causes some.
+
+      - alert: HalfpastWorkKeepsFailing
+        expr: increase(halfpast_failures_total[5m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} keeps failing in {{ $labels.source }}."
+          description: The node's log has the cause, under the same source.
+
       - alert: HalfpastRequestsFailing
         expr: >-
           sum by (job, instance) (rate(halfpast_http_requests_total{status=~"5.."}[5m]))
@@ -31,7 +58,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.instance }} fails {{ $value | humanizePercentage }} of requests."
-          description: A 503 means that PostgreSQL is away. For a 500, the node's log has the cause.
+          description: The node's log has the cause. A 503 means that PostgreSQL is away, or does not take writes.
 
       - alert: HalfpastOverloaded
         expr: sum by (job, instance) (rate(halfpast_http_requests_total{status="429"}[5m])) > 0
@@ -57,6 +84,34 @@ groups:
         annotations:
           summary: Timers fire more than 10 seconds late.
           description: More are due than PostgreSQL can take, or the nodes are catching up after downtime.
+
+  - name: halfpast-background
+    rules:
+      - alert: HalfpastOutboxStuck
+        expr: >-
+          max by (job) (halfpast_outbox_oldest_age_seconds) > 60
+          and max by (job) (halfpast_outbox_rows) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: Messages published from SQL have waited over a minute to reach their topics.
+          description: The nodes' logs have any failure. With none, more are published than the nodes can move.
+
+      - alert: HalfpastRowsSetAside
+        expr: max by (job, kind) (halfpast_set_aside_rows) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "Stored rows of kind {{ $labels.kind }} could not be applied: {{ $value }}."
+          description: They are kept, and not delivered. See docs/background.md.
+
+      - alert: HalfpastTopicJobsFailing
+        expr: max by (job, topic) (halfpast_topic_failing_jobs) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Background work on {{ $labels.topic }} keeps failing."
+          description: The topic's status has the error. Other topics are not held up.
 
   - name: halfpast-groups
     rules:

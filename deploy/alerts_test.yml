@@ -53,7 +53,7 @@ tests:
           - exp_labels: { severity: critical, job: halfpast, instance: a }
             exp_annotations:
               summary: "a fails 10% of requests."
-              description: A 503 means that PostgreSQL is away. For a 500, the node's log has the cause.
+              description: The node's log has the cause. A 503 means that PostgreSQL is away, or does not take writes.
 
   - name: steady 429s count, and one burst does not
     interval: 1m
@@ -238,3 +238,100 @@ tests:
             exp_annotations:
               summary: Most check-backs decide nothing.
               description: A prepared transaction's page in the console shows what each check got back.
+
+  - name: one node's disk is full, and another's database is away
+    interval: 1m
+    input_series:
+      - series: halfpast_writes_blocked{job="halfpast",instance="a",cause="disk_full"}
+        values: 0 1x5
+      - series: halfpast_writes_blocked{job="halfpast",instance="a",cause="read_only"}
+        values: 0x6
+      - series: halfpast_writes_blocked{job="halfpast",instance="b",cause="away"}
+        values: 1x6
+    alert_rule_test:
+      - { alertname: HalfpastWritesBlocked, eval_time: 1m, exp_alerts: [] }
+      - alertname: HalfpastWritesBlocked
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, instance: a, cause: disk_full }
+            exp_annotations:
+              summary: "a cannot write: disk_full."
+              description: See "When writes fail" in docs/production.md.
+
+  - name: a source's first and only failure is noticed, and one that lasts is a warning
+    interval: 1m
+    input_series:
+      - series: halfpast_failures_total{job="halfpast",instance="a",source="retain"}
+        values: _x15 1x30
+      - series: halfpast_failures_total{job="halfpast",instance="a",source="stream"}
+        values: 0x45
+      - series: halfpast_failures_total{job="halfpast",instance="b",source="connections"}
+        values: 0x20 1+1x24
+    alert_rule_test:
+      - { alertname: HalfpastWorkFailed, eval_time: 14m, exp_alerts: [] }
+      - alertname: HalfpastWorkFailed
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: { severity: info, job: halfpast, instance: a, source: retain }
+            exp_annotations:
+              summary: "a had a failure in retain."
+              description: The node's log has the cause, under the same source. A failover causes some.
+      - { alertname: HalfpastWorkKeepsFailing, eval_time: 32m, exp_alerts: [] }
+      - alertname: HalfpastWorkKeepsFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, instance: b, source: connections }
+            exp_annotations:
+              summary: "b keeps failing in connections."
+              description: The node's log has the cause, under the same source.
+
+  - name: one database's outbox is stuck, and another's is only busy
+    interval: 1m
+    input_series:
+      - series: halfpast_outbox_oldest_age_seconds{job="halfpast",instance="a"}
+        values: 0+60x10
+      - series: halfpast_outbox_rows{job="halfpast",instance="a"}
+        values: 1x10
+      - series: halfpast_outbox_oldest_age_seconds{job="halfpast-busy",instance="b"}
+        values: 1x10
+      - series: halfpast_outbox_rows{job="halfpast-busy",instance="b"}
+        values: 5000x10
+    alert_rule_test:
+      - { alertname: HalfpastOutboxStuck, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastOutboxStuck
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast }
+            exp_annotations:
+              summary: Messages published from SQL have waited over a minute to reach their topics.
+              description: The nodes' logs have any failure. With none, more are published than the nodes can move.
+
+  - name: two nodes see the same rows set aside, and one of them a topic's failing job
+    interval: 1m
+    input_series:
+      - series: halfpast_set_aside_rows{job="halfpast",instance="a",kind="outbox"}
+        values: 0 2x15
+      - series: halfpast_set_aside_rows{job="halfpast",instance="b",kind="outbox"}
+        values: 0 2x15
+      - series: halfpast_set_aside_rows{job="halfpast",instance="a",kind="timer"}
+        values: 0x16
+      - series: halfpast_topic_failing_jobs{job="halfpast",instance="a",topic="orders"}
+        values: 0 1x15
+      - series: halfpast_topic_failing_jobs{job="halfpast",instance="a",topic="mail"}
+        values: 0 1 1 0x13
+    alert_rule_test:
+      - alertname: HalfpastRowsSetAside
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, kind: outbox }
+            exp_annotations:
+              summary: "Stored rows of kind outbox could not be applied: 2."
+              description: They are kept, and not delivered. See docs/background.md.
+      - { alertname: HalfpastTopicJobsFailing, eval_time: 5m, exp_alerts: [] }
+      - alertname: HalfpastTopicJobsFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, topic: orders }
+            exp_annotations:
+              summary: "Background work on orders keeps failing."
+              description: The topic's status has the error. Other topics are not held up.
