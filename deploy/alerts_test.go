@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/halfpast/halfpast/internal/apitest"
 	"github.com/halfpast/halfpast/internal/pgtest"
 )
@@ -49,6 +51,24 @@ func TestEveryAlertFiresWhenItShould(t *testing.T) {
 	promtool(t, nil, "test", "rules", "alerts_test.yml")
 }
 
+// failRetention gives a topic a job that fails, as only such a topic has a series of halfpast_topic_failing_jobs.
+func failRetention(t *testing.T, databaseURL string, admin *apitest.Client) {
+	t.Helper()
+	db, err := pgx.Connect(t.Context(), databaseURL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer db.Close(t.Context())
+	if _, err := db.Exec(t.Context(), `ALTER TABLE halfpast.floors ADD CHECK (floor = 0)`); err != nil {
+		t.Fatal(err)
+	}
+	admin.Put("/v1/topics/broken", `{"retention": "1ms"}`).Want(201)
+	admin.Post("/v1/topics/broken/raw", "x").Want(201)
+	apitest.Eventually(t, "retention to fail", func() bool {
+		return bytes.Contains(admin.Get("/metrics").Body, []byte(`halfpast_topic_failing_jobs{topic="broken"} 1`))
+	})
+}
+
 func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 	t.Parallel()
 	const adminToken = "alerts-test-admin-token"
@@ -57,6 +77,7 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 	admin.Put("/v1/topics/orders/groups/billing", nil).Want(201)
 	admin.Post("/v1/topics/orders/messages", `{"body": 1}`).Want(201)
 	admin.Put("/v1/producers/shop", nil).Want(201)
+	failRetention(t, n.DatabaseURL, admin)
 	key := admin.Post("/v1/api-keys", `{"name": "prometheus", "grants": [{"actions": ["read"], "topics": ["*"], "producers": ["*"]}]}`).
 		Want(201).Text("key")
 	scrape := n.Get("/metrics", apitest.Token(key)).Want(200).Body
@@ -73,6 +94,9 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 	// The labels that the rules select and group by.
 	for _, series := range []string{
 		`halfpast_database_up 1`,
+		`halfpast_writes_blocked{cause="away"} 0`,
+		`halfpast_failures_total{source="request"} 0`,
+		`halfpast_set_aside_rows{kind="outbox"} 0`,
 		`halfpast_group_lag{group="billing",topic="orders"} 1`,
 		`halfpast_transactions_undecided{producer="shop",state="unresolved"} 0`,
 		`halfpast_checks_total{outcome="unknown"} 0`,

@@ -108,7 +108,7 @@ func (c *serveCommand) newNode(ctx context.Context, where database, s settings, 
 		Broker: b, Keys: keys, Metrics: counts, Health: db.Health, Standby: db.Standby, Log: log, Trouble: troubles, Version: currentVersion(),
 		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
 	})
-	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), log) }
+	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), troubles.Report) }
 	return &node{log, troubles, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory, c.limitMemory}}, err
 }
 

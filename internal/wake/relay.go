@@ -3,7 +3,7 @@ package wake
 import (
 	"context"
 	"crypto/rand"
-	"log/slog"
+	"fmt"
 	"sync"
 	"time"
 )
@@ -14,6 +14,9 @@ const (
 	relistenIn = 250 * time.Millisecond
 	maxUnsent  = 20_000
 )
+
+// Report takes a failure of the transport. Hints are only for speed: without them, nodes poll.
+type Report func(source string, err error, attrs ...any)
 
 // Transport carries hints between nodes.
 type Transport interface {
@@ -34,12 +37,12 @@ func (h *Hub) enqueue(key Key) {
 }
 
 // Relay sends hints to other nodes and, if listen is set, takes theirs, until ctx ends.
-func (h *Hub) Relay(ctx context.Context, transport Transport, listen bool, log *slog.Logger) {
+func (h *Hub) Relay(ctx context.Context, transport Transport, listen bool, report Report) {
 	self := rand.Text()[:10]
 	var listener sync.WaitGroup
 	defer listener.Wait()
 	if listen {
-		listener.Go(func() { h.listen(ctx, transport, self, log) })
+		listener.Go(func() { h.listen(ctx, transport, self, report) })
 	}
 	for {
 		select {
@@ -58,13 +61,13 @@ func (h *Hub) Relay(ctx context.Context, transport Transport, listen bool, log *
 			continue
 		}
 		if err := transport.Notify(ctx, self, hints); err != nil {
-			log.Debug("hints were not sent", "error", err)
+			report("hints", fmt.Errorf("send hints to other nodes: %w", err))
 		}
 		time.Sleep(sendGap)
 	}
 }
 
-func (h *Hub) listen(ctx context.Context, transport Transport, self string, log *slog.Logger) {
+func (h *Hub) listen(ctx context.Context, transport Transport, self string, report Report) {
 	up := func() {
 		h.listening.Store(true)
 		h.enqueue(Key{Kind: hello})
@@ -83,8 +86,9 @@ func (h *Hub) listen(ctx context.Context, transport Transport, self string, log 
 	}
 	for ctx.Err() == nil {
 		err := transport.Listen(ctx, up, hear)
-		if h.listening.Swap(false) && ctx.Err() == nil {
-			log.Warn("lost the listener; polling until it is back", "error", err)
+		h.listening.Store(false)
+		if ctx.Err() == nil {
+			report("hints", fmt.Errorf("cannot listen to other nodes, so this one polls: %w", err))
 		}
 		select {
 		case <-ctx.Done():

@@ -3,7 +3,6 @@ package wake
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 	"testing"
@@ -55,7 +54,7 @@ func (b *bus) join(t *testing.T) *node {
 	n := &node{Hub: NewHub()}
 	n.On(State, func(key Key) { n.woken = append(n.woken, key) })
 	n.On(Resync, func(Key) { n.resyncs++ })
-	go n.Relay(t.Context(), b, true, slog.New(slog.DiscardHandler))
+	go n.Relay(t.Context(), b, true, func(string, error, ...any) {})
 	settle()
 	return n
 }
