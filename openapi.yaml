@@ -1304,7 +1304,7 @@ paths:
       operationId: getReadiness
       tags: [ Operations ]
       summary: Can the node serve?
-      description: A 503 while the database is away or the node is stopping.
+      description: A 503, which says why, while a write would fail or the node is stopping.
       x-access: public
       security: []
       responses:

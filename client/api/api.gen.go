@@ -1540,7 +1540,7 @@ func (c *Client) GetHealth(ctx context.Context) (Health, error) {
 
 // GetReadiness is GET /readyz: can the node serve?
 //
-// A 503 while the database is away or the node is stopping.
+// A 503, which says why, while a write would fail or the node is stopping.
 func (c *Client) GetReadiness(ctx context.Context) (Health, error) {
 	r := newRequest("GET", "/readyz")
 	var reply Health
