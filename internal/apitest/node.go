@@ -39,6 +39,7 @@ type Node struct {
 	flags   []string
 	logs    buffer
 	process *process // nil when it has been stopped or killed
+	damaged bool
 }
 
 type process struct {
@@ -213,6 +214,10 @@ func (n *Node) PID() int {
 // Logs is all that the node has written to standard error, over all its restarts.
 func (n *Node) Logs() string { return n.logs.String() }
 
+// ExpectInternalErrors is for a test that damages the node's database: a 500 in the log then does not fail it. A panic
+// or a race still does.
+func (n *Node) ExpectInternalErrors() { n.damaged = true }
+
 func (n *Node) cleanup() {
 	n.t.Helper()
 	if n.Client != nil {
@@ -220,6 +225,9 @@ func (n *Node) cleanup() {
 	}
 	n.Stop()
 	logs := n.Logs()
+	if n.damaged {
+		logs = strings.ReplaceAll(logs, "status=500", "status=expected")
+	}
 	if at := faultLine.FindStringIndex(logs); at != nil && n.other == "" {
 		n.t.Errorf("the node at %s logged a fault:\n%s", n.listen, logs[at[0]:min(len(logs), at[0]+maxPrintedLog)])
 	} else if n.t.Failed() {

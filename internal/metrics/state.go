@@ -146,6 +146,9 @@ func (s state) topics(ctx context.Context, out chan<- prometheus.Metric, page mq
 func (s state) groups(ctx context.Context, out chan<- prometheus.Metric, page mq.Page) (*string, error) {
 	list, err := s.broker.Groups(ctx, everything, page)
 	for _, g := range list.Groups {
+		if g.Error != nil {
+			continue // its counts are not known, and zeros would say that all is well
+		}
 		age, _ := mq.ParseDuration("oldest_age", g.OldestAge, 0, mq.Forever) // FormatDuration wrote it
 		emit(out, groupOldest, age.Seconds(), g.Topic, g.Name)
 		for f, n := range map[family]int64{
