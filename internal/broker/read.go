@@ -190,11 +190,12 @@ func (r *Reading) Next(ctx context.Context, wait time.Duration, room Room) (Read
 		if len(s.read.Messages) > 0 {
 			return s.read, nil // An error will come again, with the cursor past these messages.
 		}
-		reserved = s.wanted
+		reserved = 0
 		switch {
 		case errors.Is(err, logcache.ErrNoRoom):
 			err = room.Hold(ctx, s.wanted)
 			if err == nil {
+				reserved = s.wanted
 				continue
 			}
 		case errors.Is(err, logcache.ErrMoved) && moves < maxLogMoves:

@@ -50,7 +50,10 @@ func (s *scan) run(ctx context.Context, bounds mq.Bounds) error {
 	if s.Gap && s.stream {
 		return nil // Its event goes before the messages that follow it.
 	}
-	pass := &logcache.Pass{Index: s.broker.repo.Log.Reader(ctx), Offsets: s.Cursor.Offsets, Heads: bounds.Heads, Reserve: s.reserveLoad}
+	pass := &logcache.Pass{
+		Index: s.broker.repo.Log.Reader(ctx), Offsets: s.Cursor.Offsets, Heads: bounds.Heads,
+		Reserve: s.reserve, ReserveLarge: s.reserveLarge,
+	}
 	for passed := 0; passed < scanBytes; {
 		messages, err := s.merge.Next(ctx, pass)
 		if messages == nil {
@@ -88,12 +91,8 @@ func (s *scan) take(m *mq.Message, size int) bool {
 // fits reports whether the read may grow by so much. Its first message always fits, or it could never be read.
 func (s *scan) fits(size int) bool { return len(s.read.Messages) == 0 || s.bytes+size <= s.maxBytes }
 
-// reserveLoad makes room for rows that are about to be loaded.
-func (s *scan) reserveLoad(stored int) bool {
-	if stored <= logcache.ReadAheadBytes {
-		return s.reserve(stored)
-	}
-	// This is one large message, which is not worth loading unless it can be sent.
+// reserveLarge makes room for a large message that is about to be loaded, which is not worth it unless it can be sent.
+func (s *scan) reserveLarge(stored int) bool {
 	return s.fits(stored) && s.reserve(mq.SizeOfStored(stored))
 }
 

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// ReadAheadBytes bounds what a merge loads at once. The log has no larger row, except of a single message.
-	ReadAheadBytes = 256 << 10
-	// readAheadMessages bounds it too, unless the reader asks for more at a time.
+	// smallLoadBytes bounds what a merge loads at once when room is short. The log has no larger row, except of a
+	// single message.
+	smallLoadBytes = 256 << 10
+	// readAheadMessages bounds every load, unless the reader asks for more at a time.
 	readAheadMessages = 512
 	// A merge knows of about so many rows ahead, over all queues. It is more for a reader that takes more at a time.
 	minIndexRows, maxIndexRows = 128, 1024
@@ -51,8 +52,8 @@ type Pass struct {
 	Index   Index
 	Offsets []int64 // where the reader is
 	Heads   []int64
-	// Reserve is asked before so many bytes are loaded.
-	Reserve func(bytes int) bool
+	// Reserve is asked before rows of so many bytes are loaded, and ReserveLarge before a single large message is.
+	Reserve, ReserveLarge func(bytes int) bool
 }
 
 // Merge starts a merge for a reader that takes so many messages at a time.
@@ -150,7 +151,7 @@ func (m *Merge) lookAt(ctx context.Context, pass *Pass, unknown []mq.Range) erro
 	// all the readers share it.
 	if behind <= readAheadMessages && !indexed {
 		first := m.place(unknown[0].Queue, unknown[0].From)
-		if _, err := m.cache.LoadRanges(ctx, pass.Index, first, unknown, ReadAheadBytes/len(unknown)); err != nil {
+		if _, err := m.cache.LoadRanges(ctx, pass.Index, first, unknown, smallLoadBytes/len(unknown)); err != nil {
 			return err
 		}
 		if _, still := m.oldest(pass); len(still) == 0 {
@@ -212,24 +213,30 @@ func (m *Merge) load(ctx context.Context, pass *Pass, at Place) ([]*mq.Message, 
 		return nil, ErrMoved
 	}
 
-	ranges, bytes := m.plan(at.Queue)
-	if !pass.Reserve(bytes) {
-		return nil, ErrNoRoom
-	}
-	if bytes > ReadAheadBytes {
+	if bytes := q.rows[0].Bytes; bytes > smallLoadBytes {
+		if !pass.ReserveLarge(bytes) {
+			return nil, ErrNoRoom
+		}
 		messages, _, err := m.cache.Load(ctx, pass.Index, at, Limit{Messages: 1})
 		return messages, err
 	}
-	messages, err := m.cache.LoadRanges(ctx, pass.Index, at, ranges, ReadAheadBytes)
-	if err == nil && messages == nil {
-		return nil, ErrMoved
+	for _, maxBytes := range [...]int{MaxLoadBytes, smallLoadBytes} {
+		ranges, bytes := m.plan(at.Queue, maxBytes)
+		if !pass.Reserve(bytes) {
+			continue
+		}
+		messages, err := m.cache.LoadRanges(ctx, pass.Index, at, ranges, maxBytes)
+		if err == nil && messages == nil {
+			return nil, ErrMoved
+		}
+		return messages, err
 	}
-	return messages, err
+	return nil, ErrNoRoom
 }
 
 // plan picks the rows of the next load from the index, oldest first, starting with the first of a queue. It leaves out
 // those at the front of other queues that are cached already.
-func (m *Merge) plan(queue int) (ranges []mq.Range, bytes int) {
+func (m *Merge) plan(queue, maxBytes int) (ranges []mq.Range, bytes int) {
 	skipped := make([]int, len(m.queues))
 	for other := range m.queues {
 		if other != queue {
@@ -239,7 +246,7 @@ func (m *Merge) plan(queue int) (ranges []mq.Range, bytes int) {
 	taken := slices.Clone(skipped)
 	for messages := 0; queue >= 0 && messages < max(m.atOnce, readAheadMessages); {
 		row := m.queues[queue].rows[taken[queue]]
-		if messages > 0 && bytes+row.Bytes > ReadAheadBytes {
+		if bytes+row.Bytes > maxBytes {
 			break
 		}
 		taken[queue]++

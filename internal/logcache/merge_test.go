@@ -67,7 +67,8 @@ func (l *fakeLog) Log(_ int64, ranges []mq.Range, maxBytes int) (batches []mq.Ba
 }
 
 func (l *fakeLog) merge(c *Cache) (*Merge, *Pass) {
-	pass := &Pass{Index: l, Offsets: make([]int64, len(l.heads)), Heads: l.heads, Reserve: func(int) bool { return true }}
+	always := func(int) bool { return true }
+	pass := &Pass{Index: l, Offsets: make([]int64, len(l.heads)), Heads: l.heads, Reserve: always, ReserveLarge: always}
 	return c.Merge(mq.TopicRef{Queues: len(l.heads)}, testEra, 1000), pass
 }
 
@@ -121,7 +122,7 @@ func TestAMergeOfManyQueuesReadsAboutAsMuchAsOfOne(t *testing.T) {
 	const rows, rowBytes = 6400, 1000
 	random := rand.New(rand.NewPCG(1, 0))
 	one := newFakeLog(1, rows, func(int) (int, int, int) { return 0, 1, rowBytes })
-	one.replay(t, New(1<<20), random)
+	one.replay(t, New(2<<20), random)
 	for name, queueOf := range map[string]func(row int) int{
 		"in turn":   func(row int) int { return row % 64 },
 		"at random": func(int) int { return random.IntN(64) },
@@ -133,7 +134,7 @@ func TestAMergeOfManyQueuesReadsAboutAsMuchAsOfOne(t *testing.T) {
 		},
 	} {
 		many := newFakeLog(64, rows, func(row int) (int, int, int) { return queueOf(row), 1, rowBytes })
-		many.replay(t, New(1<<20), random)
+		many.replay(t, New(2<<20), random)
 		if many.queries > 2*one.queries || many.fetched > one.fetched*5/4 {
 			t.Errorf("%s: %d bytes in %d queries, against %d in %d", name, many.fetched, many.queries, one.fetched, one.queries)
 		}
@@ -146,12 +147,22 @@ func TestAMergeLoadsOnlyTheLargeMessageThatItWasAllowed(t *testing.T) {
 	log := newFakeLog(64, 128, func(row int) (int, int, int) { return row % 64, 1, large })
 	merge, pass := log.merge(New(0))
 	room := 0
-	pass.Reserve = func(bytes int) bool { return bytes <= room }
+	pass.ReserveLarge = func(bytes int) bool { return bytes <= room }
 	if _, err := merge.Next(t.Context(), pass); !errors.Is(err, ErrNoRoom) || log.fetched != 0 {
 		t.Errorf("with no room: got %v after %d bytes", err, log.fetched)
 	}
 	room = large
 	if _, err := merge.Next(t.Context(), pass); err != nil || log.fetched != large {
 		t.Errorf("with room: got %v after %d bytes", err, log.fetched)
+	}
+}
+
+func TestAMergeReadsLessAheadWhenRoomIsShort(t *testing.T) {
+	t.Parallel()
+	log := newFakeLog(4, 100, func(row int) (int, int, int) { return row % 4, 1, smallLoadBytes / 2 })
+	merge, pass := log.merge(New(0))
+	pass.Reserve = func(bytes int) bool { return bytes <= smallLoadBytes }
+	if _, err := merge.Next(t.Context(), pass); err != nil || log.fetched != smallLoadBytes {
+		t.Errorf("got %v after %d bytes", err, log.fetched)
 	}
 }
