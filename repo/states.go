@@ -86,7 +86,9 @@ func (t *tx) load(s *Snapshot) error {
 	if groupVersion == 0 || bounds[topic.ID] == nil {
 		return mq.NoGroup(topic.Name, s.Group.Name)
 	}
-	if groupVersion != s.Group.Version || s.Group.Unreadable != nil {
+	// A history that a failover has lost may have given its versions to other settings and another state.
+	newEra := s.Bounds.Era != 0 && s.Bounds.Era != bounds[topic.ID].Era
+	if newEra || groupVersion != s.Group.Version || s.Group.Unreadable != nil {
 		g, err := t.group(topic.Name, s.Group.Name, `g.id = $1`, s.Group.ID)
 		if err != nil {
 			return err
@@ -94,6 +96,10 @@ func (t *tx) load(s *Snapshot) error {
 		s.Group = g
 	}
 	s.Bounds = *bounds[topic.ID]
+	if newEra {
+		s.setState(nil, 0)
+		return t.load(s)
+	}
 	if stored.version != 0 && stored.version == cachedVersion {
 		return nil
 	}

@@ -80,7 +80,7 @@ func (b *Broker) noteGroup(g *mq.Group) *mq.Group {
 	if live == nil {
 		return g
 	}
-	if g.Version > live.group.Version {
+	if g.Version >= live.group.Version {
 		live.group = g
 	}
 	return live.group

@@ -12,6 +12,7 @@ func (c *codec) walkState(s *State) {
 	c.numbers(&s.Clock, &s.RetryDue, &s.Dead, &s.Redriving, &s.Expired, &s.Finished, &s.SeenUntil)
 	integer(c, &s.Turn)
 	c.flag(&s.Absent)
+	c.numbers(&s.ClockEra)
 }
 
 func (c *codec) walkCursor(q *Cursor) {

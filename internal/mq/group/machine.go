@@ -91,9 +91,18 @@ func Begin(s *State, g *mq.Group, bounds mq.Bounds, now time.Time) *Machine {
 // Now returns the instant of the step, in Unix milliseconds.
 func (m *Machine) Now() int64 { return m.now }
 
+// eraLeap is the least by which tokens leap in a new era. They count microseconds.
+const eraLeap = 4_000_000
+
 // next returns a number that this state has never used, even in a history that a failover has lost.
 func (m *Machine) next() int64 {
 	m.Clock = max(m.Clock+1, m.now*1000)
+	if m.ClockEra != 0 && m.ClockEra != m.Bounds.Era {
+		// The new primary's clock may be behind, and counting on would then give out the very numbers that the lost
+		// history did. An era's last digits are as good as random.
+		m.Clock += eraLeap + m.Bounds.Era%eraLeap
+	}
+	m.ClockEra = m.Bounds.Era
 	m.Dirty = true
 	return m.Clock
 }

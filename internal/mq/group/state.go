@@ -109,6 +109,7 @@ type State struct {
 	Stalls  map[int64]Stall // by stream
 
 	Clock     int64 // the last token or epoch given out
+	ClockEra  int64 // the database's era when that was given out; 0 if it is not known
 	Turn      int   // the queue that the next receive starts at
 	RetryDue  int64 // no parked message is due before this; 0 if none is parked
 	Dead      int64
