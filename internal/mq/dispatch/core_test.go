@@ -367,3 +367,24 @@ func TestAStepAllocatesNothingForEachMessage(t *testing.T) {
 		t.Errorf("%v allocations for 10 messages, and %v for 1000", few, many)
 	}
 }
+
+func TestWhatWasReadAheadOfAFailoverIsNotDelivered(t *testing.T) {
+	s := newScript(t, mq.ModeShared, 1)
+	s.warm()
+	s.publish(0, 1)
+	s.fail("save", dispatch.Conflict{})
+	s.receive("a", 1)
+	s.expect("save, lock, commit, a gets 1")
+	s.store(0, 1, 10)
+	s.tail.Learn(new(s.bounds()))
+	s.during("lock", func() {
+		s.era++
+		s.log[0] = s.log[0][:1:1]
+		s.store(0, 1, 10)
+	})
+	b := s.receive("b", 1)
+	s.expect("read 2 from 0/1, lock, read 1 from 0/1, commit, b gets 1")
+	if b.Deliveries[0].Message != s.log[0][1] {
+		t.Error("the message is from the lost history")
+	}
+}

@@ -28,6 +28,7 @@ type script struct {
 	cached map[*mq.Message]bool
 	alone  bool
 
+	era    int64
 	log    [][]*mq.Message
 	stored []byte
 	loaded *group.State
@@ -67,7 +68,7 @@ func (s *script) Cached(_ int64, queue int, offset int64) []*mq.Message {
 }
 
 func (s *script) bounds() mq.Bounds {
-	b := mq.Bounds{Era: 1, Floors: make([]int64, len(s.log)), Stamps: make([]time.Time, len(s.log))}
+	b := mq.Bounds{Era: 1 + s.era, Floors: make([]int64, len(s.log)), Stamps: make([]time.Time, len(s.log))}
 	for _, messages := range s.log {
 		b.Heads = append(b.Heads, int64(len(messages)))
 	}

@@ -193,7 +193,9 @@ func (c *Core) join(now time.Time) Call {
 	}
 	s.machine = group.Begin(c.state, c.group, s.bounds, now)
 	s.machine.Log = &s.log
-	s.log.era = c.era
+	if s.log.era != c.era {
+		s.log = view{node: c.node, era: c.era} // what was read ahead of the load may be from a log that is gone
+	}
 	if s.machine.Absent && c.waiters.Len() > 0 {
 		return ReadStart{}
 	}
