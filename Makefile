@@ -7,7 +7,7 @@ REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes 
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz soak compatibility fixture dist
+.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz simulate soak compatibility fixture dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -60,6 +60,9 @@ bench: ## Measure publish and drain rates (flags in ARGS)
 fuzz: ## Run each fuzzer in turn (FUZZTIME)
 	git grep -o '^func Fuzz[A-Za-z0-9_]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
 		go test "./$$(dirname "$$file")" -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) || exit; done
+
+simulate: ## Simulate consumers on several nodes through 200,000 faults
+	go test ./internal/simulation -run TestSimulation -timeout 30m -v -faults 200000
 
 soak: ## Run the fault suite for a number of faults (FAULTS; flags in ARGS)
 	go test ./e2e/faults -run TestSoak -timeout 0 -v -faults $(FAULTS) $(ARGS)
