@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -94,6 +95,25 @@ func checkHeader(what, value string) error {
 		return fmt.Errorf("%s has a control character", what)
 	}
 	return nil
+}
+
+// durationPart is a number and its unit, once spaces are gone.
+var durationPart = regexp.MustCompile(`[0-9.]+[^0-9.]*|.`)
+
+// parseDuration reads a duration as the server does, which also takes spaces, capitals and days. An older server echoes
+// a setting just as it was written.
+func parseDuration(text api.Duration) (total time.Duration, err error) {
+	for _, part := range durationPart.FindAllString(strings.ToLower(strings.ReplaceAll(text, " ", "")), -1) {
+		d, err := time.ParseDuration(strings.Replace(part, "d", "h", 1))
+		if err != nil {
+			return 0, err
+		}
+		if strings.HasSuffix(part, "d") {
+			d *= 24
+		}
+		total += d
+	}
+	return total, nil
 }
 
 // formatDuration rounds up, so that nothing is delivered early.

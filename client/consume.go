@@ -106,7 +106,8 @@ func (c *Client) subscribe(ctx context.Context, s Subscription, handle Handler) 
 		return nil, errors.New("a broadcast group needs a consumer name that stays the same from run to run")
 	}
 	if s.Lease == 0 {
-		if s.Lease, err = time.ParseDuration(group.Lease); err != nil {
+		s.Lease, err = parseDuration(group.Lease)
+		if err != nil {
 			return nil, fmt.Errorf("the group's lease: %w", err)
 		}
 	}

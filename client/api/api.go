@@ -93,7 +93,9 @@ func (c *Client) do(ctx context.Context, r *request, reply any) error {
 		return readError(resp)
 	}
 	data, err := io.ReadAll(resp.Body)
-	if err == nil && reply != nil {
+	if raw, ok := reply.(*rawReply); ok && err == nil {
+		*raw = data
+	} else if err == nil && reply != nil {
 		err = json.Unmarshal(data, reply)
 	}
 	if err != nil {

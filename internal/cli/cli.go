@@ -5,7 +5,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
@@ -28,6 +27,7 @@ type Commands struct {
 	Tail    tailCmd    `cmd:"" group:"messages" help:"Print a topic's messages as they come, without a group."`
 	Consume consumeCmd `cmd:"" group:"messages" help:"Print a group's messages and settle them."`
 	Lookup  lookupCmd  `cmd:"" group:"messages" help:"Find messages by key or id."`
+	Raw     rawCmd     `cmd:"" group:"messages" help:"Write a message's body, byte for byte as it was posted."`
 
 	Topics       topicsCmd       `cmd:"" group:"manage" help:"Topics and their retention."`
 	Groups       groupsCmd       `cmd:"" group:"manage" help:"Consumer groups: lag, pause, seek."`
@@ -85,17 +85,6 @@ func (h noteHandler) Handle(_ context.Context, record slog.Record) error {
 	})
 	h.out.note("%s", text)
 	return nil
-}
-
-type healthCmd struct{}
-
-func (healthCmd) Run(ctx context.Context, s *session) error {
-	health, err := s.api.GetReadiness(ctx)
-	if err != nil {
-		// Docker reserves the other codes of a health check.
-		return &exitError{code: exitFailure, error: fmt.Errorf("not ready: %w", err)}
-	}
-	return s.result(health, "%s", health.Status)
 }
 
 type completionCmd struct {

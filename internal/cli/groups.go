@@ -38,6 +38,7 @@ func (c groupListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Group]{
 		none:   "No groups. Create one: halfpast groups put TOPIC GROUP",
 		header: "TOPIC GROUP MODE LAG OLDEST IN_FLIGHT RETRYING BLOCKED DEAD PAUSED",
+		warn:   func(g api.Group) []string { return whenSet(g.Error, "Group %s of %s: %s", g.Name, g.Topic, g.Error) },
 		cells: func(g api.Group) row {
 			return row{g.Topic, g.Name, g.Mode, g.Lag, g.OldestAge, g.InFlight, g.Retrying, g.Blocked, g.Dead, g.Paused}
 		},
@@ -61,7 +62,7 @@ func (s *session) showGroup(g api.Group, err error) error {
 		{"Start", g.Start}, {"Tags", g.Tags}, {"Filter", g.Filter}, {"Lease", g.Lease}, {"Max attempts", g.MaxAttempts},
 		{"Backoff", g.Backoff}, {"On exhausted", g.OnExhausted}, {"Consumer expiry", g.ConsumerExpiry},
 		{"Lag", g.Lag}, {"Oldest", g.OldestAge}, {"In flight", g.InFlight}, {"Retrying", g.Retrying},
-		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"Finished", g.Finished},
+		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"Finished", g.Finished}, {"Error", g.Error},
 	},
 		section("QUEUE NEXT_OFFSET HEAD LAG HOLDER", g.Queues, func(q api.GroupQueue) row {
 			return row{q.Queue, q.NextOffset, q.Head, q.Lag, q.Holder}
@@ -140,6 +141,8 @@ func (c groupSeekCmd) Run(ctx context.Context, s *session) error {
 	if c.DryRun {
 		defer s.note("This was a dry run: nothing moved.")
 	}
+	// A note, so that the table stays all that a script reads.
+	defer s.note("To be delivered again: %s. Skipped: %s.", plural(moved.Redelivered, "message"), plural(moved.Skipped, "message"))
 	return s.write(t.flush())
 }
 

@@ -32,7 +32,7 @@ func TestTopicsAndGroups(t *testing.T) {
 	sh.do(0, "groups").says("orders workers cluster 3")
 
 	sh.do(2, "groups seek orders workers")
-	sh.do(0, "groups seek orders workers --to=latest --dry-run").says("0 0 3", "dry run")
+	sh.do(0, "groups seek orders workers --to=latest --dry-run").says("0 0 3", "again: 0 messages. Skipped: 3 messages.", "dry run")
 	sh.do(0, "groups seek orders workers --offset=0=2").says("0 0 2")
 	sh.do(0, "groups get orders workers").says("Lag 1")
 	sh.do(0, "groups pause orders workers")
@@ -92,6 +92,8 @@ func TestTimersAndSchedules(t *testing.T) {
 	sh.do(2, "schedules put orders nightly --tag=other").says("body")
 	sh.do(0, "schedules put orders nightly --timezone=Asia/Shanghai").says("Tag job")
 	sh.do(0, "schedules list orders").says("nightly @daily Asia/Shanghai")
+	sh.run("schedules", "put", "orders", "nightly", "--cron=0 15 10 ? * 6L").says("UPCOMING\nSat ", "T10:15:00+08:00", "FRIL")
+	sh.do(0, "schedules list orders").says("Schedule nightly: The day of the week")
 	sh.do(0, "schedules delete orders nightly")
 	sh.do(3, "schedules get orders nightly")
 }

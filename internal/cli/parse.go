@@ -2,11 +2,16 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"reflect"
+	"time"
 	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 	"github.com/posener/complete"
 	"github.com/willabides/kongplete"
+
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 const clientGroup = "client"
@@ -19,6 +24,7 @@ func (c *Commands) Parse(root any, args []string, options ...kong.Option) (*kong
 		kong.Groups{clientGroup: "Flags for the commands that call a server:", "messages": "Messages:", "manage": "Administration:"},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.Help(printHelp),
+		kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(decodeDuration)),
 		kong.BindSingletonProvider(c.connect),
 	)...)
 	kongplete.Complete(parser, kongplete.WithPredictor("file", complete.PredictFiles("*")))
@@ -43,6 +49,23 @@ func (c *Commands) Parse(root any, args []string, options ...kong.Option) (*kong
 		err = refuseClientFlags(parsed)
 	}
 	return parsed, err
+}
+
+// decodeDuration takes a flag's duration as Go writes it, such as 0 or -1s, or as the API takes it, such as 7d.
+func decodeDuration(ctx *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := ctx.Scan.PopValueInto("duration", &text); err != nil {
+		return err
+	}
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		d, err = mq.ParseDuration("", text, 0, mq.Forever)
+	}
+	if err != nil {
+		return fmt.Errorf("%s is not a duration, such as 250ms, 1m30s or 7d", mq.Quote(text))
+	}
+	target.SetInt(int64(d))
+	return nil
 }
 
 func isClientFlag(flag *kong.Flag) bool {

@@ -151,6 +151,7 @@ type listing[T any] struct {
 	none   string // the note for an empty list
 	header string
 	cells  func(T) row
+	warn   func(T) []string // optional: notes on an item's trouble, for which a table has no column
 	fetch  func(limit int, page string) (items []T, next string, err error)
 }
 
@@ -188,5 +189,22 @@ func (l listing[T]) printPage(p *printer, t *table, items []T) error {
 	if p.json || len(items) == 0 {
 		return nil
 	}
+	if l.warn != nil {
+		defer func() {
+			for _, item := range items {
+				for _, warning := range l.warn(item) {
+					p.note("%s", warning)
+				}
+			}
+		}()
+	}
 	return p.write(t.flush())
+}
+
+// whenSet returns a warning if there is a cause for one.
+func whenSet(cause, format string, args ...any) []string {
+	if cause == "" {
+		return nil
+	}
+	return []string{fmt.Sprintf(format, args...)}
 }

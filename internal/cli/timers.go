@@ -4,9 +4,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/halfpast/halfpast/client/api"
 )
+
+// runLayout shows a schedule's run in its own zone, with the weekday that its author will want to check.
+const runLayout = "Mon " + time.RFC3339
 
 type timerRef struct {
 	Topic string `arg:"" help:"The topic."`
@@ -103,6 +107,7 @@ func (c scheduleListCmd) Run(ctx context.Context, s *session) error {
 		none:   "No schedules.",
 		header: "SCHEDULE CRON TIMEZONE NEXT LAST",
 		cells:  func(x api.Schedule) row { return row{x.Name, x.Cron, x.Timezone, x.NextAt, x.LastAt} },
+		warn:   scheduleWarnings,
 		fetch: func(limit int, page string) ([]api.Schedule, string, error) {
 			reply, err := s.api.ListSchedules(ctx, c.Topic, api.ListSchedulesParams{Limit: limit, Page: page})
 			return reply.Schedules, reply.NextPage, err
@@ -110,16 +115,29 @@ func (c scheduleListCmd) Run(ctx context.Context, s *session) error {
 	}.print(s.printer, c.paging)
 }
 
+func scheduleWarnings(x api.Schedule) []string {
+	warnings := whenSet(x.Error, "Schedule %s could not publish: %s", x.Name, x.Error)
+	for _, warning := range x.Warnings {
+		warnings = append(warnings, "Schedule "+x.Name+": "+warning)
+	}
+	return warnings
+}
+
 func (s *session) showSchedule(x api.Schedule, err error) error {
 	if err != nil {
 		return err
 	}
+	defer func() {
+		for _, warning := range scheduleWarnings(x) {
+			s.note("%s", warning)
+		}
+	}()
 	m := x.Message
 	return s.detail(x, []row{
 		{"Schedule", x.Name}, {"Topic", x.Topic}, {"Cron", x.Cron}, {"Time zone", x.Timezone}, {"Next", x.NextAt}, {"Last", x.LastAt},
 		{"Tag", m.Tag}, {"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)},
 		{"Body", bodyText(m.Body, m.BodyBase64)},
-	})
+	}, section("UPCOMING", x.Upcoming, func(run time.Time) row { return row{run.Format(runLayout)} }))
 }
 
 type scheduleGetCmd struct{ scheduleRef }

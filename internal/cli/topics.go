@@ -47,6 +47,7 @@ func (c topicListCmd) Run(ctx context.Context, s *session) error {
 		none:   "No topics. Publishing creates one: halfpast publish orders hello",
 		header: "TOPIC QUEUES STORED TIMERS RETENTION",
 		cells:  func(t api.Topic) row { return row{t.Name, t.Queues, t.Stored, t.Timers, t.Retention} },
+		warn:   topicWarnings,
 		fetch: func(limit int, page string) ([]api.Topic, string, error) {
 			reply, err := s.api.ListTopics(ctx, api.ListTopicsParams{Limit: limit, Page: page})
 			return reply.Topics, reply.NextPage, err
@@ -61,8 +62,21 @@ func (s *session) showTopic(t api.Topic, err error) error {
 	return s.detail(t, []row{
 		{"Topic", t.Name}, {"Queues", t.Queues}, {"Priority levels", mq.NonZero(t.PriorityLevels)},
 		{"Retention", t.Retention}, {"Keep unconsumed", t.KeepUnconsumed}, {"Retained by", t.RetainedBy},
-		{"Appended", t.Appended}, {"Stored", t.Stored}, {"Timers", t.Timers}, {"Created", t.CreatedAt},
-	}, section("QUEUE FLOOR HEAD", t.Offsets, func(q api.QueueRange) row { return row{q.Queue, q.Floor, q.Head} }))
+		{"Appended", t.Appended}, {"Stored", t.Stored}, {"Timers", t.Timers}, {"Set aside", t.SetAside}, {"Created", t.CreatedAt},
+	},
+		section("QUEUE FLOOR HEAD", t.Offsets, func(q api.QueueRange) row { return row{q.Queue, q.Floor, q.Head} }),
+		section("FAILING_JOB SINCE ERROR", t.Errors, func(e api.JobError) row { return row{e.Job, e.Since, e.Error} }),
+	)
+}
+
+func topicWarnings(t api.Topic) (warnings []string) {
+	for _, e := range t.Errors {
+		warnings = append(warnings, fmt.Sprintf("Topic %s: %s has been failing since %s: %s", t.Name, e.Job, cell(e.Since), e.Error))
+	}
+	if t.SetAside > 0 {
+		warnings = append(warnings, fmt.Sprintf("Topic %s has %s set aside.", t.Name, plural(t.SetAside, "stored row")))
+	}
+	return warnings
 }
 
 type topicGetCmd struct{ topicRef }

@@ -21,7 +21,7 @@ export function groupTests(): void {
     await page.goto("/");
     await follow(page, "letters / workers");
     await press(page.getByRole("row").filter({ hasText: markup("error") }), "Redrive");
-    await see(dialog(page), `2 dead letters of workers with ${markup("error")} in the error`);
+    await see(dialog(page), `2 dead letters of workers with the error ${markup("error")}`);
     assert.equal((await group()).dead, 3);
     await confirm(page, "Redrive");
     assert.equal((await group()).dead, 1);
@@ -36,6 +36,44 @@ export function groupTests(): void {
       messages.map(({ redriven }) => redriven),
       [true, true],
     );
+  });
+
+  pageTest("a purge takes only what was shown", open.url, async (page) => {
+    const group = await failing("shown", { mode: "shared" }, ["timeout", "timeout at the bank", ""]);
+    await page.goto("/#/groups/shown/workers/dead-letters");
+    await press(page.getByRole("row").filter({ has: page.getByText("timeout", { exact: true }) }), "Purge");
+    await see(dialog(page), "1 dead letter of workers with the error timeout");
+    await failing("shown", { mode: "shared" }, ["timeout"]);
+    await confirm(page, "Purge");
+    assert.equal((await group()).dead, 3);
+
+    await follow(page, "None given");
+    await see(page, "With no error");
+    await press(page.getByRole("row").filter({ hasText: "None given" }), "Purge");
+    await see(dialog(page), "1 dead letter of workers with no error");
+    await confirm(page, "Purge");
+    assert.equal((await group()).dead, 2);
+  });
+
+  pageTest("what the server says is failing is shown as text", open.url, async (page) => {
+    await open.put("/v1/topics/ailing/groups/torn");
+    // Only the showing is tested here, so the replies are edited on their way.
+    await page.route(/\/v1\/(topics|groups|topics\/ailing|topics\/ailing\/groups\/torn)(\?|$)/, async (route) => {
+      const errors = [{ job: "retain", error: markup("job"), since: new Date().toISOString() }];
+      const ail = (_: string, value: { name?: string } | null) => {
+        if (value?.name === "ailing") return { ...value, errors, set_aside: 2 };
+        return value?.name === "torn" ? { ...value, error: markup("group") } : value;
+      };
+      const { pathname, search } = new URL(route.request().url());
+      const reply = await (await open.send("GET", pathname + search)).text();
+      await route.fulfill({ json: JSON.parse(reply, ail) });
+    });
+    await page.goto("/");
+    for (const text of ["Job failing: retain", "2 stored rows", "Unreadable"]) await see(page, text);
+    await page.goto("/#/topics/ailing");
+    await see(page.getByRole("alert"), markup("job"));
+    await page.goto("/#/groups/ailing/torn");
+    await see(page.getByRole("alert"), markup("group"));
   });
 
   pageTest("the overview leads to the error of a shared group that only retries", open.url, async (page) => {

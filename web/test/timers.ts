@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import type { Message, Schemas } from "../src/api/client";
-import { backOut, confirm, fill, markup, open, pageTest, press, see } from "./harness";
+import { backOut, confirm, dialog, fill, markup, open, pageTest, press, see } from "./harness";
 
 export function timerTests(): void {
   pageTest("a timer is moved in the browser's zone, and cancelled", open.url, async (page) => {
@@ -25,7 +25,7 @@ export function timerTests(): void {
     assert.equal(await open.status(path), 404);
   });
 
-  pageTest("a schedule is moved and deleted", open.url, async (page) => {
+  pageTest("a schedule is moved, shows its runs and is deleted", open.url, async (page) => {
     const path = "/v1/topics/cron/schedules/yearly";
     await open.put("/v1/topics/cron");
     await open.put(path, '{"cron": "0 0 1 1 *", "message": {"body": 1.10}}');
@@ -35,6 +35,17 @@ export function timerTests(): void {
     await fill(page, "Cron", "0 0 2 1 *");
     await confirm(page, "Move");
     assert.equal((await open.get<Schemas["Schedule"]>(path)).cron, "0 0 2 1 *");
+    await open.put(path, { cron: "0 15 10 ? * 6L", timezone: "America/New_York" });
+    await see(page, /^Warning$/);
+    await press(page, "Runs");
+    await see(dialog(page), "FRIL");
+    assert.equal(
+      await dialog(page)
+        .getByText(/^Sat \d{4}-\d\d-\d\d 10:15:00$/)
+        .count(),
+      5,
+    );
+    await confirm(page, "Close");
     await press(page, "Delete");
     await confirm(page, "Delete schedule");
     assert.equal(await open.status(path), 404);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readFile } from "node:fs/promises";
 import { backOut, confirm, dialog, fill, follow, markup, open, pageTest, press, see } from "./harness";
 
 export function topicTests(): void {
@@ -36,6 +37,15 @@ export function topicTests(): void {
     for (const label of ["tag", "key", "property"]) await see(page.locator(".facts"), markup(label));
     await follow(page, markup("key"));
     assert.equal(await page.getByRole("heading", { level: 1, name: "&#?" }).innerText(), `${markup("key")}&#?`);
+  });
+
+  pageTest("a body is downloaded byte for byte", open.url, async (page) => {
+    const sent = '\uFEFF{\r\n  "body": 1.10\r\n}\n';
+    await open.send("POST", "/v1/topics/saved/raw?tag=signed", sent, { "Content-Type": "application/json" });
+    await page.goto("/#/topics/saved");
+    await page.getByText("signed", { exact: true }).click();
+    const [download] = await Promise.all([page.waitForEvent("download"), press(page, "Download")]);
+    assert.deepEqual(await readFile(await download.path()), Buffer.from(sent));
   });
 
   pageTest("browsing pages, and the live tail filters", open.url, async (page) => {

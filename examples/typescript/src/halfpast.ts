@@ -23,6 +23,7 @@ export async function tail(topic: string, onMessage: (message: Message) => void)
   const { ticket } = await ok(api.POST("/v1/topics/{topic}/tickets", { params: { path: { topic } } }));
   const query = new URLSearchParams({ ticket, start: "earliest" });
   const source = new EventSource(`${baseUrl}/v1/topics/${topic}/stream?${query}`);
+  // Only messages come here. A `cursor` event needs no listener: EventSource resumes from its id by itself.
   source.onmessage = (event) => onMessage(JSON.parse(event.data));
   return source;
 }

@@ -34,7 +34,7 @@ api.use({
   },
   async onResponse({ response }) {
     if (response.status === 401) signOut();
-    if (!response.ok || response.status === 204) return undefined;
+    if (!response.ok || response.headers.get("Content-Type") !== "application/json") return undefined;
     return new Response(quoteBodies(await response.text()), { status: response.status });
   },
   onError({ request }) {

@@ -47,6 +47,10 @@ function follow(topic: string, filters: TailFilters, update: (change: (tail: Tai
     source = new EventSource(url);
     source.onopen = () => update(() => ({ status: "live" }));
     source.addEventListener("gap", () => update(() => ({ gap: true })));
+    // Without it, a stream that is opened again would start behind all that its filter has passed over.
+    source.addEventListener("cursor", (event) => {
+      cursor = event.lastEventId;
+    });
     source.onmessage = (event) => {
       cursor = event.lastEventId;
       const message: Message = JSON.parse(quoteBodies(event.data));

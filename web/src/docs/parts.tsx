@@ -28,7 +28,7 @@ function Type({ schema }: { schema: Schema }) {
         map of <Type schema={schema.additionalProperties} />
       </>
     );
-  const { type = "any JSON", format, minimum, maximum } = schema;
+  const { type = schema.oneOf?.flatMap((one) => one.type ?? []) ?? "any JSON", format, minimum, maximum } = schema;
   const range = [minimum !== undefined && `from ${minimum}`, maximum !== undefined && `to ${maximum}`];
   const name = schema.enum?.join(" | ") ?? (format === "date-time" ? "time" : [type].flat().join(" or "));
   return <>{[name, ...range].filter(Boolean).join(" ")}</>;

@@ -8,6 +8,7 @@ export interface Schema {
   format?: string;
   description?: string;
   enum?: string[];
+  oneOf?: Schema[];
   minimum?: number;
   maximum?: number;
   items?: Schema;

@@ -17,15 +17,26 @@ const ACTIONS = {
   purge: { verb: "Purge", done: "Purged", effect: "be deleted for good" },
 };
 
-/** The count comes from a dry run: an error selects every dead letter whose own error contains it. */
+function WithError({ error }: { error: string }) {
+  return error ? (
+    <>
+      the error <code>{error}</code>
+    </>
+  ) : (
+    <>no error</>
+  );
+}
+
+/** The count comes from a dry run, and `through` keeps the real call from taking any that die after it was shown. */
 function Settle({ group, selection, action }: Selected & { action: keyof typeof ACTIONS }) {
   const { verb, done, effect } = ACTIONS[action];
-  const send = (dry_run: boolean) => {
-    const request = { params: ofGroup(group), body: { ...selection, dry_run } };
+  const send = (more: Schemas["DeadLetterSelection"]) => {
+    const request = { params: ofGroup(group), body: { ...selection, ...more } };
     return call(api.POST(`/v1/topics/{topic}/groups/{group}/dead-letters/${action}`, request));
   };
-  const preview = useLoad(action, () => send(true), { poll: false });
-  const run = async () => `${done} ${plural((await send(false)).count, "dead letter")}.`;
+  const preview = useLoad(action, () => send({ dry_run: true }), { poll: false });
+  const through = selection.through ?? preview.data?.through;
+  const run = async () => `${done} ${plural((await send({ through })).count, "dead letter")}.`;
   return (
     <Confirm
       title={`${verb} dead letters?`}
@@ -38,10 +49,10 @@ function Settle({ group, selection, action }: Selected & { action: keyof typeof 
         {(result) => (
           <p>
             <b>{plural(result.count, "dead letter")}</b> of {group.name}
-            {selection.error && (
+            {selection.error_equals !== undefined && (
               <>
                 {" "}
-                with <code>{selection.error}</code> in the error
+                with <WithError error={selection.error_equals} />
               </>
             )}{" "}
             will {effect}.
@@ -61,7 +72,7 @@ function Remedies({ suffix = "", ...selected }: Selected & { suffix?: string }) 
   );
 }
 
-const errorColumns = (group: Group): Column<Schemas["ErrorCount"]>[] => [
+const errorColumns = (group: Group, through?: string): Column<Schemas["ErrorCount"]>[] => [
   {
     title: "Last error",
     kind: "fill",
@@ -71,11 +82,17 @@ const errorColumns = (group: Group): Column<Schemas["ErrorCount"]>[] => [
           {error}
         </a>
       ) : (
-        <span class="muted">None given</span>
+        <a class="subtle" href={href(["groups", group.topic, group.name, "dead-letters"], { no_error: "1" })}>
+          None given
+        </a>
       ),
   },
   { title: "Messages", kind: "number", cell: (row) => count(row.count) },
-  { title: "Actions", kind: "actions", cell: ({ error }) => error && <Remedies group={group} selection={{ error }} /> },
+  {
+    title: "Actions",
+    kind: "actions",
+    cell: ({ error }) => <Remedies group={group} selection={{ error_equals: error, through }} />,
+  },
 ];
 
 export function Failure({ message }: { message: Message }) {
@@ -83,26 +100,27 @@ export function Failure({ message }: { message: Message }) {
 }
 
 function Letters({ group }: { group: Group }) {
-  const { error } = useRoute().query;
-  const loaded = usePages(error ?? "", (query) => {
-    const params = { ...ofGroup(group), query: { ...query, error } };
+  const route = useRoute().query;
+  const error = route.no_error ? "" : route.error;
+  const loaded = usePages(JSON.stringify([error]), (query) => {
+    const params = { ...ofGroup(group), query: { ...query, error_equals: error } };
     return call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters", { params }));
   });
   return (
     <Card
       title={
-        error ? (
+        error !== undefined ? (
           <>
-            With <code>{error}</code> in the error
+            With <WithError error={error} />
           </>
         ) : (
           "Oldest first"
         )
       }
-      actions={error && <a href={groupHref(group, "dead-letters")}>Show all</a>}
+      actions={error !== undefined && <a href={groupHref(group, "dead-letters")}>Show all</a>}
     >
       <Await loaded={loaded}>
-        {({ messages }) =>
+        {({ messages, through }) =>
           messages.length === 0 ? (
             <Empty title="None left here" />
           ) : (
@@ -112,7 +130,7 @@ function Letters({ group }: { group: Group }) {
                 message={message}
                 lead={<Time at={message.dead_at ?? message.published_at} />}
                 summary={<Failure message={message} />}
-                actions={<Remedies group={group} selection={{ ids: [message.id] }} />}
+                actions={<Remedies group={group} selection={{ ids: [message.id], through }} />}
               />
             ))
           )
@@ -128,9 +146,14 @@ function Errors({ group }: { group: Group }) {
     call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters/errors", { params: ofGroup(group) })),
   );
   return (
-    <Card title="By error" actions={<Remedies group={group} selection={{ all: true }} suffix=" all" />}>
+    <Card
+      title="By error"
+      actions={<Remedies group={group} selection={{ all: true, through: loaded.data?.through }} suffix=" all" />}
+    >
       <Await loaded={loaded}>
-        {({ errors }) => <Table columns={errorColumns(group)} rows={errors} rowKey={({ error }) => error} />}
+        {({ errors, through }) => (
+          <Table columns={errorColumns(group, through)} rows={errors} rowKey={({ error }) => error} />
+        )}
       </Await>
     </Card>
   );

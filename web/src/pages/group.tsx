@@ -161,6 +161,7 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
   const badge = (n: number) => n > 0 && <Badge tone="bad">{count(n)}</Badge>;
   return (
     <>
+      {group.error && <Notice>Its stored settings or state cannot be read: {group.error}</Notice>}
       {group.expired > 0 && (
         <Notice tone="warn">{plural(group.expired, "message")} expired before this group had finished.</Notice>
       )}

@@ -1,6 +1,6 @@
-import type { Group } from "../api/client";
+import type { Group, Topic } from "../api/client";
 import { groupKey, lagIsGrowing, rate, type Snapshot } from "../api/monitor";
-import { count, plural, seconds, span } from "../lib/format";
+import { count, plural, relative, seconds, span } from "../lib/format";
 import type { Tone } from "../ui/layout";
 
 /** A group whose oldest unfinished message is this old is behind, even if its lag is steady. */
@@ -23,6 +23,7 @@ export function concernsOf(group: Group, history: Snapshot["history"]): Concern[
   const idle = group.consumers.length === 0 && group.in_flight === 0 ? ", and no consumer is active" : "";
   const backlog = `${count(group.lag)} unfinished, the oldest for ${span(age)}`;
 
+  if (group.error) concerns.push({ tone: "bad", label: "Unreadable", text: group.error });
   if (group.blocked > 0) {
     const text = `${plural(group.blocked, "message")} out of attempts; later ones of the same ${heldUp(group)} wait`;
     concerns.push({ tone: "bad", label: "Blocked", text, tab: "failing" });
@@ -41,6 +42,21 @@ export function concernsOf(group: Group, history: Snapshot["history"]): Concern[
     concerns.push({ tone: "warn", label: "Lag growing", text: backlog + idle });
   } else if (age >= BEHIND_SECONDS && group.blocked === 0) {
     concerns.push({ tone: "warn", label: "Behind", text: backlog + idle });
+  }
+  return concerns;
+}
+
+/** What someone on call should know about a topic. */
+export function topicConcerns({ errors, set_aside }: Topic): Concern[] {
+  const concerns = errors.map(
+    ({ job, error, since }): Concern => ({
+      tone: "bad",
+      label: `Job failing: ${job}`,
+      text: `${error} (began ${relative(since)})`,
+    }),
+  );
+  if (set_aside > 0) {
+    concerns.push({ tone: "bad", label: "Set aside", text: `${plural(set_aside, "stored row")} could not be applied` });
   }
   return concerns;
 }

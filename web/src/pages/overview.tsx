@@ -1,4 +1,4 @@
-import type { Group, Producer } from "../api/client";
+import type { Group, Producer, Topic } from "../api/client";
 import { groupKey, lags, rate, rates, type Snapshot, sum, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond, plural } from "../lib/format";
 import { groupHref, href } from "../lib/route";
@@ -7,20 +7,22 @@ import { Icon } from "../ui/icon";
 import { Badge, Card, Page, Stat } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
 import { GroupTable } from "./groups";
-import { type Concern, concernsOf } from "./health";
+import { type Concern, concernsOf, topicConcerns } from "./health";
 import { NoTopics } from "./topics";
 
 const GROUPS_SHOWN = 8;
 
 type Item = Concern & { subject: string; to: string };
 
-function attention({ groups, producers, history }: Snapshot): Item[] {
+function attention({ topics, groups, producers, history }: Snapshot): Item[] {
   const ofGroup = (group: Group) =>
     concernsOf(group, history).map((concern) => ({
       ...concern,
       subject: groupKey(group).replace("/", " / "),
       to: groupHref(group, ...(concern.tab ? [concern.tab] : [])),
     }));
+  const ofTopic = (topic: Topic) =>
+    topicConcerns(topic).map((concern) => ({ ...concern, subject: topic.name, to: href(["topics", topic.name]) }));
   const ofProducer = ({ name, unresolved }: Producer): Item => ({
     tone: "bad",
     label: "Unresolved",
@@ -28,7 +30,11 @@ function attention({ groups, producers, history }: Snapshot): Item[] {
     subject: name,
     to: href(["transactions"], { producer: name, state: "unresolved" }),
   });
-  const items = [...producers.filter(({ unresolved }) => unresolved > 0).map(ofProducer), ...groups.flatMap(ofGroup)];
+  const items = [
+    ...topics.flatMap(ofTopic),
+    ...producers.filter(({ unresolved }) => unresolved > 0).map(ofProducer),
+    ...groups.flatMap(ofGroup),
+  ];
   return items.sort((a, b) => Number(b.tone === "bad") - Number(a.tone === "bad"));
 }
 

@@ -2,9 +2,9 @@ import { api, call, type Schemas } from "../api/client";
 import { useSnapshot } from "../api/monitor";
 import { usePages } from "../lib/load";
 import { href, setQuery, useRoute } from "../lib/route";
-import { Confirm, Opens } from "../ui/dialog";
+import { CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
 import { Field, Select, type Values } from "../ui/form";
-import { Await, Card, curl, Empty, Page, Time } from "../ui/layout";
+import { Await, Badge, Card, curl, Empty, Notice, Page, Time } from "../ui/layout";
 import { Preview } from "../ui/message";
 import { type Column, Table } from "../ui/table";
 
@@ -18,8 +18,10 @@ const ofSchedule = ({ topic, name }: Schedule) => ({ path: { topic, schedule: na
 function Edit({ schedule }: { schedule: Schedule }) {
   const save = async ({ cron, timezone }: Values) => {
     const body = { cron: cron?.trim(), timezone: timezone?.trim() };
-    await call(api.PUT("/v1/topics/{topic}/schedules/{schedule}", { params: ofSchedule(schedule), body }));
-    return `Moved ${schedule.name}.`;
+    const moved = await call(
+      api.PUT("/v1/topics/{topic}/schedules/{schedule}", { params: ofSchedule(schedule), body }),
+    );
+    return `Moved ${schedule.name}.${moved.warnings.length > 0 ? " Its cron line has a warning: see its runs." : ""}`;
   };
   return (
     <Confirm title={`Move ${schedule.name}`} verb="Move" run={save}>
@@ -32,6 +34,38 @@ function Edit({ schedule }: { schedule: Schedule }) {
       />
       <Field label="Time zone" name="timezone" defaultValue={schedule.timezone} required />
     </Confirm>
+  );
+}
+
+/** A run as the clocks of the schedule's own zone show it, with the weekday that its author will want to check. */
+function onItsClock(run: string): string {
+  const weekday = new Date(run.slice(0, 10)).toLocaleDateString("en", { weekday: "short", timeZone: "UTC" });
+  return `${weekday} ${run.slice(0, 19).replace("T", " ")}`;
+}
+
+const runColumns = (timezone: string): Column<string>[] => [
+  { title: `In ${timezone}`, kind: "fill", cell: onItsClock },
+  { title: "Due", cell: (run) => <Time at={run} show="relative" /> },
+];
+
+function Runs({ schedule }: { schedule: Schedule }) {
+  return (
+    <Modal title={`Next runs of ${schedule.name}`}>
+      <div class="stack">
+        {schedule.error && <Notice>Its last run could not be published: {schedule.error}</Notice>}
+        {schedule.warnings.map((warning) => (
+          <Notice key={warning} tone="warn">
+            {warning}
+          </Notice>
+        ))}
+        <div class="card">
+          <Table columns={runColumns(schedule.timezone)} rows={schedule.upcoming} rowKey={(run) => run} />
+        </div>
+        <footer>
+          <CloseButton>Close</CloseButton>
+        </footer>
+      </div>
+    </Modal>
   );
 }
 
@@ -48,7 +82,15 @@ function Delete({ schedule }: { schedule: Schedule }) {
 }
 
 const columns: Column<Schedule>[] = [
-  { title: "Schedule", cell: ({ name }) => <span class="name">{name}</span> },
+  {
+    title: "Schedule",
+    cell: ({ name, error, warnings }) => (
+      <>
+        <span class="name">{name}</span> {error && <Badge tone="bad">Failing</Badge>}{" "}
+        {warnings.length > 0 && <Badge tone="warn">Warning</Badge>}
+      </>
+    ),
+  },
   {
     title: "Topic",
     kind: "extra",
@@ -75,6 +117,7 @@ const columns: Column<Schedule>[] = [
     kind: "actions",
     cell: (schedule) => (
       <span class="row">
+        <Opens dialog={<Runs schedule={schedule} />}>Runs</Opens>
         <Opens dialog={<Edit schedule={schedule} />}>Move</Opens>
         <Opens kind="risky" dialog={<Delete schedule={schedule} />}>
           Delete

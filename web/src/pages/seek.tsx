@@ -1,6 +1,5 @@
 import { useState } from "preact/hooks";
 import { api, call, type Group, ofGroup, type Schemas } from "../api/client";
-import { sum } from "../api/monitor";
 import { count, local, plural } from "../lib/format";
 import { useLoad } from "../lib/load";
 import { Confirm } from "../ui/dialog";
@@ -28,21 +27,19 @@ const columns: Column<Move>[] = [
   { title: "Change", kind: "number", cell: ({ from, to }) => (to > from ? "+" : "") + count(to - from) },
 ];
 
-function SeekPreview({ result: { before, after } }: { result: Schemas["SeekResult"] }) {
+function SeekPreview({ result: { before, after, redelivered, skipped } }: { result: Schemas["SeekResult"] }) {
   const moves = after.map(({ queue, next_offset: to }) => ({
     queue,
     from: before.find((old) => old.queue === queue)?.next_offset ?? to,
     to,
   }));
-  const back = sum(moves.map(({ from, to }) => Math.max(0, from - to)));
-  const forward = sum(moves.map(({ from, to }) => Math.max(0, to - from)));
   return (
     <>
       <div class="card">
         <Table columns={columns} rows={moves} rowKey={({ queue }) => queue} />
       </div>
-      {back > 0 && <Notice tone="warn">Goes back over {plural(back, "message")}, to be delivered again.</Notice>}
-      {forward > 0 && <Notice>Skips {plural(forward, "message")}, which this group will not get.</Notice>}
+      {redelivered > 0 && <Notice tone="warn">Delivers {plural(redelivered, "finished message")} again.</Notice>}
+      {skipped > 0 && <Notice>Skips {plural(skipped, "message")}, which this group will not get.</Notice>}
     </>
   );
 }

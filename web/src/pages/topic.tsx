@@ -5,9 +5,10 @@ import { useLoad } from "../lib/load";
 import { go, href } from "../lib/route";
 import { Confirm, Opens } from "../ui/dialog";
 import type { Values } from "../ui/form";
-import { Await, Badge, Card, Facts, NotFound, Page, Stat, Tabs, Time } from "../ui/layout";
+import { Await, Badge, Card, Facts, NotFound, Notice, Page, Stat, Tabs, Time } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
 import { GroupTable } from "./groups";
+import { topicConcerns } from "./health";
 import { Browse, LiveTail } from "./messages";
 import { Publish } from "./publish";
 
@@ -113,6 +114,11 @@ export function TopicPage({ name, tab }: { name: string; tab?: string }) {
       <Await loaded={loaded}>
         {(topic) => (
           <>
+            {topicConcerns(topic).map(({ label, text }) => (
+              <Notice key={label}>
+                <b>{label}.</b> {text}
+              </Notice>
+            ))}
             <dl class="stats">
               <Stat label="Messages in" value={perSecond(rate(history, "appended", name))} unit="/s" />
               <Stat label="Stored" value={count(topic.stored)} />

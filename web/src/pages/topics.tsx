@@ -4,8 +4,9 @@ import { capped, count, perSecond } from "../lib/format";
 import { go, href, setQuery, useRoute } from "../lib/route";
 import { Confirm, Opens } from "../ui/dialog";
 import { Field, type Values } from "../ui/form";
-import { Card, curl, Empty, Page } from "../ui/layout";
+import { Badge, Card, curl, Empty, Page } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
+import { topicConcerns } from "./health";
 
 export const publishLine = (topic: string) =>
   curl("POST", `/v1/topics/${topic}/messages`, { body: { order: "A-1001" }, tag: "created", keys: ["A-1001"] });
@@ -59,10 +60,17 @@ const columns = ({ groups, history }: Snapshot): Column<Topic>[] => [
   {
     title: "Topic",
     kind: "fill",
-    cell: ({ name }) => (
-      <a class="name" href={href(["topics", name])}>
-        {name}
-      </a>
+    cell: (topic) => (
+      <>
+        <a class="name" href={href(["topics", topic.name])}>
+          {topic.name}
+        </a>{" "}
+        {topicConcerns(topic).map(({ tone, label }) => (
+          <Badge key={label} tone={tone}>
+            {label}
+          </Badge>
+        ))}
+      </>
     ),
   },
   { title: "In /s", kind: "number", cell: ({ name }) => perSecond(rate(history, "appended", name)) },

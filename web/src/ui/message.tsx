@@ -3,6 +3,7 @@ import { useState } from "preact/hooks";
 import type { Message } from "../api/client";
 import { href, searchHref } from "../lib/route";
 import { Code } from "./code";
+import { Download } from "./download";
 import { Icon } from "./icon";
 import { Badge, Facts, Time } from "./layout";
 
@@ -55,6 +56,7 @@ export function MessageDetail({ message: m }: { message: Message }) {
           ["Consumer", m.consumer],
           ["Attempts", m.attempt],
           ["Error", m.error],
+          ["Bytes", <Download key="download" message={m} />],
         ]}
       />
       {typeof m.body === "string" ? <Code text={m.body} json /> : <Code text={m.body_base64 ?? ""} />}
