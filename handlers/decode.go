@@ -59,7 +59,8 @@ func trimJSON(data []byte) []byte {
 
 // decodeJSON keeps no reference to data.
 func decodeJSON(data []byte, into any, limits *mq.Limits) (err error) {
-	if data = trimJSON(data); len(data) == 0 {
+	data = trimJSON(data)
+	if len(data) == 0 {
 		return nil
 	}
 	switch v := into.(type) {
@@ -106,7 +107,8 @@ func malformed(data []byte, err error, limits *mq.Limits) error {
 	case strings.Contains(cause, "max depth"):
 		e = mq.Errorf(api.ProblemCodeInvalid, "the JSON is nested deeper than the limit of %d levels; flatten it", limits.JSONDepth)
 	}
-	if e.Field = field; field != "" {
+	e.Field = field
+	if field != "" {
 		e.Detail = field + ": " + e.Detail
 	}
 	return e
@@ -168,7 +170,8 @@ func fieldOf(pointer jsontext.Pointer) (field string) {
 			field += "[" + token + "]"
 			continue
 		}
-		if field += "." + token; token == "body" || len(field) > mq.MaxNameBytes {
+		field += "." + token
+		if token == "body" || len(field) > mq.MaxNameBytes {
 			break
 		}
 	}

@@ -60,7 +60,10 @@ func (d *walker) members(member func(name []byte) error) error {
 		}
 		if bytes.IndexByte(name, '\\') < 0 {
 			name = name[1 : len(name)-1]
-		} else if name, err = jsontext.AppendUnquote(nil, name); err != nil {
+		} else {
+			name, err = jsontext.AppendUnquote(nil, name)
+		}
+		if err != nil {
 			return err
 		}
 		if err := member(name); err != nil {
@@ -208,7 +211,8 @@ func textField(m *api.NewMessage, name []byte) **string {
 func (d *walker) keys(m *api.NewMessage) error {
 	token, err := d.ReadToken()
 	for err == nil && token.Kind() != ']' {
-		switch token, err = d.ReadToken(); {
+		token, err = d.ReadToken()
+		switch {
 		case err != nil || token.Kind() == ']':
 		case token.Kind() != '"':
 			return mq.Invalid("keys", "has the wrong type; send a list of strings")
