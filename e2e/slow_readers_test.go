@@ -1,8 +1,16 @@
 package e2e
 
 import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"testing"
@@ -116,4 +124,59 @@ func TestAReceiveThatWaitsForRoomSettlesOnceAndReportsWhatWasStale(t *testing.T)
 	reply := g.via(g.unchecked()).call("receive", apitest.JSON{"ack": receipts})
 	reply.Has("stale", receipts[:1]).Has("messages.*.id", []string{id})
 	g.status().Has("lag", 1)
+}
+
+// freezingConn stops reading after a while, as a client does whose process is suspended.
+type freezingConn struct {
+	net.Conn
+	left  int
+	until <-chan struct{}
+}
+
+func (c *freezingConn) Read(p []byte) (int, error) {
+	if c.left <= 0 {
+		<-c.until
+	}
+	n, err := c.Conn.Read(p)
+	c.left -= n
+	return n, err
+}
+
+// In HTTP/2 a stream is ended by a frame, and that cannot be sent while the connection itself is stalled.
+func TestAFrozenClientIsDroppedOverHTTP2Too(t *testing.T) {
+	t.Parallel()
+	issuer := httptest.NewTLSServer(nil) // For its certificate, which names 127.0.0.1.
+	issuer.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(issuer.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	file := filepath.Join(t.TempDir(), "both.pem")
+	both := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issuer.Certificate().Raw})
+	both = append(both, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
+	if err := os.WriteFile(file, both, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	node := apitest.Start(t, "--tls-cert", file, "--tls-key", file, fmt.Sprint("--max-bytes-in-flight=", 4*largeBody))
+	roots := x509.NewCertPool()
+	roots.AddCert(issuer.Certificate())
+	node.HTTP.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	r := newRigOn(t, node.Client)
+	id := r.publishLarge()
+
+	frozen := apitest.NewClient(t, node.URL)
+	frozen.HTTP.Transport = &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 4 * largeBody},
+		DialContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return &freezingConn{Conn: conn, left: 32 << 10, until: t.Context().Done()}, conn.(*net.TCPConn).SetReadBuffer(16 << 10)
+		},
+	}
+	r.via(frozen).later("GET", r.topic+"/messages", nil)
+	r.untilRepliesHold(largeBody)
+	r.Get(r.topic+"/messages").Want(200).Has("messages.0.id", id)
 }

@@ -69,7 +69,9 @@ func (s *server) readBody(w http.ResponseWriter, r *http.Request, buf *[]byte, l
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && encoding != "identity" {
 		return mq.Invalid("Content-Encoding", "%s is not supported; send the body as it is", mq.Quote(encoding))
 	}
-	x, control, started := exchangeOf(w), http.NewResponseController(w), time.Now()
+	x := exchangeOf(w)
+	control := http.NewResponseController(w)
+	started := time.Now()
 	for first := true; ; first = false {
 		if len(*buf) == cap(*buf) {
 			grow := len(*buf)

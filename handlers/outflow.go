@@ -1,6 +1,8 @@
 package handlers
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -11,8 +13,23 @@ import (
 	"github.com/halfpast/halfpast/internal/mq/group"
 )
 
-// writeTimeout is how long a reader may take over one write before it is dropped, even if nobody needs its room.
-const writeTimeout = 30 * time.Second
+const (
+	// writeTimeout is how long a reader may take over one write before it is dropped, even if nobody needs its room.
+	writeTimeout = 30 * time.Second
+	// hangUpAfter is how long a dropped reader's write gets to fail before its whole connection is closed.
+	hangUpAfter = 500 * time.Millisecond
+)
+
+type connKey struct{}
+
+// AllowHangUps lets the handlers close a server's stalled connections. Over HTTP/2 nothing else ends a write to a
+// client that has stopped reading, because the frame that would end its stream cannot be sent either.
+func AllowHangUps(server *http.Server) {
+	server.HTTP2 = &http.HTTP2Config{WriteByteTimeout: writeTimeout}
+	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
+}
 
 // outflow writes messages to a client through a small buffer, so that one large message for many readers is not
 // copied whole for each of them.
@@ -22,6 +39,7 @@ type outflow struct {
 	queued int     // the bytes that have left the buffer
 	taken  int     // those of them that the connection took; the same until a write fails
 	failed bool
+	hangUp *time.Timer // set when the budget drops the reader
 }
 
 func newOutflow(w http.ResponseWriter) *outflow { return &outflow{w: exchangeOf(w)} }
@@ -65,12 +83,19 @@ func (o *outflow) attempt(write func() error) {
 	if o.failed {
 		return
 	}
-	control := http.NewResponseController(o.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // The server clears it after the reply.
-	o.w.reply.Write(
-		func() { o.failed = write() != nil },
-		func() { _ = control.SetWriteDeadline(time.Now().Add(-time.Second)) },
-	)
+	_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(writeTimeout)) // The server clears it after the reply.
+	o.w.reply.Write(func() { o.failed = write() != nil }, o.interrupt)
+	if o.hangUp != nil {
+		o.hangUp.Stop()
+	}
+}
+
+// interrupt makes the write that is under way fail.
+func (o *outflow) interrupt() {
+	_ = http.NewResponseController(o.w).SetWriteDeadline(time.Now().Add(-time.Second))
+	if conn, ok := o.w.ctx.Value(connKey{}).(net.Conn); ok {
+		o.hangUp = time.AfterFunc(hangUpAfter, func() { _ = conn.Close() })
+	}
 }
 
 // members adds a message's opening brace and its members.

@@ -34,6 +34,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	server := &http.Server{ReadHeaderTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 128 << 10}
+	handlers.AllowHangUps(server)
 	if c.TLSCert != "" {
 		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
 		if err != nil {
