@@ -40,7 +40,6 @@ func open(t *testing.T, prepare func(database, *fixture)) opened {
 	db := connect(t, databaseURL)
 	prepare(db, f)
 	db.restore(f)
-	db.exec(`DELETE FROM halfpast.outbox WHERE topic = 'z-wedged'`)
 	n := apitest.StartOn(t, databaseURL, adminFlag)
 	return opened{Client: asAdmin(n), fixture: f, t: t, node: n}
 }
@@ -99,6 +98,7 @@ func TestTheReleasesDataOpensAMinuteLater(t *testing.T) {
 
 	o.run("what fell due happens once", opened.dueWorkIsDone)
 	o.run("the outbox drains", opened.outboxDrains)
+	o.run("what wedged the release's outbox is applied", opened.wedgeIsApplied)
 	o.run("garbage is freed", opened.garbageIsFreed)
 	o.run("groups go on", opened.groupsGoOn)
 	o.run("timers can be changed", opened.timersChange)
@@ -188,6 +188,13 @@ func (o opened) outboxDrains() {
 	o.awaitLog("z-outbox", "first", "second", "AP8=", "today")
 }
 
+func (o opened) wedgeIsApplied() {
+	o.awaitLog("z-wedged", "behind the wedge")
+	o.Get("/v1/topics/z-wedged/timers").
+		Has("timers.*.timer", []string{o.IDs["replaced"]}).
+		Has("timers.*.id", []string{o.IDs["replacement"]})
+}
+
 func (o opened) garbageIsFreed() {
 	db := connect(o.t, o.node.DatabaseURL)
 	apitest.Eventually(o.t, "the rows of what was deleted to go", func() bool {
@@ -256,6 +263,7 @@ func TestTheReleasesDataOpensYearsLater(t *testing.T) {
 
 	o.dueWorkIsDone()
 	o.awaitLog("later", "unnamed", "to move", "to replace", "to cancel", "AP8=")
+	o.awaitLog("z-wedged", "behind the wedge", "replacement")
 	o.awaitLog("cron", "nightly", "AP8=")
 	await(t, o.Client, "/v1/producers/bank", "prepared", 0)
 	o.Get("/v1/producers/parking/transactions/unresolved").Has("state", "unresolved")
