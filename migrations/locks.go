@@ -12,7 +12,8 @@ import (
 // While a migration waits for a table, every later use of that table waits behind it. So it waits only briefly, and then
 // lets go of everything and leaves the traffic alone for a while.
 const (
-	// lockWait is under PostgreSQL's default deadlock_timeout, so that in a deadlock the migration is the one to give way.
+	// lockWait is under PostgreSQL's default deadlock_timeout, so that in a deadlock with an application the
+	// migration is the one to give way.
 	lockWait     = 500 * time.Millisecond
 	firstPause   = 250 * time.Millisecond
 	longestPause = 8 * time.Second
@@ -29,13 +30,7 @@ const heldLocks = `pg_catalog.pg_locks l JOIN pg_catalog.pg_class c ON c.oid = l
 func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
 	deadline := time.Now().Add(m.patience)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := pgx.BeginFunc(d.ctx, d.tx, func(savepoint pgx.Tx) error {
-			within := &driver{ctx: d.ctx, tx: savepoint}
-			if err := within.limitLockWaits(); err != nil {
-				return err
-			}
-			return attempt(within)
-		})
+		err := m.breakingDeadlocks(d, func() error { return d.try(attempt) })
 		if !lostToALock(err) {
 			return err
 		}
@@ -55,6 +50,21 @@ func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
 			return err
 		}
 	}
+}
+
+// try runs attempt in a savepoint. It locks settings first, because halfpast.publish reads that first: a caller then
+// waits while it holds nothing that the migration needs. A pg_dump is met there too, before any request is held up.
+func (d *driver) try(attempt func(*driver) error) error {
+	return pgx.BeginFunc(d.ctx, d.tx, func(savepoint pgx.Tx) error {
+		within := &driver{ctx: d.ctx, tx: savepoint}
+		if err := within.limitLockWaits(); err != nil {
+			return err
+		}
+		if _, err := savepoint.Exec(d.ctx, `LOCK halfpast.settings`); err != nil {
+			return err
+		}
+		return attempt(within)
+	})
 }
 
 func lostToALock(err error) bool {

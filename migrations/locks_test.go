@@ -65,19 +65,31 @@ func TestTrafficGoesOnWhileALongReaderHoldsUpAMigration(t *testing.T) {
 	}
 }
 
-func TestAMigrationOutlivesADeadlock(t *testing.T) {
+func TestAMigrationGivesWayInADeadlockWithAnApplication(t *testing.T) {
 	t.Parallel()
 	for name, deadlockTimeout := range map[string]string{"it times out first": "1min", "it is the victim": "200ms"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			db := pgtest.URL(t)
 			wantVersion(t, db, stepOne)
-			node := hold(t, db+"&deadlock_timeout=1min", "SELECT FROM halfpast.one")
-			done := migrateBeside(t, db+"&deadlock_timeout="+deadlockTimeout, stepOne, "LOCK halfpast.settings; "+addColumn)
-			run(t, node, "SELECT FROM halfpast.settings; COMMIT")
+			application := hold(t, db+"&deadlock_timeout=1min", "SELECT FROM halfpast.one")
+			done := migrateBeside(t, db+"&deadlock_timeout="+deadlockTimeout, stepOne, addColumn)
+			run(t, application, "SELECT FROM halfpast.settings; COMMIT")
 			<-done
 		})
 	}
+}
+
+func TestAMigrationWinsADeadlockWithANode(t *testing.T) {
+	t.Parallel()
+	db := pgtest.URL(t) + "&deadlock_timeout=1min"
+	wantVersion(t, db, stepOne)
+	node := hold(t, db+"&application_name=halfpast", "SELECT FROM halfpast.one")
+	done := migrateBeside(t, db, stepOne, "SET LOCAL lock_timeout = '1min'; "+addColumn)
+
+	const queryCanceled = "57014"
+	wantError(t, node.Exec(t.Context(), "SELECT FROM halfpast.settings").Close(), queryCanceled)
+	<-done
 }
 
 func TestAMigrationThatGivesUpNamesWhoWasInTheWay(t *testing.T) {

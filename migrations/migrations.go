@@ -108,7 +108,12 @@ func (m migrator) apply(d *driver) (uint, error) {
 	if err := d.createVersionTable(); err != nil {
 		return 0, err
 	}
-	if err := m.whenFree(d, m.runPending); err != nil {
+	if version == 0 {
+		err = m.runPending(d) // Nobody can be using tables that do not exist yet.
+	} else {
+		err = m.whenFree(d, m.runPending)
+	}
+	if err != nil {
 		return 0, fmt.Errorf("migrate the database: %w", err)
 	}
 	return latest, nil
