@@ -52,15 +52,15 @@ func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
 	}
 }
 
-// try runs attempt in a savepoint. It locks settings first, because halfpast.publish reads that first: a caller then
-// waits while it holds nothing that the migration needs. A pg_dump is met there too, before any request is held up.
+// try runs attempt in a savepoint. It first locks what halfpast.publish and the view's readers take first, so that an
+// application waits while it holds nothing that the migration needs. A pg_dump is met at settings, which no request uses.
 func (d *driver) try(attempt func(*driver) error) error {
 	return pgx.BeginFunc(d.ctx, d.tx, func(savepoint pgx.Tx) error {
 		within := &driver{ctx: d.ctx, tx: savepoint}
 		if err := within.limitLockWaits(); err != nil {
 			return err
 		}
-		if _, err := savepoint.Exec(d.ctx, `LOCK halfpast.settings`); err != nil {
+		if _, err := savepoint.Exec(d.ctx, `LOCK halfpast.settings, halfpast.messages`); err != nil {
 			return err
 		}
 		return attempt(within)

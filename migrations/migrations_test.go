@@ -21,7 +21,7 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 
 // The first step is slow, so that nodes which start together meet at the lock.
 const (
-	stepOne = `CREATE TABLE halfpast.settings AS SELECT 1 AS oldest_binary;
+	stepOne = `CREATE TABLE halfpast.settings AS SELECT 1 AS oldest_binary; CREATE VIEW halfpast.messages AS SELECT;
 		CREATE TABLE halfpast.one (n int); INSERT INTO halfpast.one VALUES (1); SELECT pg_sleep(0.1)`
 	stepTwo = "INSERT INTO halfpast.one VALUES (2)"
 )

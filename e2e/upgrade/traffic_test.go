@@ -61,6 +61,7 @@ func startTraffic(t *testing.T, databaseURL, checkURL string, nodes ...*apitest.
 		tr.settled[mode] = map[string]bool{}
 	}
 	db := connect(t, databaseURL)
+	viewer := connect(t, databaseURL)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	tr.stop = func() {
@@ -84,6 +85,13 @@ func startTraffic(t *testing.T, databaseURL, checkURL string, nodes ...*apitest.
 				t.Errorf("publish from SQL: %v", err)
 			}
 			return err == nil
+		},
+		"view": func(ctx context.Context, _ string) bool {
+			_, err := viewer.Exec(ctx, `SELECT FROM halfpast.messages LIMIT 1`)
+			if err != nil && ctx.Err() == nil {
+				t.Errorf("read the view: %v", err)
+			}
+			return false
 		},
 	} {
 		tr.rounds[name] = 0
