@@ -225,7 +225,9 @@ func scratchDir(t *testing.T) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { apitest.Eventually(t, "a browser's files to go", func() bool { return os.RemoveAll(dir) == nil }) })
+	t.Cleanup(func() {
+		apitest.Eventually(t, "a browser's files to go", func() bool { return os.RemoveAll(dir) == nil })
+	})
 	return dir
 }
 
