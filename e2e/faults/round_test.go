@@ -98,7 +98,7 @@ func (s *system) runRound(decks int) round {
 	var runs []*run
 	for i, w := range workloads {
 		r := &run{
-			system: s, workload: w, Topic: w.topic(s.rounds + i), topic: fmt.Sprint(w.name, s.rounds),
+			system: s, workload: w, Topic: w.topic(s.firstTurn + s.rounds + i), topic: fmt.Sprint(w.name, s.rounds),
 			producers: newCrew(s.t.Context()), consumers: newCrew(s.t.Context()), patience: apitest.Patience,
 		}
 		defer r.consumers.stop()

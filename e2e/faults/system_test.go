@@ -35,6 +35,7 @@ type system struct {
 	struck      [nodeCount]sync.Mutex // held while a fault has the node or its link
 	transport   http.RoundTripper
 	rounds      int
+	firstTurn   int // from the seed, so that short runs too come to every mode
 
 	losingReplies, checksHang, checksFail atomic.Bool
 }
@@ -45,6 +46,7 @@ func startSystem(t testing.TB, seed uint64, pooled bool) *system {
 	s := &system{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), database: startPair(t, synchronous), pooled: pooled, transport: apitest.Validate(t, nil),
 	}
+	s.firstTurn = int(seed % 1000)
 	s.databaseURL = s.database.url()
 	for i := range s.nodes {
 		primary, standby := s.database.primary.url(), s.database.standby.url()
