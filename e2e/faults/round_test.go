@@ -189,6 +189,10 @@ func (r *run) drain(auditor *client) {
 		step(auditor, log)
 	}
 	r.consumers.stop()
+	auditor.await("the last floors, which may explain what groups and readers missed", func() bool {
+		_, ok := auditor.getTopic()
+		return ok
+	})
 }
 
 // auditLog reads the log to its end, and on until all that is owed has come.

@@ -187,6 +187,8 @@ func TestRetention(t *testing.T) {
 		{"a count for each broadcast consumer", broadcast, unseen + "1", flaws(Uncounted)},
 		{"a count with no loss", shared, sent + settlesA + settlesB + expired + "1", flaws(Overcounted)},
 		{"a count does not excuse what is still stored", shared, sent + expired + "2", flaws(Unsettled)},
+		{"a loss after the audit", shared, sent + expired + "2; 60 61 z bounds ok floor=0/2", nil},
+		{"a gap after the audit", "", sent + "55 56 r read ok gap; 60 61 z bounds ok floor=0/2", nil},
 		{"a replay that is counted", shared, sent + settlesA + "19 20 o seek ok to=0/0;" + settlesB + expired + "1", nil},
 		{"a replay lost in silence", shared, sent + settlesA + "19 20 o seek ok to=0/0;" + settlesB + expired + "0", flaws(Uncounted)},
 		{"retention ends a hold", ordered, sent + "28 29 y receive ok" + a + ";" + settlesB + expired + "1", nil},

@@ -31,7 +31,7 @@ func (c *checker) checkReaders() {
 		r := readers[name]
 		for _, queue := range slices.Sorted(maps.Keys(c.queues)) {
 			last := c.queues[queue][len(c.queues[queue])-1]
-			excused := r.warned(queue) && last.Place.Offset < c.floor(queue)
+			excused := r.warned(queue) && c.deletedInTheEnd(last)
 			if r.next[queue] <= last.Place.Offset && !excused {
 				c.report(Lost, []string{last.Label}, "%s never got as far as %v", name, *last.Place)
 			}

@@ -84,6 +84,10 @@ func (c *checker) firstSeenDeleted(m *Message) time.Time {
 	return at
 }
 
+// deletedInTheEnd reports whether retention took a message at all. It may do so after the audit, while groups and
+// readers are still catching up.
+func (c *checker) deletedInTheEnd(m *Message) bool { return c.firstSeenDeleted(m) != never }
+
 // checkDeletions checks that every message is kept for the topic's retention.
 func (c *checker) checkDeletions() {
 	for _, m := range c.log() {
@@ -123,7 +127,7 @@ func (c *checker) checkExpired(subscriptions []*subscription, unfinished []Anoma
 
 	var lost []string
 	for _, a := range unfinished {
-		if s := c.byLabel[a.About[0]]; s == nil || c.deleted(s) {
+		if s := c.byLabel[a.About[0]]; s == nil || c.deletedInTheEnd(s.placed[0].Message) {
 			lost = append(lost, a.About[0])
 		} else {
 			unexcused = append(unexcused, a)
