@@ -63,6 +63,7 @@ linters:
             - "${base-path}/migrations/**"
             - "!$test"
           allow:
+            - github.com/halfpast/halfpast/internal/pgschema
             - github.com/halfpast/halfpast/internal/pgurl
           deny:
             - pkg: github.com/halfpast/halfpast
@@ -98,6 +99,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/pgschema
             - github.com/halfpast/halfpast/internal/pgurl
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/migrations
@@ -161,6 +163,7 @@ linters:
             - github.com/halfpast/halfpast/internal/broker
             - github.com/halfpast/halfpast/internal/budget
             - github.com/halfpast/halfpast/internal/metrics
+            - github.com/halfpast/halfpast/internal/namespace
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/web

@@ -17,8 +17,10 @@ info:
     - Later releases may add fields to replies, and error codes, so a client should bear those that it does not know.
       The other enums are closed.
 
-    With access control on, `x-access` on each operation says what it needs: `public`, `any` valid key, or one of the
-    listed actions on the path's topic or producer. Where the path has neither, the action is needed on `*` for both.
+    Every path is also served under `/ns/{namespace}`, for that namespace. The bare paths are the namespace `default`.
+
+    With access control on, `x-access` on each operation says what it needs: `public`, `any` valid key, the
+    `admin-token` itself, or one of the listed actions on the path's topic or producer. Where the path has neither, the action is needed on `*` for both.
 servers:
   - url: http://127.0.0.1:1230
     description: The default address.
@@ -43,6 +45,8 @@ tags:
     description: Half messages with check-back.
   - name: Access
     description: Keys and tickets.
+  - name: Namespaces
+    description: A namespace is a whole Halfpast of its own, under the base URL `/ns/{namespace}`.
   - name: Operations
     description: Health, metrics and this document.
 paths:
@@ -1189,6 +1193,73 @@ paths:
             application/json:
               schema: { $ref: '#/components/schemas/Transaction' }
         default: { $ref: '#/components/responses/Problem' }
+  /v1/namespaces:
+    get:
+      operationId: listNamespaces
+      tags: [ Namespaces ]
+      summary: List namespaces
+      description: By name, `default` among them.
+      x-access: admin-token
+      parameters:
+        - { $ref: '#/components/parameters/limit' }
+        - { $ref: '#/components/parameters/page' }
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/NamespacePage' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/namespaces/{namespace}:
+    parameters:
+      - { $ref: '#/components/parameters/namespace_in_path' }
+    put:
+      operationId: putNamespace
+      tags: [ Namespaces ]
+      summary: Create or update a namespace
+      description: Safe on every deploy. It is a 409 if the namespace's schema exists and is not Halfpast's.
+      x-access: admin-token
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/NamespaceSettings' }
+      responses:
+        '200':
+          description: Updated.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Namespace' }
+        '201':
+          description: Created.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Namespace' }
+        default: { $ref: '#/components/responses/Problem' }
+    get:
+      operationId: getNamespace
+      tags: [ Namespaces ]
+      summary: Get a namespace
+      description: Its settings and its schema.
+      x-access: admin-token
+      responses:
+        '200':
+          description: The namespace.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Namespace' }
+        default: { $ref: '#/components/responses/Problem' }
+    delete:
+      operationId: deleteNamespace
+      tags: [ Namespaces ]
+      summary: Delete a namespace
+      description: Drops its schema. With topics or producers it needs `force`. `default` cannot be deleted.
+      x-access: admin-token
+      parameters:
+        - { $ref: '#/components/parameters/force' }
+      responses:
+        '204': { description: Deleted. }
+        default: { $ref: '#/components/responses/Problem' }
   /v1/whoami:
     get:
       operationId: getIdentity
@@ -1385,6 +1456,12 @@ components:
       scheme: bearer
       description: The admin token or an API key. Not needed if the server has no admin token.
   parameters:
+    namespace_in_path:
+      name: namespace
+      in: path
+      required: true
+      description: The namespace's name.
+      schema: { $ref: '#/components/schemas/NamespaceName' }
     topic_in_path:
       name: topic
       in: path
@@ -2765,11 +2842,44 @@ components:
       properties:
         ticket: { type: string }
         expires_at: { type: string, format: date-time }
+    NamespaceName:
+      type: string
+      description: 1 to 40 of `a-z 0-9 _ -`.
+      pattern: '^[a-z0-9_-]{1,40}$'
+      examples: [ shop ]
+    NamespaceSettings:
+      type: object
+      description: A field that is left out stays as it is.
+      additionalProperties: false
+      x-go-type: struct{}
+    Namespace:
+      type: object
+      description: A whole Halfpast of its own, with its topics, producers and keys.
+      required: [ name, schema, created_at ]
+      properties:
+        name: { $ref: '#/components/schemas/NamespaceName' }
+        schema:
+          type: string
+          description: The PostgreSQL schema that has its `publish` function and `messages` view.
+          examples: [ halfpast_shop ]
+        created_at: { type: string, format: date-time }
+    NamespacePage:
+      type: object
+      description: One page of namespaces.
+      required: [ namespaces ]
+      properties:
+        namespaces:
+          type: array
+          items: { $ref: '#/components/schemas/Namespace' }
+        next_page:
+          type: string
+          description: Present while there is more; send it as `page`.
     Identity:
       type: object
       description: The caller and the server.
-      required: [ access_control, name, grants, version ]
+      required: [ access_control, name, grants, version, namespace ]
       properties:
+        namespace: { $ref: '#/components/schemas/NamespaceName' }
         access_control:
           type: boolean
           description: False if the server has no admin token.

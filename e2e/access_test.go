@@ -134,7 +134,7 @@ func everyOperationIsGuarded(t *testing.T, g guarded) {
 		}
 		named := strings.Contains(op.template, "{topic}") || strings.Contains(op.template, "{producer}")
 		for _, c := range callers {
-			granted := (c.action == "admin" || slices.Contains(needs, c.action)) && (c.scope == "*" || named && c.scope == s.topic)
+			granted := needs[0] != "admin-token" && (c.action == "admin" || slices.Contains(needs, c.action)) && (c.scope == "*" || named && c.scope == s.topic)
 			check(c.action+" on "+c.scope, op.path, c.token, granted || needs[0] == "any", 403)
 		}
 		check("the admin", op.path, adminToken, true)

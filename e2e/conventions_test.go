@@ -27,7 +27,7 @@ func operations(t *testing.T, name string) (all []operation) {
 	t.Helper()
 	const noID = "019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10"
 	fill := strings.NewReplacer("{topic}", name, "{producer}", name, "{id}", noID, "{api_key}", noID,
-		"{group}", "x", "{timer}", "x", "{schedule}", "x", "{transaction}", "x")
+		"{namespace}", "x", "{group}", "x", "{timer}", "x", "{schedule}", "x", "{transaction}", "x")
 	paths := apitest.Spec(t).Paths.Map()
 	for _, template := range slices.Sorted(maps.Keys(paths)) {
 		for method, op := range paths[template].Operations() {

@@ -88,11 +88,11 @@ func TestANodeWorksWithTheConnectionsThatItIsGiven(t *testing.T) {
 			role, roleURL := asNewRole(t, db, databaseURL, "_few")
 			n := apitest.StartOn(t, roleURL)
 			s := newSiteOn(t, n.Client)
-			// A role's limit is refused with the same code as max_connections, and leaves the other tests theirs.
-			sqlExec(t, db, fmt.Sprintf(`ALTER ROLE %s CONNECTION LIMIT %d`, role, limit))
 			apitest.Eventually(t, "the node to listen", func() bool {
 				return sqlValue[bool](t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast listener'`, role)
 			})
+			// A role's limit is refused with the same code as max_connections, and leaves the other tests theirs.
+			sqlExec(t, db, fmt.Sprintf(`ALTER ROLE %s CONNECTION LIMIT %d`, role, limit))
 			sqlExec(t, db, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast'`, role)
 			apitest.Eventually(t, "the node to connect again", func() bool { return s.Get(s.path).Status == http.StatusOK })
 

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,6 +17,9 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
+
+// adminTokenOnly is the x-access of what no API key may do.
+const adminTokenOnly = "admin-token"
 
 type route struct{ method, pattern string }
 
@@ -66,7 +70,7 @@ func readOperations(document []byte) (map[route]*operation, error) {
 					op.actions = append(op.actions, action)
 				}
 			}
-			if op.actions == nil && op.Access != "public" && op.Access != "any" {
+			if op.actions == nil && op.Access != "public" && op.Access != "any" && op.Access != adminTokenOnly {
 				return nil, fmt.Errorf("operation %s has no valid x-access", op.ID)
 			}
 			operations[route{method, pattern}] = op
@@ -128,12 +132,18 @@ func unknownField(name, help string) error {
 }
 
 func (s *server) authenticate(x *exchange, r *http.Request, query url.Values) (err error) {
-	switch ticket := query.Get("ticket"); {
-	case x.operation.Access == "public":
-	case ticket != "" && slices.Contains(x.operation.query, "ticket"):
-		x.caller, err = s.Keys.Redeem(r.Context(), ticket)
-	default:
-		x.caller, err = s.Keys.Authenticate(r.Context(), r.Header.Get("Authorization"))
+	if x.operation.Access == "public" {
+		return nil
+	}
+	ticket := query.Get("ticket")
+	hasTicket := ticket != "" && slices.Contains(x.operation.query, "ticket")
+	if err := s.openNamespace(x, r, hasTicket); err != nil {
+		return err
+	}
+	if hasTicket {
+		x.caller, err = x.ns.Keys.Redeem(r.Context(), ticket)
+	} else {
+		x.caller, err = x.ns.Keys.Authenticate(r.Context(), r.Header.Get("Authorization"))
 	}
 	return err
 }
@@ -149,6 +159,9 @@ func authorize(x *exchange, r *http.Request, matched *chi.Context) error {
 		if key == "id" || key == "api_key" {
 			continue
 		}
+		if key == "namespace" {
+			return cmp.Or(x.caller.RequireAdminToken(), mq.CheckNamespace(value))
+		}
 		if err := mq.CheckName(key, value); err != nil {
 			return err
 		}
@@ -157,6 +170,8 @@ func authorize(x *exchange, r *http.Request, matched *chi.Context) error {
 		}
 	}
 	switch actions := x.operation.actions; {
+	case x.operation.Access == adminTokenOnly:
+		return x.caller.RequireAdminToken()
 	case actions == nil:
 		return nil
 	case name != "":

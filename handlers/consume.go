@@ -8,37 +8,37 @@ import (
 )
 
 func (s *server) CommitOffsets(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.CommitRequest) { s.ok(w)(s.Broker.Commit(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.CommitRequest) { s.ok(w)(brokerOf(w).Commit(r.Context(), topic, group, in)) })
 }
 
 func (s *server) AckMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.Receipts) { s.ok(w)(s.Broker.Ack(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.Receipts) { s.ok(w)(brokerOf(w).Ack(r.Context(), topic, group, in)) })
 }
 
 func (s *server) NackMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.NackRequest) { s.ok(w)(s.Broker.Nack(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.NackRequest) { s.ok(w)(brokerOf(w).Nack(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ExtendLeases(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.ExtendRequest) { s.ok(w)(s.Broker.Extend(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.ExtendRequest) { s.ok(w)(brokerOf(w).Extend(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ReleaseMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.Receipts) { s.ok(w)(s.Broker.Release(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.Receipts) { s.ok(w)(brokerOf(w).Release(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
 	with(s, w, r, func(in api.ReceiveRequest) {
 		ctx, cancel := callerOf(w).Bound(r.Context())
 		defer cancel()
-		received, err := s.receiveInRoom(ctx, &exchangeOf(w).reply, topic, group, in)
+		received, err := s.receiveInRoom(ctx, w, topic, group, in)
 		if err != nil {
 			s.fail(w, err)
 			return
 		}
-		s.Metrics.Delivered(len(received.Deliveries))
+		exchangeOf(w).ns.Metrics.Delivered(len(received.Deliveries))
 		if !sendReceived(w, &received) {
-			s.Broker.GiveBack(&received)
+			brokerOf(w).GiveBack(&received)
 		}
 	})
 }

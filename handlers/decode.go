@@ -24,7 +24,7 @@ import (
 func (s *server) decode(w http.ResponseWriter, r *http.Request, into any) error {
 	buf := getBuffer()
 	defer putBuffer(buf)
-	if err := s.readBody(w, r, buf, s.Broker.Limits.RequestBytes); err != nil {
+	if err := s.readBody(w, r, buf, s.Limits.RequestBytes); err != nil {
 		return err
 	}
 	if len(*buf) > mq.BulkBytes {
@@ -35,7 +35,7 @@ func (s *server) decode(w http.ResponseWriter, r *http.Request, into any) error 
 			return r.Context().Err()
 		}
 	}
-	return decodeJSON(*buf, into, &s.Broker.Limits)
+	return decodeJSON(*buf, into, &s.Limits)
 }
 
 // bulkDecoders keeps a processor free of large requests. Go looks for ready sockets only when one is idle, so small

@@ -10,74 +10,74 @@ import (
 
 func (s *server) ListAllGroups(w http.ResponseWriter, r *http.Request, params api.ListAllGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		return s.Broker.Groups(r.Context(), callerOf(w).Readable(access.Topic), page)
+		return brokerOf(w).Groups(r.Context(), callerOf(w).Readable(access.Topic), page)
 	})
 }
 
 func (s *server) ListGroups(w http.ResponseWriter, r *http.Request, topic string, params api.ListGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		return s.Broker.GroupsOf(r.Context(), topic, page)
+		return brokerOf(w).GroupsOf(r.Context(), topic, page)
 	})
 }
 
 func (s *server) PutGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.GroupSettings) { s.put(w)(s.Broker.PutGroup(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.GroupSettings) { s.put(w)(brokerOf(w).PutGroup(r.Context(), topic, group, in)) })
 }
 
 func (s *server) GetGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(s.Broker.Group(r.Context(), topic, group))
+	s.ok(w)(brokerOf(w).Group(r.Context(), topic, group))
 }
 
 func (s *server) DeleteGroup(w http.ResponseWriter, r *http.Request, topic, group string, params api.DeleteGroupParams) {
-	s.noContent(w, s.Broker.DeleteGroup(r.Context(), topic, group, mq.Deref(params.Force)))
+	s.noContent(w, brokerOf(w).DeleteGroup(r.Context(), topic, group, mq.Deref(params.Force)))
 }
 
 func (s *server) SeekGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.SeekRequest) { s.ok(w)(s.Broker.Seek(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.SeekRequest) { s.ok(w)(brokerOf(w).Seek(r.Context(), topic, group, in)) })
 }
 
 func (s *server) PauseGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(s.Broker.SetPaused(r.Context(), topic, group, true))
+	s.ok(w)(brokerOf(w).SetPaused(r.Context(), topic, group, true))
 }
 
 func (s *server) ResumeGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(s.Broker.SetPaused(r.Context(), topic, group, false))
+	s.ok(w)(brokerOf(w).SetPaused(r.Context(), topic, group, false))
 }
 
 func (s *server) RetryNow(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(s.Broker.RetryNow(r.Context(), topic, group))
+	s.ok(w)(brokerOf(w).RetryNow(r.Context(), topic, group))
 }
 
 func (s *server) ListRetries(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListRetriesParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
-		return s.Broker.Retries(r.Context(), topic, group, page)
+		return brokerOf(w).Retries(r.Context(), topic, group, page)
 	})
 }
 
 func (s *server) ListBlocked(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListBlockedParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.Blocked, error) {
-		return s.Broker.Blocked(r.Context(), topic, group, page)
+		return brokerOf(w).Blocked(r.Context(), topic, group, page)
 	})
 }
 
 func (s *server) SkipBlocked(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.SkipRequest) { s.ok(w)(s.Broker.Skip(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.SkipRequest) { s.ok(w)(brokerOf(w).Skip(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ListDeadLetters(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListDeadLettersParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
-		return s.Broker.DeadLetters(r.Context(), topic, group, params, page)
+		return brokerOf(w).DeadLetters(r.Context(), topic, group, params, page)
 	})
 }
 
 func (s *server) CountDeadLetterErrors(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(s.Broker.DeadLetterErrors(r.Context(), topic, group))
+	s.ok(w)(brokerOf(w).DeadLetterErrors(r.Context(), topic, group))
 }
 
 func (s *server) RedriveDeadLetters(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.DeadLetterSelection) { s.ok(w)(s.Broker.Redrive(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.DeadLetterSelection) { s.ok(w)(brokerOf(w).Redrive(r.Context(), topic, group, in)) })
 }
 
 func (s *server) PurgeDeadLetters(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.DeadLetterSelection) { s.ok(w)(s.Broker.Purge(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.DeadLetterSelection) { s.ok(w)(brokerOf(w).Purge(r.Context(), topic, group, in)) })
 }

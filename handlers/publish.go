@@ -32,7 +32,7 @@ func (s *server) publish(w http.ResponseWriter, r *http.Request, req *broker.Pub
 	req.Idempotency = key
 	req.Origin.Trace = traceOf(r)
 	req.Caller = writerOf(w)
-	p, err := s.Broker.Publish(r.Context(), req)
+	p, err := brokerOf(w).Publish(r.Context(), req)
 	if err != nil {
 		s.fail(w, err)
 		return
@@ -63,7 +63,7 @@ func (s *server) idempotencyKey(r *http.Request, header *string) (broker.Idempot
 	if key == "" {
 		return broker.IdempotencyKey{}, mq.Invalid("Idempotency-Key", "is empty; send a key, or leave the header out")
 	}
-	return broker.IdempotencyKey{Key: key, Path: r.URL.Path}, mq.CheckText("Idempotency-Key", key, s.Broker.Limits.LabelBytes)
+	return broker.IdempotencyKey{Key: key, Path: r.URL.Path}, mq.CheckText("Idempotency-Key", key, s.Limits.LabelBytes)
 }
 
 // writerOf returns the caller of a request that writes messages.

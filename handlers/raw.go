@@ -34,7 +34,7 @@ func (s *server) PublishRaw(w http.ResponseWriter, r *http.Request, topic string
 func (s *server) GetRawBody(w http.ResponseWriter, r *http.Request, topic, id string) {
 	var name string
 	body, err := s.makeInRoom(w, 1, func(int) ([]byte, error) {
-		m, err := s.Broker.StoredMessage(r.Context(), topic, id)
+		m, err := brokerOf(w).StoredMessage(r.Context(), topic, id)
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func rawFields(params api.PublishRawParams) (api.NewMessage, error) {
 // rawBody makes the request's bytes the message's body, in the form that its Content-Type calls for. It returns them
 // too if they are JSON with whitespace that the body may lose.
 func (s *server) rawBody(w http.ResponseWriter, r *http.Request, m *api.NewMessage) (sentJSON []byte, err error) {
-	limits := &s.Broker.Limits
+	limits := &s.Limits
 	buf := getBuffer()
 	defer putBuffer(buf)
 	if err := s.readBody(w, r, buf, limits.BodyBytes); err != nil {

@@ -77,11 +77,11 @@ func (s *server) report(x *exchange, err error) {
 	case errors.Is(err, context.Canceled) && x.ctx.Err() != nil:
 		x.abandoned = x.status == 0
 	case errors.Is(err, context.Canceled):
-		s.Trouble.Report("request", errors.New("a request was cut short, as its key was revoked"), "status", status)
+		s.Trouble.In(x.namespace).Report("request", errors.New("a request was cut short, as its key was revoked"), "status", status)
 	case status == http.StatusInternalServerError:
-		s.Trouble.Report("request", err, "operation", mq.Deref(x.operation).ID, "status", status)
+		s.Trouble.In(x.namespace).Report("request", err, "operation", mq.Deref(x.operation).ID, "status", status)
 	default:
-		s.Trouble.Report("request", err, "status", status) // what causes a 503 is the same for every operation
+		s.Trouble.In(x.namespace).Report("request", err, "status", status) // what causes a 503 is the same for every operation
 	}
 }
 
@@ -142,7 +142,7 @@ func (s *server) send(w http.ResponseWriter, status int, contentType string, bod
 
 // paged reads a list's parameters and answers with what list returns.
 func paged[T any](s *server, w http.ResponseWriter, limit *int, token *string, list func(mq.Page) (T, error)) {
-	page, err := s.Broker.Limits.ParsePage(limit, token)
+	page, err := s.Limits.ParsePage(limit, token)
 	if err != nil {
 		s.fail(w, err)
 		return

@@ -46,7 +46,7 @@ func writeBody(w http.ResponseWriter, body []byte) {
 // they may take. One item is read whatever its size; if there is no room for it, it is dropped and read again later.
 func (s *server) makeInRoom(w http.ResponseWriter, items int, read func(maxBytes int) ([]byte, error)) ([]byte, error) {
 	x := exchangeOf(w)
-	maxBytes := x.reply.Offer(items, s.Broker.Limits.ReplyBytes, false)
+	maxBytes := x.reply.Offer(items, s.Limits.ReplyBytes, false)
 	for range maxRoomTries {
 		body, err := read(maxBytes)
 		if err != nil || x.reply.TryHold(len(body)) {
@@ -78,13 +78,14 @@ func (s *server) answerInRoom(w http.ResponseWriter, items int, read func(maxByt
 // receiveInRoom is a receive whose deliveries are held against the budget. A long poll cannot keep room while it
 // waits, and the first message is delivered whatever its size. So there may be no room for what comes; then it is given
 // back, at no cost in attempts, and received again once there is room for the first message.
-func (s *server) receiveInRoom(ctx context.Context, room *budget.Claim, topic, group string, in api.ReceiveRequest) (broker.Received, error) {
+func (s *server) receiveInRoom(ctx context.Context, w http.ResponseWriter, topic, group string, in api.ReceiveRequest) (broker.Received, error) {
+	room := &exchangeOf(w).reply
 	messages := mq.DefaultMax
 	if in.Max != nil {
 		messages = *in.Max
 	}
-	maxBytes := room.Offer(messages, s.Broker.Limits.ReplyBytes, in.Wait != nil)
-	received, err := s.Broker.Receive(ctx, topic, group, in, maxBytes)
+	maxBytes := room.Offer(messages, s.Limits.ReplyBytes, in.Wait != nil)
+	received, err := brokerOf(w).Receive(ctx, topic, group, in, maxBytes)
 	if err != nil {
 		return received, err
 	}
@@ -93,7 +94,7 @@ func (s *server) receiveInRoom(ctx context.Context, room *budget.Claim, topic, g
 	again := api.ReceiveRequest{Consumer: in.Consumer, Lease: in.Lease, Max: in.Max}
 	for try := 1; err == nil && !room.TryHold(sizeOf(&received)); try++ {
 		first := received.Deliveries[0].Size()
-		s.Broker.GiveBack(&received)
+		brokerOf(w).GiveBack(&received)
 		if try == maxRoomTries {
 			err = errOverloaded
 			break
@@ -101,7 +102,7 @@ func (s *server) receiveInRoom(ctx context.Context, room *budget.Claim, topic, g
 		err = room.Hold(ctx, first)
 		if err == nil {
 			var next broker.Received
-			next, err = s.Broker.Receive(ctx, topic, group, again, max(first, min(maxBytes, budget.Small)))
+			next, err = brokerOf(w).Receive(ctx, topic, group, again, max(first, min(maxBytes, budget.Small)))
 			received.Deliveries = next.Deliveries
 		}
 	}

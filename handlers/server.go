@@ -16,24 +16,23 @@ import (
 	"github.com/halfpast/halfpast/handlers/internal/routes"
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
-	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/budget"
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/namespace"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/web"
 )
 
 // Options are what the handlers need.
 type Options struct {
-	Broker  *broker.Broker
-	Keys    *access.Keyring
-	Metrics *metrics.Metrics
-	Health  Health
-	Standby Standby
-	Log     *slog.Logger
-	Trouble *trouble.Reporter
-	Version string
+	Namespaces *namespace.Registry
+	Limits     mq.Limits
+	Metrics    *metrics.Metrics
+	Scraper    *metrics.Scraper
+	Log        *slog.Logger
+	Trouble    *trouble.Reporter
+	Version    string
 
 	LoopbackHostsOnly bool
 	AllowOrigins      []string
@@ -42,6 +41,7 @@ type Options struct {
 
 type server struct {
 	Options
+	main       *namespace.Instance // the default namespace
 	operations map[route]*operation
 	bodies     bodyBudget
 	replies    *budget.Budget
@@ -53,7 +53,7 @@ func New(opts Options) (http.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{Options: opts, operations: operations}
+	s := &server{Options: opts, main: opts.Namespaces.Default(), operations: operations}
 	s.bodies.limit = opts.MaxBytesInFlight
 	s.replies = budget.New(replyBytes(opts.MaxBytesInFlight), opts.Metrics.ReaderDropped)
 	opts.Metrics.WatchReplies(s.replies.Used)
@@ -80,15 +80,18 @@ func New(opts Options) (http.Handler, error) {
 		w.Header().Set("Allow", strings.Join(allowed, ", "))
 		s.fail(w, mq.Errorf(api.ProblemCodeMethodNotAllowed, "this route does not take %s; use %s", mq.Quote(r.Method), strings.Join(allowed, " or ")))
 	})
-	return s.observe(s.guardBrowsers(router)), nil
+	return s.observe(s.findNamespace(s.guardBrowsers(router))), nil
 }
 
 // exchange is a response, with what is known of its request.
 type exchange struct {
 	http.ResponseWriter
 	server    *server
-	ctx       context.Context // the request's
-	status    int             // zero until the answer begins
+	ctx       context.Context     // the request's
+	status    int                 // zero until the answer begins
+	namespace string              // that the path names
+	ns        *namespace.Instance // that one once it has been opened, and until then the default one
+	release   func()              // lets it close again, if it was opened
 	operation *operation
 	caller    *access.Principal
 	unread    bool         // the request has a body that has not all been read
@@ -118,7 +121,7 @@ func (x *exchange) WriteHeader(status int) {
 func (x *exchange) Write(p []byte) (int, error) {
 	// A stream on a node that has begun to refuse all work would never get another message, so its next write ends it.
 	if x.streams && x.status != 0 {
-		if err := x.server.Health.Refusal(false); err != nil {
+		if err := x.ns.Repo.Health.Refusal(false); err != nil {
 			return 0, err
 		}
 	}
@@ -139,7 +142,10 @@ func callerOf(w http.ResponseWriter) *access.Principal { return exchangeOf(w).ca
 // which may hold a ticket.
 func (s *server) observe(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{ResponseWriter: w, server: s, ctx: r.Context(), unread: r.ContentLength != 0, reply: s.replies.Claim()}
+		x := &exchange{
+			ResponseWriter: w, server: s, ctx: r.Context(), unread: r.ContentLength != 0, reply: s.replies.Claim(),
+			namespace: mq.DefaultNamespace, ns: s.main,
+		}
 		started := time.Now()
 		defer func() {
 			cause := recover()
@@ -175,7 +181,10 @@ func (s *server) finish(x *exchange, r *http.Request, took time.Duration) {
 	if x.abandoned {
 		status = statusClientLeft
 	}
-	s.Metrics.Answered(name, status, took)
+	x.ns.Metrics.Answered(name, status, took)
+	if x.release != nil {
+		x.release()
+	}
 	if s.Log.Enabled(context.Background(), slog.LevelDebug) {
 		s.Log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", status, "took", took)
 	}
@@ -186,11 +195,11 @@ func (s *server) GetHealth(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *server) GetReadiness(w http.ResponseWriter, r *http.Request) {
-	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, s.Broker.Ready(r.Context()))
+	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, brokerOf(w).Ready(r.Context()))
 }
 
 func (s *server) GetMetrics(w http.ResponseWriter, r *http.Request) {
-	s.Metrics.Handler(s.Trouble).ServeHTTP(w, r)
+	s.Scraper.Serve(w, r, exchangeOf(w).namespace, callerOf(w) == access.Admin)
 }
 
 func (s *server) GetOpenAPI(w http.ResponseWriter, _ *http.Request) {

@@ -11,8 +11,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/namespace"
 	"github.com/halfpast/halfpast/internal/trouble"
 )
 
@@ -26,7 +29,10 @@ func newWatched() *watched {
 	w := new(watched)
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	counts := metrics.New("test")
-	w.server = &server{Options: Options{Metrics: counts, Log: log, Trouble: trouble.New(log, counts.Failed)}}
+	w.server = &server{
+		Options: Options{Metrics: counts, Log: log, Trouble: trouble.New(log, counts.Failed)},
+		main:    &namespace.Instance{Parts: namespace.Parts{Metrics: counts.In(mq.DefaultNamespace)}},
+	}
 	return w
 }
 
@@ -41,7 +47,7 @@ func (w *watched) want(t *testing.T, lines int, phrase, sample string) {
 	if log := w.log.String(); strings.Count(log, "\n") != lines || !strings.Contains(log, phrase) {
 		t.Errorf("want %d lines with %q, got:\n%s", lines, phrase, log)
 	}
-	if !strings.Contains(w.serve(t.Context(), w.GetMetrics).Body.String(), "\nhalfpast_"+sample+"\n") {
+	if !strings.Contains(w.serve(t.Context(), promhttp.HandlerFor(w.Metrics, promhttp.HandlerOpts{}).ServeHTTP).Body.String(), "\nhalfpast_"+sample+"\n") {
 		t.Errorf("the metrics lack %s", sample)
 	}
 }

@@ -76,7 +76,7 @@ func (s *server) StreamMessages(w http.ResponseWriter, r *http.Request, topic st
 	caller := callerOf(w)
 	ctx, cancel := caller.Bound(r.Context())
 	defer cancel()
-	reading, err := s.Broker.OpenReading(ctx, topic, broker.ReadOptions{
+	reading, err := brokerOf(w).OpenReading(ctx, topic, broker.ReadOptions{
 		ReadMessagesParams: api.ReadMessagesParams(params), Stream: true, TicketTags: caller.Tags, TicketFilter: caller.Filter,
 	})
 	if err != nil {
@@ -155,7 +155,7 @@ func (e *topicEvents) messages(read broker.Read) {
 func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name string, params api.StreamGroupParams) {
 	ctx, cancel := callerOf(w).Bound(r.Context())
 	defer cancel()
-	stream, err := s.Broker.OpenStream(ctx, topic, name, params)
+	stream, err := brokerOf(w).OpenStream(ctx, topic, name, params)
 	if err != nil {
 		s.failOrRetryStream(w, err)
 		return
@@ -166,7 +166,7 @@ func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name
 	out := openEvents(w)
 	for open := out.flush(); open; {
 		room.Release()
-		received, err := s.nextInRoom(ctx, room, stream)
+		received, err := s.nextInRoom(ctx, w, stream)
 		if errors.Is(err, broker.ErrReplaced) {
 			out.text(replacedEvent)
 			out.flush()
@@ -180,7 +180,8 @@ func (s *server) StreamGroup(w http.ResponseWriter, r *http.Request, topic, name
 }
 
 // nextInRoom returns a stream's next deliveries, held against the budget as receiveInRoom does for a receive.
-func (s *server) nextInRoom(ctx context.Context, room *budget.Claim, stream *broker.Stream) (broker.Received, error) {
+func (s *server) nextInRoom(ctx context.Context, w http.ResponseWriter, stream *broker.Stream) (broker.Received, error) {
+	room := &exchangeOf(w).reply
 	patience := keepAlive
 	for range maxRoomTries {
 		received, err := stream.Next(ctx, patience)
@@ -190,7 +191,7 @@ func (s *server) nextInRoom(ctx context.Context, room *budget.Claim, stream *bro
 		}
 		// What the consumer already had cannot be given back, and only a new stream will repeat it.
 		repeats := slices.ContainsFunc(received.Deliveries, func(d group.Delivery) bool { return d.Repeat })
-		s.Broker.GiveBack(&received)
+		brokerOf(w).GiveBack(&received)
 		if repeats {
 			return received, errOverloaded
 		}
@@ -218,12 +219,12 @@ func (s *server) sendDeliveries(out *outflow, received *broker.Received) bool {
 	if len(ends) == 0 {
 		out.text(comment)
 	}
-	s.Metrics.Delivered(len(ends))
+	exchangeOf(out.w).ns.Metrics.Delivered(len(ends))
 	if out.flush() {
 		return true
 	}
 	sent, _ := slices.BinarySearch(ends, out.taken+1)
 	received.Deliveries = received.Deliveries[sent:]
-	s.Broker.GiveBack(received)
+	brokerOf(out.w).GiveBack(received)
 	return false
 }

@@ -9,36 +9,36 @@ import (
 
 func (s *server) ListTimers(w http.ResponseWriter, r *http.Request, topic string, params api.ListTimersParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.TimerPage, error) {
-		return s.Broker.Timers(r.Context(), topic, page)
+		return brokerOf(w).Timers(r.Context(), topic, page)
 	})
 }
 
 func (s *server) GetTimer(w http.ResponseWriter, r *http.Request, topic, timer string) {
-	s.ok(w)(s.Broker.Timer(r.Context(), topic, timer))
+	s.ok(w)(brokerOf(w).Timer(r.Context(), topic, timer))
 }
 
 func (s *server) MoveTimer(w http.ResponseWriter, r *http.Request, topic, timer string) {
-	with(s, w, r, func(in api.TimerMove) { s.ok(w)(s.Broker.MoveTimer(r.Context(), topic, timer, in)) })
+	with(s, w, r, func(in api.TimerMove) { s.ok(w)(brokerOf(w).MoveTimer(r.Context(), topic, timer, in)) })
 }
 
 func (s *server) CancelTimer(w http.ResponseWriter, r *http.Request, topic, timer string) {
-	s.noContent(w, s.Broker.CancelTimer(r.Context(), topic, timer))
+	s.noContent(w, brokerOf(w).CancelTimer(r.Context(), topic, timer))
 }
 
 func (s *server) ListSchedules(w http.ResponseWriter, r *http.Request, topic string, params api.ListSchedulesParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.SchedulePage, error) {
-		return s.Broker.Schedules(r.Context(), topic, page)
+		return brokerOf(w).Schedules(r.Context(), topic, page)
 	})
 }
 
 func (s *server) PutSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
-	with(s, w, r, func(in api.ScheduleSettings) { s.put(w)(s.Broker.PutSchedule(r.Context(), topic, schedule, in)) })
+	with(s, w, r, func(in api.ScheduleSettings) { s.put(w)(brokerOf(w).PutSchedule(r.Context(), topic, schedule, in)) })
 }
 
 func (s *server) GetSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
-	s.ok(w)(s.Broker.Schedule(r.Context(), topic, schedule))
+	s.ok(w)(brokerOf(w).Schedule(r.Context(), topic, schedule))
 }
 
 func (s *server) DeleteSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
-	s.noContent(w, s.Broker.DeleteSchedule(r.Context(), topic, schedule))
+	s.noContent(w, brokerOf(w).DeleteSchedule(r.Context(), topic, schedule))
 }

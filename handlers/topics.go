@@ -11,29 +11,29 @@ import (
 
 func (s *server) ListTopics(w http.ResponseWriter, r *http.Request, params api.ListTopicsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.TopicPage, error) {
-		return s.Broker.Topics(r.Context(), callerOf(w).Readable(access.Topic), page)
+		return brokerOf(w).Topics(r.Context(), callerOf(w).Readable(access.Topic), page)
 	})
 }
 
 func (s *server) PutTopic(w http.ResponseWriter, r *http.Request, topic string) {
-	with(s, w, r, func(in api.TopicSettings) { s.put(w)(s.Broker.PutTopic(r.Context(), topic, in)) })
+	with(s, w, r, func(in api.TopicSettings) { s.put(w)(brokerOf(w).PutTopic(r.Context(), topic, in)) })
 }
 
 func (s *server) GetTopic(w http.ResponseWriter, r *http.Request, topic string) {
-	s.ok(w)(s.Broker.Topic(r.Context(), topic))
+	s.ok(w)(brokerOf(w).Topic(r.Context(), topic))
 }
 
 func (s *server) DeleteTopic(w http.ResponseWriter, r *http.Request, topic string, params api.DeleteTopicParams) {
-	s.noContent(w, s.Broker.DeleteTopic(r.Context(), topic, mq.Deref(params.Force)))
+	s.noContent(w, brokerOf(w).DeleteTopic(r.Context(), topic, mq.Deref(params.Force)))
 }
 
 func (s *server) GetMessage(w http.ResponseWriter, r *http.Request, topic, id string) {
-	s.answerInRoom(w, 1, func(int) (any, error) { return s.Broker.Message(r.Context(), topic, id) })
+	s.answerInRoom(w, 1, func(int) (any, error) { return brokerOf(w).Message(r.Context(), topic, id) })
 }
 
 func (s *server) LookupMessages(w http.ResponseWriter, r *http.Request, topic string, params api.LookupMessagesParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
-		return s.Broker.Lookup(r.Context(), topic, params.Key, page)
+		return brokerOf(w).Lookup(r.Context(), topic, params.Key, page)
 	})
 }
 
@@ -41,7 +41,7 @@ func (s *server) ReadMessages(w http.ResponseWriter, r *http.Request, topic stri
 	caller := callerOf(w)
 	ctx, cancel := caller.Bound(r.Context())
 	defer cancel()
-	reading, err := s.Broker.OpenReading(ctx, topic, broker.ReadOptions{
+	reading, err := brokerOf(w).OpenReading(ctx, topic, broker.ReadOptions{
 		ReadMessagesParams: params, TicketTags: caller.Tags, TicketFilter: caller.Filter,
 	})
 	if err != nil {

@@ -11,41 +11,41 @@ import (
 )
 
 func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string) {
-	with(s, w, r, func(in api.ProducerSettings) { s.put(w)(s.Broker.PutProducer(r.Context(), producer, in)) })
+	with(s, w, r, func(in api.ProducerSettings) { s.put(w)(brokerOf(w).PutProducer(r.Context(), producer, in)) })
 }
 
 func (s *server) DeleteProducer(w http.ResponseWriter, r *http.Request, producer string) {
-	s.noContent(w, s.Broker.DeleteProducer(r.Context(), producer))
+	s.noContent(w, brokerOf(w).DeleteProducer(r.Context(), producer))
 }
 
 func (s *server) TestProducer(w http.ResponseWriter, r *http.Request, producer string) {
-	s.ok(w)(s.Broker.TestProducer(r.Context(), producer))
+	s.ok(w)(brokerOf(w).TestProducer(r.Context(), producer))
 }
 
 func (s *server) RecheckTransactions(w http.ResponseWriter, r *http.Request, producer string) {
-	s.ok(w)(s.Broker.Recheck(r.Context(), producer))
+	s.ok(w)(brokerOf(w).Recheck(r.Context(), producer))
 }
 
 func (s *server) ListTransactions(w http.ResponseWriter, r *http.Request, producer string, params api.ListTransactionsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.TransactionPage, error) {
-		return s.Broker.Transactions(r.Context(), producer, params, page)
+		return brokerOf(w).Transactions(r.Context(), producer, params, page)
 	})
 }
 
 func (s *server) GetTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Transaction(r.Context(), producer, id))
+	s.ok(w)(brokerOf(w).Transaction(r.Context(), producer, id))
 }
 
 func (s *server) CommitTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, mq.Committed, callerOf(w).AllowDeciding(producer)))
+	s.ok(w)(brokerOf(w).Decide(r.Context(), producer, id, mq.Committed, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) RollbackTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.Decide(r.Context(), producer, id, mq.RolledBack, callerOf(w).AllowDeciding(producer)))
+	s.ok(w)(brokerOf(w).Decide(r.Context(), producer, id, mq.RolledBack, callerOf(w).AllowDeciding(producer)))
 }
 
 func (s *server) CheckTransaction(w http.ResponseWriter, r *http.Request, producer, id string) {
-	s.ok(w)(s.Broker.CheckNow(r.Context(), producer, id))
+	s.ok(w)(brokerOf(w).CheckNow(r.Context(), producer, id))
 }
 
 func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, producer string, params api.PrepareTransactionParams) {
@@ -55,21 +55,21 @@ func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, prod
 			s.fail(w, err)
 			return
 		}
-		s.put(w)(s.Broker.Prepare(r.Context(), broker.PrepareRequest{
+		s.put(w)(brokerOf(w).Prepare(r.Context(), broker.PrepareRequest{
 			NewTransaction: in, Producer: producer, Trace: traceOf(r), Caller: writerOf(w), Idempotency: key,
 		}))
 	})
 }
 
 func (s *server) GetProducer(w http.ResponseWriter, r *http.Request, name string) {
-	producer, err := s.Broker.Producer(r.Context(), name)
+	producer, err := brokerOf(w).Producer(r.Context(), name)
 	hideSecrets(&producer, callerOf(w))
 	s.ok(w)(producer, err)
 }
 
 func (s *server) ListProducers(w http.ResponseWriter, r *http.Request, params api.ListProducersParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.ProducerPage, error) {
-		list, err := s.Broker.Producers(r.Context(), callerOf(w).Readable(access.Producer), page)
+		list, err := brokerOf(w).Producers(r.Context(), callerOf(w).Readable(access.Producer), page)
 		for i := range list.Producers {
 			hideSecrets(&list.Producers[i], callerOf(w))
 		}

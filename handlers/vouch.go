@@ -1,25 +1,9 @@
 package handlers
 
 import (
-	"context"
 	"errors"
 	"net/http"
 )
-
-// Health is whether the database takes writes.
-type Health interface {
-	// Refusal returns why the node must turn a request away, if it must. adds says that the request stores new messages.
-	Refusal(adds bool) error
-}
-
-// Standby is the database's synchronous standby, if it has one.
-type Standby interface {
-	Synchronous() bool
-	// Track returns the context to do a request's work with.
-	Track(context.Context) context.Context
-	// Confirm returns once the standby has every commit that the request may have seen.
-	Confirm(context.Context) error
-}
 
 // errWithheld is what a handler gets for writing the body of an answer that has been replaced.
 var errWithheld = errors.New("the answer was withheld")
@@ -33,14 +17,14 @@ func (s *server) guardWork(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		if err := s.Health.Refusal(addsMessages(x.operation)); err != nil {
+		if err := x.ns.Repo.Health.Refusal(addsMessages(x.operation)); err != nil {
 			s.failOrRetryStream(w, err)
 			return
 		}
 		x.streams = x.operation.ID == "streamMessages" || x.operation.ID == "streamGroup"
 		x.vouches = r.Method != http.MethodGet
-		if x.vouches && s.Standby.Synchronous() {
-			x.ctx = s.Standby.Track(r.Context())
+		if x.vouches && x.ns.Repo.Standby.Synchronous() {
+			x.ctx = x.ns.Repo.Standby.Track(r.Context())
 			r = r.WithContext(x.ctx)
 		}
 		next.ServeHTTP(w, r)
@@ -60,8 +44,8 @@ func addsMessages(op *operation) bool {
 func (s *server) confirm(x *exchange, status int) error {
 	vouches := x.vouches && (status < http.StatusMultipleChoices || status == http.StatusNotFound ||
 		status == http.StatusConflict || status == http.StatusUnprocessableEntity)
-	if !vouches || !s.Standby.Synchronous() {
+	if !vouches || !x.ns.Repo.Standby.Synchronous() {
 		return nil
 	}
-	return s.Standby.Confirm(x.ctx)
+	return x.ns.Repo.Standby.Confirm(x.ctx)
 }

@@ -4,7 +4,7 @@
 -- Fencing off the first release. Its nodes look at the schema only when they start, take other locks, and ignore
 -- settings that they do not know, so they must not go on. Each of their reads and writes needs one of the names that
 -- change here. The first statement takes their catalog lock, which waits for their writes in progress.
-SELECT pg_advisory_xact_lock(1214344294, 0);
+SELECT pg_advisory_xact_lock(1214344294, 0) WHERE current_schema = 'halfpast';
 ALTER TABLE halfpast.topics RENAME retention_ms TO keep_for_ms;
 ALTER TABLE halfpast.groups RENAME version TO revision;
 ALTER TABLE halfpast.producers RENAME settings TO check_settings;

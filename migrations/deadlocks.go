@@ -25,10 +25,10 @@ const cancelDeadlocked = `
 // the tables in many orders, so under steady traffic a migration that always gave way would never get them all.
 func (m migrator) breakingDeadlocks(d *driver, attempt func() error) error {
 	var pid int32
-	if err := d.tx.QueryRow(d.ctx, `SELECT pg_backend_pid()`).Scan(&pid); err != nil {
+	if err := d.queryRow(`SELECT pg_backend_pid()`).Scan(&pid); err != nil {
 		return err
 	}
-	config := d.tx.Conn().Config()
+	config := d.conn.Config()
 	ctx, cancel := context.WithCancel(d.ctx)
 	stopped := make(chan struct{})
 	go func() {

@@ -6,30 +6,59 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/golang-migrate/migrate/v4/database"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/halfpast/halfpast/internal/pgschema"
 )
 
-// lockKey is "halfpast" in ASCII.
-const lockKey = 0x68616c6670617374
+// defaultLockKey is "halfpast" in ASCII.
+const defaultLockKey = 0x68616c6670617374
 
 // driver is a golang-migrate driver over one transaction. The library's own is left
 // dirty by a crash, does not create the schema, and hangs behind PgBouncer.
 type driver struct {
 	ctx     context.Context
-	tx      pgx.Tx
+	conn    *pgx.Conn // in a transaction
+	schema  string
 	running int // the version being applied
+}
+
+func (d *driver) exec(sql string, args ...any) (pgconn.CommandTag, error) {
+	return d.conn.Exec(d.ctx, pgschema.Rewrite(sql, d.schema), args...)
+}
+
+func (d *driver) queryRow(sql string, args ...any) pgx.Row {
+	return d.conn.QueryRow(d.ctx, pgschema.Rewrite(sql, d.schema), args...)
+}
+
+// lockKey returns the key of the schema's lock. That of the default one is shared with the first release.
+func (d *driver) lockKey() int64 {
+	if d.schema == pgschema.Default {
+		return defaultLockKey
+	}
+	return int64(xxhash.Sum64String(d.schema) >> 1)
+}
+
+func (d *driver) howToCreate() string {
+	const grant = "grant the role CREATE on the database"
+	if d.schema == pgschema.Default {
+		return grant + ", or have an administrator run CREATE SCHEMA halfpast AUTHORIZATION <role>"
+	}
+	return grant
 }
 
 // lock keeps other nodes from migrating until the transaction ends. A migration may
 // take long, but a node that freezes in the middle of one loses its session.
 func (d *driver) lock() error {
-	_, err := d.tx.Exec(d.ctx, fmt.Sprintf(`
+	_, err := d.exec(fmt.Sprintf(`
 		SET LOCAL statement_timeout = 0;
 		SET LOCAL lock_timeout = 0;
 		SET LOCAL idle_in_transaction_session_timeout = '15s';
-		SET LOCAL search_path = halfpast;
-		SELECT pg_advisory_xact_lock(%d)`, int64(lockKey)))
+		SET LOCAL search_path = %s;
+		SELECT pg_advisory_xact_lock(%d)`, pgx.Identifier{d.schema}.Sanitize(), d.lockKey()))
 	return err
 }
 
@@ -45,7 +74,7 @@ func (d *driver) usableVersion(latest uint) (uint, error) {
 		return version, nil
 	}
 	var oldest uint
-	if err := d.tx.QueryRow(d.ctx, `SELECT oldest_binary FROM halfpast.settings`).Scan(&oldest); err != nil {
+	if err := d.queryRow(`SELECT oldest_binary FROM halfpast.settings`).Scan(&oldest); err != nil {
 		return 0, fmt.Errorf("read which binaries may run on version %d of the schema: %w", version, err)
 	}
 	if oldest > latest {
@@ -57,11 +86,11 @@ func (d *driver) usableVersion(latest uint) (uint, error) {
 
 // exists reads the catalogs themselves: to_regclass uses a cache that can be from before the lock.
 func (d *driver) exists() (schema, table bool, err error) {
-	err = d.tx.QueryRow(d.ctx, `
+	err = d.queryRow(`
 		SELECT count(n.oid) > 0, count(c.oid) > 0
 		FROM pg_catalog.pg_namespace n
 		LEFT JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname = 'schema_migrations'
-		WHERE n.nspname = 'halfpast'`).Scan(&schema, &table)
+		WHERE n.nspname = $1`, d.schema).Scan(&schema, &table)
 	return schema, table, err
 }
 
@@ -69,13 +98,12 @@ func (d *driver) exists() (schema, table bool, err error) {
 func (d *driver) createVersionTable() error {
 	schema, table, err := d.exists()
 	if err == nil && !schema {
-		if _, err := d.tx.Exec(d.ctx, `CREATE SCHEMA halfpast`); err != nil {
-			return fmt.Errorf("create the schema: %w: grant the role CREATE on the database, "+
-				"or have an administrator run CREATE SCHEMA halfpast AUTHORIZATION <role>", err)
+		if _, err := d.exec(`CREATE SCHEMA halfpast`); err != nil {
+			return fmt.Errorf("create the schema: %w: %s", err, d.howToCreate())
 		}
 	}
 	if err == nil && !table {
-		_, err = d.tx.Exec(d.ctx, `CREATE TABLE halfpast.schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`)
+		_, err = d.exec(`CREATE TABLE halfpast.schema_migrations (version bigint PRIMARY KEY, dirty boolean NOT NULL)`)
 	}
 	if err != nil {
 		return fmt.Errorf("create the version table: %w", err)
@@ -88,7 +116,7 @@ func (d *driver) Version() (version int, dirty bool, err error) {
 	if err != nil || !table {
 		return database.NilVersion, false, err
 	}
-	err = d.tx.QueryRow(d.ctx, `SELECT version, dirty FROM halfpast.schema_migrations`).Scan(&version, &dirty)
+	err = d.queryRow(`SELECT version, dirty FROM halfpast.schema_migrations`).Scan(&version, &dirty)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return database.NilVersion, false, nil
 	}
@@ -97,17 +125,17 @@ func (d *driver) Version() (version int, dirty bool, err error) {
 
 func (d *driver) SetVersion(version int, dirty bool) error {
 	d.running = version
-	if _, err := d.tx.Exec(d.ctx, `DELETE FROM halfpast.schema_migrations`); err != nil {
+	if _, err := d.exec(`DELETE FROM halfpast.schema_migrations`); err != nil {
 		return err
 	}
-	_, err := d.tx.Exec(d.ctx, `INSERT INTO halfpast.schema_migrations VALUES ($1::bigint, $2::boolean)`, version, dirty)
+	_, err := d.exec(`INSERT INTO halfpast.schema_migrations VALUES ($1::bigint, $2::boolean)`, version, dirty)
 	return err
 }
 
 func (d *driver) Run(migration io.Reader) error {
 	sql, err := io.ReadAll(migration)
 	if err == nil {
-		err = d.tx.Conn().PgConn().Exec(d.ctx, string(sql)).Close()
+		err = d.conn.PgConn().Exec(d.ctx, pgschema.Rewrite(string(sql), d.schema)).Close()
 	}
 	if err != nil {
 		return fmt.Errorf("version %d: %w", d.running, err)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
@@ -22,7 +21,7 @@ const (
 
 // heldLocks is the FROM and WHERE of the locks l that other sessions hold on the schema's tables.
 const heldLocks = `pg_catalog.pg_locks l JOIN pg_catalog.pg_class c ON c.oid = l.relation
-	WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid() AND c.relnamespace = to_regnamespace('halfpast')
+	WHERE l.granted AND l.pid IS DISTINCT FROM pg_backend_pid() AND c.relnamespace = to_regnamespace(quote_ident(current_schema))
 	  AND l.database = (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database())`
 
 // whenFree runs attempt until no other session's lock is in its way. Each attempt has a savepoint, so the lock against
@@ -46,7 +45,7 @@ func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
 				"try again when the backup or long transaction has ended (oldest first: %s): %w", m.patience, holders, err)
 		}
 		// PostgreSQL does the pausing, as a session that is idle in a transaction is taken for that of a frozen node.
-		if _, err := d.tx.Exec(d.ctx, `SELECT pg_sleep($1::float8)`, pause.Seconds()); err != nil {
+		if _, err := d.exec(`SELECT pg_sleep($1::float8)`, pause.Seconds()); err != nil {
 			return err
 		}
 	}
@@ -55,16 +54,21 @@ func (m migrator) whenFree(d *driver, attempt func(*driver) error) error {
 // try runs attempt in a savepoint. It first locks what halfpast.publish and the view's readers take first, so that an
 // application waits while it holds nothing that the migration needs. A pg_dump is met at settings, which no request uses.
 func (d *driver) try(attempt func(*driver) error) error {
-	return pgx.BeginFunc(d.ctx, d.tx, func(savepoint pgx.Tx) error {
-		within := &driver{ctx: d.ctx, tx: savepoint}
-		if err := within.limitLockWaits(); err != nil {
-			return err
-		}
-		if _, err := savepoint.Exec(d.ctx, `LOCK halfpast.settings, halfpast.messages`); err != nil {
-			return err
-		}
-		return attempt(within)
-	})
+	if _, err := d.exec(`SAVEPOINT attempt`); err != nil {
+		return err
+	}
+	err := d.limitLockWaits()
+	if err == nil {
+		_, err = d.exec(`LOCK halfpast.settings, halfpast.messages`)
+	}
+	if err == nil {
+		err = attempt(d)
+	}
+	if err == nil {
+		return nil
+	}
+	_, undoErr := d.exec(`ROLLBACK TO SAVEPOINT attempt`)
+	return errors.Join(err, undoErr)
 }
 
 func lostToALock(err error) bool {
@@ -76,7 +80,7 @@ func lostToALock(err error) bool {
 // limitLockWaits sets lock_timeout. Autovacuum gives way only to a session that has waited for deadlock_timeout, so
 // that is added while its kind of lock is held. Otherwise the vacuum of a large log would outlast every attempt.
 func (d *driver) limitLockWaits() error {
-	_, err := d.tx.Exec(d.ctx, `
+	_, err := d.exec(`
 		SELECT set_config('lock_timeout', ($1::int + CASE WHEN vacuuming THEN setting::int ELSE 0 END)::text, true)
 		FROM pg_catalog.pg_settings, (SELECT count(*) > 0 AS vacuuming FROM `+heldLocks+` AND l.mode = 'ShareUpdateExclusiveLock') v
 		WHERE name = 'deadlock_timeout'`, lockWait.Milliseconds())
@@ -86,13 +90,13 @@ func (d *driver) limitLockWaits() error {
 // lockHolders names the sessions that have held the schema's tables for longest. The age of another role's transaction
 // may be hidden; those come first, as they are not nodes.
 func (d *driver) lockHolders() (string, error) {
-	if _, err := d.tx.Exec(d.ctx, `SELECT pg_stat_clear_snapshot()`); err != nil {
+	if _, err := d.exec(`SELECT pg_stat_clear_snapshot()`); err != nil {
 		return "", err
 	}
 	var holders string
-	err := d.tx.QueryRow(d.ctx, `
+	err := d.queryRow(`
 		SELECT coalesce(string_agg(concat_ws(' ', 'pid', pid, nullif(application_name, '')), ', '), 'none holds a table now')
-		FROM (SELECT pid, application_name FROM pg_catalog.pg_stat_activity WHERE pid IN (SELECT l.pid FROM `+heldLocks+`)
+		FROM (SELECT pid, application_name FROM pg_catalog.pg_stat_activity WHERE pid IN (SELECT l.pid FROM ` + heldLocks + `)
 		      ORDER BY xact_start NULLS FIRST LIMIT 3) oldest`).Scan(&holders)
 	return holders, err
 }

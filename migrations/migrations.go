@@ -1,7 +1,7 @@
 // Package migrations holds the database schema and brings a database up to it.
 // It is the server's own and is not meant for import by users.
 //
-// Files are named NNNN_name.up.sql. All that are pending run in one transaction, so
+// Files are named NNNN_name.up.sql. All that are pending for a schema run in one transaction, so
 // a crash leaves the schema as it was, and a file cannot use CONCURRENTLY or COMMIT.
 //
 // A migration that only adds leaves halfpast.settings.oldest_binary alone, so that the release
@@ -22,6 +22,7 @@ import (
 	"github.com/golang-migrate/migrate/v4/source/iofs"
 	"github.com/jackc/pgx/v5"
 
+	"github.com/halfpast/halfpast/internal/pgschema"
 	"github.com/halfpast/halfpast/internal/pgurl"
 )
 
@@ -56,6 +57,9 @@ func UpWithLog(ctx context.Context, databaseURL string, log *slog.Logger) (versi
 	return migrator{files: files, patience: lockPatience, log: log}.up(ctx, databaseURL)
 }
 
+// Under a stricter level, the version read after the lock would be from before it.
+var readCommitted = pgx.TxOptions{IsoLevel: pgx.ReadCommitted}
+
 type migrator struct {
 	files    fs.FS
 	patience time.Duration // how long to go on trying while other sessions hold the tables
@@ -77,15 +81,14 @@ func (m migrator) up(ctx context.Context, databaseURL string) (version uint, err
 	if err := checkServer(ctx, conn); err != nil {
 		return 0, err
 	}
-	// Under a stricter level, the version read after the lock would be from before it.
-	err = pgx.BeginTxFunc(ctx, conn, pgx.TxOptions{IsoLevel: pgx.ReadCommitted}, func(tx pgx.Tx) error {
-		version, err = m.apply(&driver{ctx: ctx, tx: tx})
+	err = pgx.BeginTxFunc(ctx, conn, readCommitted, func(pgx.Tx) error {
+		version, err = m.apply(&driver{ctx: ctx, conn: conn, schema: pgschema.Default})
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return version, nil
+	return version, m.upNamespaces(ctx, conn)
 }
 
 func (m migrator) apply(d *driver) (uint, error) {

@@ -148,7 +148,7 @@ func (a *logRows) addRow(key queueKey, skip int, messages []*mq.Message, bytes i
 func (a *logRows) send(t *tx) {
 	next := 0
 	t.queue(`SELECT * FROM halfpast.append_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		queueLockClass, distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
+		t.space.class(queueLockClass), distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
 	).each(func(row pgx.Row) error {
 		var first int64
 		var storedAt, era time.Time

@@ -32,7 +32,7 @@ func (c *clock) observe(sent, database, received time.Time) {
 }
 
 // Now returns the time by the database's clock, with no round trip.
-func (r *database) Now() time.Time {
+func (r *server) Now() time.Time {
 	return time.Unix(0, r.clock.offset.Load()+int64(time.Since(processStart))).UTC()
 }
 
@@ -49,3 +49,6 @@ func (r *Repo) Stamp(n int) time.Time {
 		}
 	}
 }
+
+// Clock returns Now as a function that keeps nothing of a namespace in memory.
+func (r *Repo) Clock() func() time.Time { return r.server.Now }

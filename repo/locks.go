@@ -29,6 +29,8 @@ const (
 	queueLockClass = lockClassBase
 
 	lockClassBase = 0x48616c66 // "Half"
+	// lockClasses is how many classes each namespace has room for.
+	lockClasses = 32
 )
 
 // queueStripes is how many queue locks there are. Sharing them bounds what one flush takes of PostgreSQL's lock table.
@@ -46,18 +48,21 @@ func idLock(id int64) int32 { return int32(id % nameStripes) }
 
 func upkeepLock(id int64) int32 { return int32(id) }
 
+// class returns a class of locks as this namespace has it.
+func (s *space) class(class int32) int32 { return class + s.lockShift }
+
 // lock queues taking exclusive locks.
 func (t *tx) lock(class int32, keys ...int32) {
 	if len(keys) == 1 {
-		t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, class, keys[0])
+		t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, t.space.class(class), keys[0])
 		return
 	}
-	t.queue(`SELECT count(pg_advisory_xact_lock($1::int, key)) FROM unnest($2::int[]) key`, class, distinct(keys))
+	t.queue(`SELECT count(pg_advisory_xact_lock($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), distinct(keys))
 }
 
 // lockShared queues taking shared locks.
 func (t *tx) lockShared(class int32, keys ...int32) {
-	t.queue(`SELECT count(pg_advisory_xact_lock_shared($1::int, key)) FROM unnest($2::int[]) key`, class, distinct(keys))
+	t.queue(`SELECT count(pg_advisory_xact_lock_shared($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), distinct(keys))
 }
 
 // lockTopicShared keeps the topics of these names from being deleted until the commit.

@@ -58,14 +58,14 @@ func (r Outbox) Topics(ctx context.Context, sweep bool) (topics []string, err er
 
 // OutboxStatus is how far the nodes are behind halfpast.publish.
 type OutboxStatus struct {
-	Rows   int64 // counted up to mq.CountLimit
-	Oldest time.Duration
+	Rows   int64      // counted up to mq.CountLimit
+	Oldest *time.Time // when the oldest of them was published
 }
 
 // Status measures the outbox. It looks below the floor too, so that it shows a row which nothing else would.
 func (r Outbox) Status(ctx context.Context) (s OutboxStatus, err error) {
 	err = r.read(ctx, func(t *tx) error {
-		t.queue(`SELECT count(*), greatest(now() - min(published_at) FILTER (WHERE isfinite(published_at)), '0')
+		t.queue(`SELECT count(*), min(published_at) FILTER (WHERE isfinite(published_at))
 			FROM (SELECT published_at FROM halfpast.outbox ORDER BY seq LIMIT $1) o`, mq.CountLimit).scan(&s.Rows, &s.Oldest)
 		return nil
 	})

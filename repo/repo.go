@@ -12,10 +12,11 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/migrations"
 )
 
-// Repo is the database, by noun. A caller that needs one noun takes only that field.
+// Repo is one namespace of the database, by noun. A caller that needs one noun takes only that field.
 type Repo struct {
 	*database
 
@@ -35,27 +36,46 @@ type Repo struct {
 	Nodes        Nodes
 	Health       Health
 	Standby      Standby
+	Namespaces   Namespaces
+	Wakeups      Wakeups
 }
 
-func newRepo(db *database) *Repo {
+func newRepo(s *server, namespace string) *Repo {
+	db := &database{server: s, space: newSpace(namespace, s.pool.Config().MaxConns)}
+	db.confirmations = newBatcher(db.flushConfirmations)
+	db.publishes = newBatcher(db.flushPublishes)
+	db.bulk = newBatcher(db.flushPublishes)
+	db.prepares = newBatcher(db.flushPrepares)
+	db.decisions = newBatcher(db.flushDecisions)
+	db.saves = newBatcher(db.flushSaves)
+	db.firings = newBatcher(db.flushFirings)
+	db.scheduleRuns = newBatcher(db.flushScheduleRuns)
+	db.outboxMoves = newBatcher(db.flushOutboxMoves)
+	db.outboxProbes = newBatcher(db.flushOutboxProbes)
 	return &Repo{
 		database: db, Topics: Topics{db}, Log: Log{db}, Groups: Groups{db}, States: States{db}, DeadLetters: DeadLetters{db},
 		Timers: Timers{db}, Schedules: Schedules{db}, Outbox: Outbox{db}, Producers: Producers{db},
 		Transactions: Transactions{db}, Checks: Checks{db}, APIKeys: APIKeys{db}, Upkeep: Upkeep{db}, Nodes: Nodes{db},
-		Health: Health{db}, Standby: Standby{db},
+		Health: Health{db}, Standby: Standby{db}, Namespaces: Namespaces{db}, Wakeups: Wakeups{db},
 	}
 }
 
-// database is what the nouns share.
-type database struct {
+// server is one PostgreSQL server, which all the namespaces on it share.
+type server struct {
 	connections
 	condition
 
-	events Events
-	clock  clock
-	turns  turns
-
+	clock       clock
 	listenerPID atomic.Uint32
+}
+
+// database is what the nouns of one namespace share.
+type database struct {
+	*server
+	*space
+
+	events Events
+	turns  turns
 
 	outboxFloor  outboxFloor
 	outboxMoving singleflight.Group // by topic
@@ -80,27 +100,18 @@ type Options struct {
 	Room func() error
 }
 
-// Open connects to a migrated database.
+// Open connects to a migrated database, and returns its default namespace.
 func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 	return OpenWith(ctx, url, Options{PoolSize: poolSize})
 }
 
 // OpenWith is Open with more options.
 func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
-	r := newRepo(&database{condition: condition{schema: migrations.Latest(), room: opts.Room}})
-	if err := r.connect(ctx, url, opts); err != nil {
+	s := &server{condition: condition{schema: migrations.Latest(), room: opts.Room}}
+	if err := s.connect(ctx, url, opts); err != nil {
 		return nil, err
 	}
-	r.confirmations = newBatcher(r.flushConfirmations)
-	r.publishes = newBatcher(r.flushPublishes)
-	r.bulk = newBatcher(r.flushPublishes)
-	r.prepares = newBatcher(r.flushPrepares)
-	r.decisions = newBatcher(r.flushDecisions)
-	r.saves = newBatcher(r.flushSaves)
-	r.firings = newBatcher(r.flushFirings)
-	r.scheduleRuns = newBatcher(r.flushScheduleRuns)
-	r.outboxMoves = newBatcher(r.flushOutboxMoves)
-	r.outboxProbes = newBatcher(r.flushOutboxProbes)
+	r := newRepo(s, mq.DefaultNamespace)
 	for range 3 { // the first samples of the clock include the time to connect
 		if _, err := r.Nodes.beat(ctx); err != nil && ObstacleOf(err) != ReadOnly {
 			r.Close()
@@ -109,6 +120,13 @@ func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
 	}
 	return r, nil
 }
+
+// In returns a namespace on the same connections, which only the Repo that was opened closes. It does not look whether
+// the namespace exists.
+func (r *Repo) In(namespace string) *Repo { return newRepo(r.server, namespace) }
+
+// Namespace returns the name of the namespace.
+func (r *Repo) Namespace() string { return r.namespace }
 
 // newID returns an id that fits a JSON number.
 func newID() int64 { return 1 + rand.Int64N(1<<52) }

@@ -92,7 +92,7 @@ const swapWithJournal = `
 // swap queues replacing one state. The statement ends with a SELECT from old, which has a row if that succeeded.
 func (t *tx) swap(j *saveJob, selectFromOld string) statement {
 	args := []any{
-		stateLockClass, j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
+		t.space.class(stateLockClass), j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
 		j.key().lock(), j.seenUntil(), j.Row, groupLock(j.Group.ID),
 	}
 	if j.touchesJournal() {
@@ -138,7 +138,7 @@ func (t *tx) swapRows(jobs []*saveJob) statement {
 		INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state)
 		SELECT group_id, consumer, next, seen, state FROM u WHERE place = ANY(ARRAY(SELECT ctid FROM old))
 		RETURNING group_id, consumer`,
-		stateLockClass, groups, consumers, versions, nexts, groupVersions, eras, locks, seen, rows, groupLocks)
+		t.space.class(stateLockClass), groups, consumers, versions, nexts, groupVersions, eras, locks, seen, rows, groupLocks)
 }
 
 // flushSaves stores saves that have no effects, in one round trip. A conflict only leaves its job unsaved. If one job

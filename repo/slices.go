@@ -28,9 +28,6 @@ func first[T any](items []T) *T {
 	return &items[0]
 }
 
-// one is collect's fields for a row of one column.
-func one[T any](value *T) []any { return []any{value} }
-
 // ragged is a list for each row of a statement, which unnest cannot take as it is. Row i has
 // values[from[i]:to[i]], in SQL's terms: counting from 1, with both ends included.
 type ragged[T any] struct {

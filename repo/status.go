@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -61,6 +62,23 @@ func (s *GroupStatus) Dead() (dead int64) {
 	return dead
 }
 
+// GroupTotals are counts over all of a group's states.
+type GroupTotals struct{ InFlight, Retrying, Blocked, Expired, Finished int64 }
+
+// Totals adds up the group's states.
+func (s *GroupStatus) Totals() GroupTotals {
+	totals := GroupTotals{Expired: s.Group.Expired}
+	for _, state := range s.States {
+		counts := state.Counts()
+		totals.InFlight += counts.InFlight
+		totals.Retrying += counts.Retrying
+		totals.Blocked += counts.Blocked
+		totals.Expired += state.Expired
+		totals.Finished += state.Finished
+	}
+	return totals
+}
+
 // Status returns the status of one group, or a not-found error.
 func (r Groups) Status(ctx context.Context, topic, name string) (status *GroupStatus, err error) {
 	err = r.snapshot(ctx, func(t *tx) error {
@@ -81,10 +99,15 @@ func (r *database) readStatus(t *tx, topic, name string) (*GroupStatus, error) {
 	return statuses[0], nil
 }
 
-// Statuses returns groups by topic and name, from after the given ones, of the topics that match a LIKE pattern.
-func (r Groups) Statuses(ctx context.Context, patterns []string, afterTopic, afterGroup string, limit int) ([]*GroupStatus, error) {
-	return r.statuses(ctx, `t.name LIKE ANY($1) AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
-		patterns, afterTopic, afterGroup, limit)
+// List returns a page of the groups of the topics that match one of the LIKE patterns, by topic and name.
+func (r Groups) List(ctx context.Context, patterns []string, page mq.Page) (statuses []*GroupStatus, next *string, err error) {
+	afterTopic, afterGroup, _ := strings.Cut(page.After.Text, "/")
+	statuses, err = r.statuses(ctx, `t.name LIKE ANY($1) AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
+		patterns, afterTopic, afterGroup, page.Limit+1)
+	statuses, next = mq.Fill(statuses, page, func(s *GroupStatus) mq.PageKey {
+		return mq.PageKey{Text: s.Group.Topic.Name + "/" + s.Group.Name}
+	})
+	return statuses, next, err
 }
 
 func (r *database) statuses(ctx context.Context, condition string, args ...any) (statuses []*GroupStatus, err error) {

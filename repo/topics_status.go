@@ -19,6 +19,19 @@ type TopicStatus struct {
 	Errors        []mq.JobError
 }
 
+// Appended counts the messages that ever entered the log.
+func (s *TopicStatus) Appended() int64 { return sum(s.Heads) }
+
+// Stored counts the messages in the log.
+func (s *TopicStatus) Stored() int64 { return sum(s.Heads) - sum(s.Floors) }
+
+func sum(numbers []int64) (total int64) {
+	for _, n := range numbers {
+		total += n
+	}
+	return total
+}
+
 // Status returns the status of one topic, or a not-found error.
 func (r Topics) Status(ctx context.Context, name string) (status *TopicStatus, err error) {
 	err = r.snapshot(ctx, func(t *tx) error {

@@ -35,6 +35,7 @@ var (
 // tx queues statements and sends them in as few round trips as their results allow.
 type tx struct {
 	ctx   context.Context
+	space *space
 	conn  *pgxpool.Conn
 	batch *pgx.Batch
 	sent  bool
@@ -46,7 +47,9 @@ type tx struct {
 // statement is a queued statement. Its results arrive at the next flush.
 type statement struct{ *pgx.QueuedQuery }
 
-func (t *tx) queue(sql string, args ...any) statement { return statement{t.batch.Queue(sql, args...)} }
+func (t *tx) queue(sql string, args ...any) statement {
+	return statement{t.batch.Queue(t.space.sql(sql), args...)}
+}
 
 // each calls scan on every row.
 func (s statement) each(scan func(pgx.Row) error) {
@@ -129,6 +132,10 @@ func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
 	defer cancel()
 
+	if err := r.enter(ctx); err != nil {
+		return unavailable(err)
+	}
+	defer r.leave()
 	writes := begin == beginWrite
 	acquire := r.acquire
 	if writes {
@@ -140,7 +147,7 @@ func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn
 	}
 	defer l.release()
 
-	t := &tx{ctx: ctx, conn: l.conn, batch: &pgx.Batch{}}
+	t := &tx{ctx: ctx, space: r.space, conn: l.conn, batch: &pgx.Batch{}}
 	r.begin(t, begin)
 	if err := fn(t); err != nil {
 		return r.fail(t, pool, err, false)
@@ -204,6 +211,8 @@ func (r *database) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) e
 		return unavailable(errors.Join(errRace, err))
 	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
 		return r.unanswered(err)
+	case !r.isDefault() && (code == "42P01" || code == "3F000"): // its schema has been dropped, and this node will soon hear of it
+		return mq.Unavailable(err, "the namespace is being deleted, and nothing was written")
 	case code == stateReadOnly:
 		return ReadOnly.refusal(err, "the database is read-only, and nothing was written; try again")
 	case code == stateDiskFull:

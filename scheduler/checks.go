@@ -65,6 +65,17 @@ func (c *checks) update(producerID int64, change func(*lane)) {
 	c.changed.raise()
 }
 
+func (c *checks) busy() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, l := range c.lanes {
+		if l.claiming || l.inFlight > 0 {
+			return true
+		}
+	}
+	return false
+}
+
 func (c *checks) run(ctx context.Context) {
 	var work sync.WaitGroup
 	defer work.Wait()

@@ -54,8 +54,9 @@ type runner struct {
 // line is the due jobs of one kind, in turn.
 type line struct {
 	kind
-	ready []mq.Job
-	wake  signal
+	ready   []mq.Job
+	running int
+	wake    signal
 }
 
 type jobState struct {
@@ -152,44 +153,49 @@ func (r *runner) run(ctx context.Context) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	for _, l := range r.lines {
-		for range l.workers {
-			workers.Go(func() { r.work(ctx, l) })
-		}
+		workers.Go(func() { r.serve(ctx, l, &workers) })
 	}
 	r.alarms.run(ctx, r.ring)
 }
 
-func (r *runner) work(ctx context.Context, l *line) {
+// serve starts a worker for each job of a line, as far as the line has room. An idle line has none.
+func (r *runner) serve(ctx context.Context, l *line, workers *sync.WaitGroup) {
 	for l.wake.wait(ctx) {
-		job, s := r.take(l)
-		if s == nil {
-			continue
-		}
-		next, notBefore := r.try(ctx, l.step, job, s)
 		r.mu.Lock()
-		s.busy = false
-		s.due = earlier(s.due, next)
-		s.notBefore = notBefore
-		r.plan(job, s)
+		for len(l.ready) > 0 && l.running < l.workers {
+			job := l.ready[0]
+			l.ready = l.ready[1:]
+			l.running++
+			s := r.jobs[job]
+			s.due = time.Time{}
+			workers.Go(func() { r.work(ctx, l, job, s) })
+		}
 		r.mu.Unlock()
 	}
 }
 
-// take returns the first job of a line, if there is one, and wakes another worker for the rest.
-func (r *runner) take(l *line) (mq.Job, *jobState) {
+func (r *runner) work(ctx context.Context, l *line, job mq.Job, s *jobState) {
+	next, notBefore := r.try(ctx, l.step, job, s)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(l.ready) == 0 {
-		return mq.Job{}, nil
+	l.running--
+	l.wake.raise()
+	s.busy = false
+	s.due = earlier(s.due, next)
+	s.notBefore = notBefore
+	r.plan(job, s)
+}
+
+// busy reports whether any job is running, failing, or due within a time.
+func (r *runner) busy(within time.Duration) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.jobs {
+		if s.busy || s.due.Sub(r.now()) < within {
+			return true
+		}
 	}
-	job := l.ready[0]
-	l.ready = l.ready[1:]
-	if len(l.ready) > 0 {
-		l.wake.raise()
-	}
-	s := r.jobs[job]
-	s.due = time.Time{}
-	return job, s
+	return false
 }
 
 // try runs one step, and returns when the job is next needed and the end of its backoff.

@@ -41,24 +41,24 @@ type Options struct {
 	Checked           func(mq.Check)
 }
 
-// Scheduler does one node's share of the clock-driven work.
+// Scheduler does one node's share of a namespace's clock-driven work.
 type Scheduler struct {
-	Options
-	repo   *repo.Repo
-	hub    *wake.Hub
 	alarms *alarms[wake.Key]
+	jobs   *runner
+	upkeep *upkeep
+	checks *checks
 	loops  []func(context.Context)
 }
 
 // New returns a scheduler.
 func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *Scheduler {
-	s := &Scheduler{Options: opts, repo: r, hub: hub, alarms: newAlarms[wake.Key](r.Now)}
+	alarms := newAlarms[wake.Key](r.Now)
 	jobs := newRunner(r.Now, r.Upkeep, opts.Trouble)
 	timers := newTimers(r.Timers, jobs, opts.Fired)
 	schedules := newSchedules(r.Schedules, jobs)
 	outbox := newOutbox(r.Outbox, jobs)
 	upkeep := newUpkeep(r.Upkeep, jobs)
-	checks := newChecks(r.Checks, client, s.alarms, opts)
+	checks := newChecks(r.Checks, client, alarms, opts)
 	loader := &loader{repo: r.Upkeep, trouble: opts.Trouble, timers: timers, schedules: schedules, checks: checks}
 
 	events := r.Events()
@@ -70,9 +70,14 @@ func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *S
 	hub.On(wake.Checks, func(key wake.Key) { checks.want(key.ID) })
 	hub.On(wake.Resync, func(wake.Key) { loader.sweepWanted.Store(true) })
 
-	ring := func(ctx context.Context) { s.alarms.run(ctx, hub.WakeLocal) }
-	s.loops = append(s.loops, ring, jobs.run, loader.run, outbox.run, upkeep.run, checks.run, s.runHeartbeat)
-	return s
+	ring := func(ctx context.Context) { alarms.run(ctx, hub.WakeLocal) }
+	loops := []func(context.Context){ring, jobs.run, loader.run, outbox.run, upkeep.run, checks.run}
+	return &Scheduler{alarms: alarms, jobs: jobs, upkeep: upkeep, checks: checks, loops: loops}
+}
+
+// Busy reports whether it has work in hand or due within a time, or has yet to look for some.
+func (s *Scheduler) Busy(within time.Duration) bool {
+	return s.upkeep.behind() || s.jobs.busy(within) || s.checks.busy()
 }
 
 // Alarm wakes a key on this node at a time.

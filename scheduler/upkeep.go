@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -30,7 +31,8 @@ type upkeep struct {
 	mu      sync.Mutex
 	changed map[int64]struct{} // topics, since the last survey
 
-	surveyed int64 // the last of the unchanged topics that was looked at; only run uses it
+	surveyedAll atomic.Bool // every topic has been looked at once, and its jobs planned
+	surveyed    int64       // the last of the unchanged topics that was looked at; only run uses it
 }
 
 func newUpkeep(r repo.Upkeep, jobs *runner) *upkeep {
@@ -78,10 +80,17 @@ func (u *upkeep) takeChanged() []int64 {
 	return ids
 }
 
+// behind reports whether some topic may need a job that it does not have yet.
+func (u *upkeep) behind() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return len(u.changed) > 0 || !u.surveyedAll.Load()
+}
+
 func (u *upkeep) run(ctx context.Context) {
 	sweeps := pace{every: sweepEvery}
 	for sleep(ctx, surveyEvery) {
-		surveys := []func(context.Context) error{u.surveyChanged, u.surveyUnchanged, u.surveyChores}
+		surveys := []func(context.Context) error{u.surveyChanged, u.surveyChores, u.surveyUnchanged}
 		if sweeps.due() {
 			surveys = append(surveys, u.surveyFailing)
 			u.jobs.ensure(mq.Job{Kind: mq.JobSweep}, u.repo.Now())
@@ -113,11 +122,13 @@ func (u *upkeep) surveyUnchanged(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	u.surveyed = 0
+	u.plan(needs, u.jobs.ensure)
 	if len(needs) == surveyTopics {
 		u.surveyed = needs[len(needs)-1].ID
+	} else {
+		u.surveyed = 0
+		u.surveyedAll.Store(true)
 	}
-	u.plan(needs, u.jobs.ensure)
 	return nil
 }
 

@@ -482,6 +482,11 @@ type Identity struct {
 	// Name The key's name, or `admin`.
 	Name string `json:"name"`
 
+	// Namespace 1 to 40 of `a-z 0-9 _ -`.
+	//
+	// Examples: shop
+	Namespace NamespaceName `json:"namespace"`
+
 	// Version The server's version.
 	Version string `json:"version"`
 }
@@ -630,6 +635,37 @@ type NackRequest struct {
 //
 // Examples: orders
 type Name = string
+
+// Namespace A whole Halfpast of its own, with its topics, producers and keys.
+type Namespace struct {
+	CreatedAt time.Time `json:"created_at"`
+
+	// Name 1 to 40 of `a-z 0-9 _ -`.
+	//
+	// Examples: shop
+	Name NamespaceName `json:"name"`
+
+	// Schema The PostgreSQL schema that has its `publish` function and `messages` view.
+	//
+	// Examples: halfpast_shop
+	Schema string `json:"schema"`
+}
+
+// NamespaceName 1 to 40 of `a-z 0-9 _ -`.
+//
+// Examples: shop
+type NamespaceName = string
+
+// NamespacePage One page of namespaces.
+type NamespacePage struct {
+	Namespaces []Namespace `json:"namespaces"`
+
+	// NextPage Present while there is more; send it as `page`.
+	NextPage string `json:"next_page,omitempty,omitzero"`
+}
+
+// NamespaceSettings A field that is left out stays as it is.
+type NamespaceSettings = struct{}
 
 // NewAPIKey A key to create.
 //
@@ -1255,6 +1291,11 @@ type Limit = int
 // Max defines model for max.
 type Max = int
 
+// NamespaceInPath 1 to 40 of `a-z 0-9 _ -`.
+//
+// Examples: shop
+type NamespaceInPath = NamespaceName
+
 // Page defines model for page.
 type Page = string
 
@@ -1319,6 +1360,21 @@ type ListAllGroupsParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page Page `form:"page,omitempty" json:"page,omitempty,omitzero"`
+}
+
+// ListNamespacesParams defines parameters for ListNamespaces.
+type ListNamespacesParams struct {
+	// Limit Items in a page. Default 100.
+	Limit Limit `form:"limit,omitempty" json:"limit,omitempty,omitzero"`
+
+	// Page `next_page` of the previous reply.
+	Page Page `form:"page,omitempty" json:"page,omitempty,omitzero"`
+}
+
+// DeleteNamespaceParams defines parameters for DeleteNamespace.
+type DeleteNamespaceParams struct {
+	// Force Delete even though messages would be lost.
+	Force Force `form:"force,omitempty" json:"force,omitempty,omitzero"`
 }
 
 // ListProducersParams defines parameters for ListProducers.
@@ -1599,6 +1655,51 @@ func (c *Client) ListAllGroups(ctx context.Context, params ListAllGroupsParams) 
 	setParam(r.query, "limit", params.Limit)
 	setParam(r.query, "page", params.Page)
 	var reply GroupPage
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// ListNamespaces is GET /v1/namespaces: list namespaces
+//
+// By name, `default` among them.
+func (c *Client) ListNamespaces(ctx context.Context, params ListNamespacesParams) (NamespacePage, error) {
+	r := newRequest("GET", "/v1/namespaces")
+	setParam(r.query, "limit", params.Limit)
+	setParam(r.query, "page", params.Page)
+	var reply NamespacePage
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// DeleteNamespace is DELETE /v1/namespaces/{namespace}: delete a namespace
+//
+// Drops its schema. With topics or producers it needs `force`. `default` cannot be deleted.
+func (c *Client) DeleteNamespace(ctx context.Context, namespace string, params DeleteNamespaceParams) error {
+	r := newRequest("DELETE", "/v1/namespaces/{namespace}")
+	r.setPath("namespace", namespace)
+	setParam(r.query, "force", params.Force)
+	return c.do(ctx, r, nil)
+}
+
+// GetNamespace is GET /v1/namespaces/{namespace}: get a namespace
+//
+// Its settings and its schema.
+func (c *Client) GetNamespace(ctx context.Context, namespace string) (Namespace, error) {
+	r := newRequest("GET", "/v1/namespaces/{namespace}")
+	r.setPath("namespace", namespace)
+	var reply Namespace
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// PutNamespace is PUT /v1/namespaces/{namespace}: create or update a namespace
+//
+// Safe on every deploy. It is a 409 if the namespace's schema exists and is not Halfpast's.
+func (c *Client) PutNamespace(ctx context.Context, namespace string, body NamespaceSettings) (Namespace, error) {
+	r := newRequest("PUT", "/v1/namespaces/{namespace}")
+	r.setPath("namespace", namespace)
+	r.body = body
+	var reply Namespace
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	_ "net/http/pprof" // registers on the default mux, which only --pprof serves
@@ -15,14 +14,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/halfpast/halfpast/handlers"
-	"github.com/halfpast/halfpast/internal/access"
-	"github.com/halfpast/halfpast/internal/broker"
-	"github.com/halfpast/halfpast/internal/checkback"
-	"github.com/halfpast/halfpast/internal/metrics"
-	"github.com/halfpast/halfpast/internal/trouble"
-	"github.com/halfpast/halfpast/internal/wake"
-	"github.com/halfpast/halfpast/repo"
-	"github.com/halfpast/halfpast/scheduler"
 )
 
 // drainTimeout is how long requests in progress get after a signal. It is under the 10 s that Docker waits.
@@ -53,11 +44,17 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if c.Pprof != "" {
 		go func() { log.Error("the profiler stopped", "error", http.ListenAndServe(c.Pprof, nil)) }()
 	}
-	err = c.withDatabase(ctx, log, func(ctx context.Context, db database) error {
+	err = c.withDatabase(ctx, log, func(ctx context.Context, where database) error {
+		db, err := c.connect(ctx, where)
+		if err != nil {
+			return err
+		}
+		defer db.Close()
 		n, err := c.newNode(ctx, db, settings, log)
 		if err != nil {
 			return err
 		}
+		defer n.namespaces.Close()
 		return n.run(ctx, server, listener)
 	})
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -66,56 +63,8 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	return err
 }
 
-// node is the parts of a server, wired together.
-type node struct {
-	log        *slog.Logger
-	troubles   *trouble.Reporter
-	repo       *repo.Repo
-	broker     *broker.Broker
-	handler    http.Handler
-	background []func(context.Context)
-}
-
-func (c *serveCommand) newNode(ctx context.Context, where database, s settings, log *slog.Logger) (_ *node, err error) {
-	db, err := c.connect(ctx, where)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			db.Close()
-		}
-	}()
-	if err := db.Outbox.SetRules(ctx, s.limits, c.AutoCreate); err != nil {
-		return nil, err
-	}
-	hub, checks, counts := wake.NewHub(), checkback.NewClient(s.guard), metrics.New(currentVersion())
-	troubles := trouble.New(log, counts.Failed)
-	keys, err := access.NewKeyring(ctx, db, hub, troubles, c.AdminToken)
-	if err != nil {
-		return nil, err
-	}
-	clock := scheduler.New(db, hub, checks, scheduler.Options{
-		ChecksPerProducer: c.MaxChecksPerProducer, Log: log, Trouble: troubles, Fired: counts.Fired, Checked: counts.Checked,
-	})
-	b := broker.New(db, hub, checks, broker.Options{
-		Limits: s.limits, AutoCreate: c.AutoCreate, MaxWaiting: c.MaxWaiting, Log: log, Trouble: troubles,
-		CacheBytes: cacheBytes(c.MaxBytesInFlight), Alarm: clock.Alarm, Checked: counts.Checked,
-	})
-	db.Events().Appended.Subscribe(counts.Appended)
-	counts.Watch(b, db, troubles)
-	counts.WatchHealth(db.Health)
-	handler, err := handlers.New(handlers.Options{
-		Broker: b, Keys: keys, Metrics: counts, Health: db.Health, Standby: db.Standby, Log: log, Trouble: troubles, Version: currentVersion(),
-		LoopbackHostsOnly: keys.Open() && !c.NoAuth, AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
-	})
-	relay := func(ctx context.Context) { hub.Relay(ctx, db.Nodes, !db.Pooled(), troubles.Report) }
-	return &node{log, troubles, db, b, handler, []func(context.Context){clock.Run, b.Run, keys.Run, relay, manageMemory, c.limitMemory}}, err
-}
-
 // run serves until ctx ends. Then it ends waits and streams, lets requests finish, and stops the background work.
 func (n *node) run(ctx context.Context, server *http.Server, listener net.Listener) (err error) {
-	defer n.repo.Close()
 	var background sync.WaitGroup
 	defer background.Wait()
 	working, stopWork := context.WithCancel(context.Background())
@@ -125,7 +74,7 @@ func (n *node) run(ctx context.Context, server *http.Server, listener net.Listen
 	}
 
 	server.Handler = n.handler
-	server.ErrorLog = handlers.ErrorLog(n.log, n.troubles)
+	server.ErrorLog = handlers.ErrorLog(n.log, n.trouble)
 	scheme, serve := "http", server.Serve
 	if server.TLSConfig != nil {
 		scheme, serve = "https", func(l net.Listener) error { return server.ServeTLS(l, "", "") }
@@ -140,7 +89,7 @@ func (n *node) run(ctx context.Context, server *http.Server, listener net.Listen
 	case <-ctx.Done():
 	}
 	n.log.Info("stopping")
-	n.broker.Drain()
+	n.namespaces.Drain()
 	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
 	defer cancel()
 	if server.Shutdown(draining) != nil {

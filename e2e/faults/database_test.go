@@ -121,7 +121,8 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	n.Stop()
-	execute(t, connect(t, n.DatabaseURL), `UPDATE halfpast.schema_migrations SET version = version + 1`)
+	execute(t, connect(t, n.DatabaseURL), `UPDATE halfpast.schema_migrations SET version = version + 1;
+		UPDATE halfpast.settings SET oldest_binary = (SELECT version FROM halfpast.schema_migrations)`)
 	var output strings.Builder
 	serve := apitest.Command(t, "serve", "--listen=127.0.0.1:0", "--database-url", n.DatabaseURL)
 	serve.Stdout, serve.Stderr = &output, &output

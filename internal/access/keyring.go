@@ -58,18 +58,41 @@ func (k *Keyring) Open() bool { return k.open }
 
 func unauthorized(detail string) error { return mq.Errorf(api.ProblemCodeUnauthorized, "%s", detail) }
 
+// The refusals of a request that has no valid token.
+var (
+	ErrNoToken    = unauthorized(`this server needs a token; send "Authorization: Bearer" with the admin token or an API key`)
+	ErrWrongToken = unauthorized("the token is wrong, was revoked, or belongs to another namespace; send the admin token or a live API key")
+)
+
+// bearer returns the token of an Authorization header, or "".
+func bearer(header string) string {
+	scheme, token, _ := strings.Cut(header, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+func (k *Keyring) isAdmin(hash tokenHash) bool {
+	return subtle.ConstantTimeCompare(hash[:], k.adminHash[:]) == 1
+}
+
+// IsAdmin reports whether the caller that sent an Authorization header may do everything, in every namespace.
+func (k *Keyring) IsAdmin(header string) bool {
+	return k.open || k.isAdmin(sha256.Sum256([]byte(bearer(header))))
+}
+
 // Authenticate returns the caller that sent an Authorization header.
 func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, error) {
 	if k.open {
 		return Admin, nil
 	}
-	scheme, token, _ := strings.Cut(header, " ")
-	token = strings.TrimSpace(token)
-	if token == "" || !strings.EqualFold(scheme, "Bearer") {
-		return nil, unauthorized(`this server needs a token; send "Authorization: Bearer" with the admin token or an API key`)
+	token := bearer(header)
+	if token == "" {
+		return nil, ErrNoToken
 	}
 	hash := sha256.Sum256([]byte(token))
-	if subtle.ConstantTimeCompare(hash[:], k.adminHash[:]) == 1 {
+	if k.isAdmin(hash) {
 		return Admin, nil
 	}
 	if key := k.cache.withHash(hash); key != nil {
@@ -84,7 +107,7 @@ func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, 
 			return &k.cache.remember(*stored, new(hash)).Principal, nil
 		}
 	}
-	return nil, unauthorized("the token is wrong or was revoked; send the admin token or a live API key")
+	return nil, ErrWrongToken
 }
 
 // recheckEvery is how long a revoked key may still work on a node that missed the hint.

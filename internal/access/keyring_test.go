@@ -35,7 +35,7 @@ func wantUnauthorized(t *testing.T, what string, err error) {
 // newKeyring is one node's keyring. It hears no hints, and its Run is not running.
 func newKeyring(t *testing.T, db *repo.Repo, token string) *Keyring {
 	t.Helper()
-	k, err := NewKeyring(t.Context(), db, wake.NewHub(), trouble.New(slog.New(slog.DiscardHandler), func(string) {}), token)
+	k, err := NewKeyring(t.Context(), db, wake.NewHub(wake.NewRelay(nil, nil), "default"), trouble.New(slog.New(slog.DiscardHandler), func(string) {}), token)
 	check(t, err)
 	return k
 }

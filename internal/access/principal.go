@@ -74,6 +74,14 @@ func (p *Principal) Require(kind Kind, name string, actions ...api.Action) error
 	return mq.Errorf(api.ProblemCodeForbidden, "%q has no %s grant on %s %q; use a key that has one", p.Name, actions[0], kind, name)
 }
 
+// RequireAdminToken refuses every API key, whatever its grants.
+func (p *Principal) RequireAdminToken() error {
+	if p == Admin {
+		return nil
+	}
+	return mq.Errorf(api.ProblemCodeForbidden, "%q is an API key, and namespaces are managed only with the admin token; use that", p.Name)
+}
+
 // AllowTopic refuses a caller that may not take an action on a topic.
 func (p *Principal) AllowTopic(action api.Action, topic string) error {
 	return p.Require(Topic, topic, action)

@@ -673,6 +673,11 @@ type Identity struct {
 	// Name The key's name, or `admin`.
 	Name string `json:"name"`
 
+	// Namespace 1 to 40 of `a-z 0-9 _ -`.
+	//
+	// Examples: shop
+	Namespace NamespaceName `json:"namespace"`
+
 	// Version The server's version.
 	Version string `json:"version"`
 }
@@ -821,6 +826,37 @@ type NackRequest struct {
 //
 // Examples: orders
 type Name = string
+
+// Namespace A whole Halfpast of its own, with its topics, producers and keys.
+type Namespace struct {
+	CreatedAt time.Time `json:"created_at"`
+
+	// Name 1 to 40 of `a-z 0-9 _ -`.
+	//
+	// Examples: shop
+	Name NamespaceName `json:"name"`
+
+	// Schema The PostgreSQL schema that has its `publish` function and `messages` view.
+	//
+	// Examples: halfpast_shop
+	Schema string `json:"schema"`
+}
+
+// NamespaceName 1 to 40 of `a-z 0-9 _ -`.
+//
+// Examples: shop
+type NamespaceName = string
+
+// NamespacePage One page of namespaces.
+type NamespacePage struct {
+	Namespaces []Namespace `json:"namespaces"`
+
+	// NextPage Present while there is more; send it as `page`.
+	NextPage *string `json:"next_page,omitempty"`
+}
+
+// NamespaceSettings A field that is left out stays as it is.
+type NamespaceSettings = struct{}
 
 // NewAPIKey A key to create.
 //
@@ -1446,6 +1482,11 @@ type Limit = int
 // Max defines model for max.
 type Max = int
 
+// NamespaceInPath 1 to 40 of `a-z 0-9 _ -`.
+//
+// Examples: shop
+type NamespaceInPath = NamespaceName
+
 // Page defines model for page.
 type Page = string
 
@@ -1510,6 +1551,21 @@ type ListAllGroupsParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// ListNamespacesParams defines parameters for ListNamespaces.
+type ListNamespacesParams struct {
+	// Limit Items in a page. Default 100.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Page `next_page` of the previous reply.
+	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// DeleteNamespaceParams defines parameters for DeleteNamespace.
+type DeleteNamespaceParams struct {
+	// Force Delete even though messages would be lost.
+	Force *Force `form:"force,omitempty" json:"force,omitempty"`
 }
 
 // ListProducersParams defines parameters for ListProducers.
@@ -1802,6 +1858,9 @@ type AnswerCheckParams struct {
 
 // CreateAPIKeyJSONRequestBody defines body for CreateAPIKey for application/json ContentType.
 type CreateAPIKeyJSONRequestBody = NewAPIKey
+
+// PutNamespaceJSONRequestBody defines body for PutNamespace for application/json ContentType.
+type PutNamespaceJSONRequestBody = NamespaceSettings
 
 // PutProducerJSONRequestBody defines body for PutProducer for application/json ContentType.
 type PutProducerJSONRequestBody = ProducerSettings

@@ -7,6 +7,7 @@ import (
 	"io"
 	"mime"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -109,8 +110,14 @@ func (v *validator) CloseIdleConnections() {
 	(&http.Client{Transport: v.next}).CloseIdleConnections()
 }
 
+// namespaceBase begins a path that means, in a namespace, what the rest of it means in the contract.
+var namespaceBase = regexp.MustCompile(`^/ns/[^/]+`)
+
 func (c *contract) check(req *http.Request, resp *http.Response, body []byte) error {
 	status, media := resp.StatusCode, mediaType(resp.Header)
+	req = req.Clone(req.Context())
+	req.URL.Path = namespaceBase.ReplaceAllString(req.URL.Path, "")
+	req.URL.RawPath = namespaceBase.ReplaceAllString(req.URL.RawPath, "")
 	route, _, unknown := c.router.FindRoute(req)
 	switch {
 	case status == http.StatusInternalServerError:

@@ -8,7 +8,6 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
@@ -24,12 +23,13 @@ import (
 type Options struct {
 	Limits     mq.Limits
 	AutoCreate bool
-	MaxWaiting int // polls and streams
-	CacheBytes int // of messages that were last appended or read
+	Waiters    *Waiters        // shared by all namespaces
+	Cache      *logcache.Cache // likewise
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time
 	Checked    func(mq.Check)
+	Waiting    func(change float64) // counts this namespace's polls and streams in and out
 }
 
 // Broker serves requests.
@@ -38,9 +38,7 @@ type Broker struct {
 	repo   *repo.Repo
 	hub    *wake.Hub
 	checks *checkback.Client
-	cache  *logcache.Cache
 
-	waiting  atomic.Int64
 	stopping chan struct{}
 	stop     sync.Once
 	pollNow  chan struct{}
@@ -61,7 +59,6 @@ func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *B
 	b := &Broker{
 		Options: opts, repo: r, hub: hub, checks: checks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
 		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
-		cache: logcache.New(opts.CacheBytes),
 	}
 	r.Events().Appended.Subscribe(b.Appended)
 	hub.On(wake.Topic, b.onTopicHint)
@@ -94,19 +91,6 @@ func (b *Broker) Ready(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	return b.repo.Ping(ctx)
-}
-
-// Waiting counts the polls and streams that are open.
-func (b *Broker) Waiting() int64 { return b.waiting.Load() }
-
-// admitWaiter counts a poll or stream in. The caller counts it out.
-func (b *Broker) admitWaiter() error {
-	if b.waiting.Add(1) > int64(b.MaxWaiting) {
-		b.waiting.Add(-1)
-		return mq.Errorf(api.ProblemCodeOverloaded,
-			"this node has %d waiting polls and streams, which is its --max-waiting; try again, or use another node", b.MaxWaiting)
-	}
-	return nil
 }
 
 // withOperatorTimeout gives an operator's call longer than the usual bound, as its work may grow with the backlog.

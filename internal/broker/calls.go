@@ -17,7 +17,7 @@ func (a *actor) Tail() dispatch.Tail { return a.tail.known() }
 
 // Cached implements dispatch.Node.
 func (a *actor) Cached(era int64, queue int, offset int64) []*mq.Message {
-	return a.broker.cache.Peek(logcache.Place{Topic: a.tail.topic.ID, Era: era, Queue: queue, Offset: offset})
+	return a.broker.Cache.Peek(logcache.Place{Topic: a.tail.topic.ID, Era: era, Queue: queue, Offset: offset})
 }
 
 // Alone implements dispatch.Node.
@@ -93,7 +93,7 @@ func (a *actor) read(call dispatch.Call, reader repo.Reader) (dispatch.Event, er
 	switch call := call.(type) {
 	case dispatch.ReadLog:
 		at := logcache.Place{Topic: s.Group.Topic.ID, Era: call.Era, Queue: call.Queue, Offset: call.From}
-		run, _, err := a.broker.cache.Load(context.Background(), reader, at, logcache.Limit{Messages: call.Count, Bytes: call.Bytes})
+		run, _, err := a.broker.Cache.Load(context.Background(), reader, at, logcache.Limit{Messages: call.Count, Bytes: call.Bytes})
 		return dispatch.Messages(run), err
 	case dispatch.ReadLetters:
 		letters, err := reader.Letters(s, call.Numbers, call.Bytes)

@@ -80,7 +80,7 @@ func (b *Broker) Receive(ctx context.Context, topic, name string, in api.Receive
 		if err := b.admitWaiter(); err != nil {
 			return out, err
 		}
-		defer b.waiting.Add(-1)
+		defer b.dismissWaiter()
 	}
 	err = b.withGroup(ctx, topic, name, func(g *mq.Group) error {
 		if err := checkConsumer(g, in.Consumer); err != nil {

@@ -2,7 +2,6 @@ package broker
 
 import (
 	"context"
-	"strings"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -61,11 +60,8 @@ func (b *Broker) soundStatus(ctx context.Context, topic, name string) (*repo.Gro
 
 // Groups lists the groups of the topics that match one of the LIKE patterns.
 func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (out api.GroupPage, err error) {
-	afterTopic, afterGroup, _ := strings.Cut(page.After.Text, "/")
-	statuses, err := b.repo.Groups.Statuses(ctx, patterns, afterTopic, afterGroup, page.Limit+1)
-	statuses, out.NextPage = mq.Fill(statuses, page, func(s *repo.GroupStatus) mq.PageKey {
-		return mq.PageKey{Text: s.Group.Topic.Name + "/" + s.Group.Name}
-	})
+	statuses, next, err := b.repo.Groups.List(ctx, patterns, page)
+	out.NextPage = next
 	for _, s := range statuses {
 		out.Groups = append(out.Groups, b.groupView(s))
 	}

@@ -15,12 +15,14 @@ import (
 func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	g := s.Group
 	now := b.repo.Now()
+	totals := s.Totals()
 	view := api.Group{
 		Name: g.Name, Topic: g.Topic.Name, Mode: api.GroupMode(g.Settings.Mode), Start: g.Settings.Start,
 		Tags: g.Settings.Tags, Filter: g.Settings.Filter, Lease: mq.ShowDuration(g.Settings.Lease), MaxAttempts: g.Settings.MaxAttempts,
 		Backoff: mq.ShowDurations(g.Settings.Backoff), OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted),
 		ConsumerExpiry: mq.ShowDuration(g.Settings.ConsumerExpiry), Paused: g.Paused, CreatedAt: g.CreatedAt,
-		Lag: s.Lag(), Dead: s.Dead(), Expired: g.Expired, OldestAge: "0s",
+		Lag: s.Lag(), Dead: s.Dead(), InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked,
+		Expired: totals.Expired, Finished: totals.Finished, OldestAge: "0s",
 	}
 	if s.Err != nil {
 		view.Error = new(s.Err.Error())
@@ -36,7 +38,7 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	for _, state := range s.States {
 		counts := state.Counts()
 		queues := queueViews(state)
-		addState(&view, state, counts, queues)
+		addQueues(&view, state, queues)
 		addConsumers(consumers, state, counts, queues)
 	}
 	b.addLocalConsumers(g, now, consumers)
@@ -47,13 +49,8 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	return view
 }
 
-// addState adds one state's counts to its group's. Each queue of a broadcast group is shown as its slowest consumer has it.
-func addState(view *api.Group, state *repo.StateStatus, counts group.Counts, queues []api.GroupQueue) {
-	view.InFlight += counts.InFlight
-	view.Retrying += counts.Retrying
-	view.Blocked += counts.Blocked
-	view.Expired += state.Expired
-	view.Finished += state.Finished
+// addQueues shows a state's queues as its group's. Each queue of a broadcast group is shown as its slowest consumer has it.
+func addQueues(view *api.Group, state *repo.StateStatus, queues []api.GroupQueue) {
 	for i, q := range queues {
 		if state.Group.Mode != mq.ModeBroadcast || q.NextOffset < view.Queues[i].NextOffset {
 			view.Queues[i] = q

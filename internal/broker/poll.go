@@ -47,7 +47,7 @@ func (b *Broker) Run(ctx context.Context) {
 		polled = time.Now()
 		if polled.Sub(swept) >= slowPoll {
 			swept = polled
-			b.cache.Expire()
+			b.Cache.Expire()
 			b.dropIdle()
 		}
 		b.poll(ctx)

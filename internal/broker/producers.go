@@ -79,7 +79,7 @@ func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (
 	if err := b.admitWaiter(); err != nil {
 		return mq.Check{}, err
 	}
-	defer b.waiting.Add(-1)
+	defer b.dismissWaiter()
 	return b.checks.Ask(ctx, p, req, b.repo.Now())
 }
 

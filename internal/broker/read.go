@@ -158,7 +158,7 @@ func (r *Reading) Close() {
 	r.tail.release()
 	r.broker.mu.Unlock()
 	if r.waits() {
-		r.broker.waiting.Add(-1)
+		r.broker.dismissWaiter()
 	}
 }
 

@@ -22,7 +22,7 @@ func (r *Reading) checkCursor(ctx context.Context, bounds mq.Bounds) error {
 		r.merge = nil
 	}
 	if r.merge == nil {
-		r.merge = r.broker.cache.Merge(r.tail.topic, bounds.Era, r.max)
+		r.merge = r.broker.Cache.Merge(r.tail.topic, bounds.Era, r.max)
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgtest"
 	"github.com/halfpast/halfpast/internal/trouble"
@@ -47,8 +48,8 @@ func openRig(t *testing.T, url string) *rig {
 	r.ok(err)
 	t.Cleanup(db.Close)
 	log := slog.New(slog.DiscardHandler)
-	r.Broker = New(db, wake.NewHub(), nil, Options{
-		Limits: mq.DefaultLimits(), AutoCreate: true, MaxWaiting: 100, CacheBytes: 32 << 20, Log: log,
+	r.Broker = New(db, wake.NewHub(wake.NewRelay(nil, nil), "default"), nil, Options{
+		Limits: mq.DefaultLimits(), AutoCreate: true, Waiters: NewWaiters(100), Waiting: func(float64) {}, Cache: logcache.New(32 << 20), Log: log,
 		Alarm: func(time.Time, wake.Key) {},
 		Trouble: trouble.New(log, func(source string) {
 			r.reportedMu.Lock()

@@ -48,7 +48,7 @@ func (b *Broker) OpenStream(ctx context.Context, topic, name string, in api.Stre
 		return s.open(g)
 	})
 	if err != nil {
-		b.waiting.Add(-1)
+		b.dismissWaiter()
 		return nil, err
 	}
 	return s, nil
@@ -107,5 +107,5 @@ func (s *Stream) Close() {
 		s.broker.GiveBack(&Received{Group: s.group, Consumer: s.request.Consumer, Deliveries: r.Deliveries})
 	}
 	s.leave()
-	s.broker.waiting.Add(-1)
+	s.broker.dismissWaiter()
 }

@@ -40,16 +40,14 @@ func (b *Broker) Topics(ctx context.Context, patterns []string, page mq.Page) (a
 func topicView(t *repo.TopicStatus) api.Topic {
 	view := api.Topic{
 		Name: t.Name, Queues: t.Queues, Retention: mq.ShowDuration(t.Retention), KeepUnconsumed: t.KeepUnconsumed,
-		CreatedAt: t.CreatedAt, Timers: t.Timers, RetainedBy: t.RetainedBy, SetAside: t.SetAside,
+		CreatedAt: t.CreatedAt, Appended: t.Appended(), Stored: t.Stored(), Timers: t.Timers,
+		RetainedBy: t.RetainedBy, SetAside: t.SetAside,
 	}
 	if t.Priority {
 		view.PriorityLevels = &t.Queues
 	}
 	for queue, head := range t.Heads {
-		floor := t.Floors[queue]
-		view.Appended += head
-		view.Stored += head - floor
-		view.Offsets = append(view.Offsets, api.QueueRange{Queue: queue, Floor: floor, Head: head})
+		view.Offsets = append(view.Offsets, api.QueueRange{Queue: queue, Floor: t.Floors[queue], Head: head})
 	}
 	for _, e := range t.Errors {
 		view.Errors = append(view.Errors, api.JobError{Job: string(e.Kind), Error: e.Error, Since: e.Since})

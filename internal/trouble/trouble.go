@@ -29,7 +29,13 @@ const (
 
 // Reporter takes failures. It is safe for concurrent use.
 type Reporter struct {
-	log   *slog.Logger
+	log       *slog.Logger
+	namespace string // empty for the node itself, and for the default namespace
+	*memory
+}
+
+// memory is what the reporters of one node share.
+type memory struct {
 	count func(source string)
 	seed  maphash.Seed
 
@@ -47,8 +53,19 @@ type cause struct {
 
 // New returns a reporter that calls count for every failure.
 func New(log *slog.Logger, count func(source string)) *Reporter {
-	return &Reporter{log: log, count: count, seed: maphash.MakeSeed(), causes: map[uint64]*cause{}}
+	return &Reporter{log: log, memory: &memory{count: count, seed: maphash.MakeSeed(), causes: map[uint64]*cause{}}}
 }
+
+// In returns the reporter for the failures of a namespace.
+func (r *Reporter) In(namespace string) *Reporter {
+	if namespace == "default" {
+		return r
+	}
+	return &Reporter{log: r.log.With("ns", namespace), namespace: namespace, memory: r.memory}
+}
+
+// Log returns the reporter's log, whose lines name its namespace.
+func (r *Reporter) Log() *slog.Logger { return r.log }
 
 // Report takes a failure. source is one of a few fixed words, as it becomes a metric's label; attrs are pairs for the
 // log, such as the topic. A nil error is no failure, and nor is work that was cancelled, as it is when the node stops.
@@ -62,7 +79,7 @@ func (r *Reporter) Report(source string, err error, attrs ...any) {
 		text = strings.ToValidUTF8(text[:maxErrorBytes], "") + "..."
 	}
 	key := maphash.String(r.seed, source+" "+gist(text))
-	news, repeats := r.note(key, maphash.String(r.seed, fmt.Sprintln(attrs...)))
+	news, repeats := r.note(key, maphash.String(r.seed, r.namespace+fmt.Sprintln(attrs...)))
 	if !news {
 		return
 	}

@@ -51,10 +51,16 @@ type node struct {
 }
 
 func (b *bus) join(t *testing.T) *node {
-	n := &node{Hub: NewHub()}
+	relay := NewRelay(b, func(error) {})
+	n := &node{Hub: NewHub(relay, "shop")}
+	other := NewHub(relay, "other")
+	other.On(State, func(Key) { t.Error("a hint crossed into another namespace") })
+	other.Attach()
 	n.On(State, func(key Key) { n.woken = append(n.woken, key) })
 	n.On(Resync, func(Key) { n.resyncs++ })
-	go n.Relay(t.Context(), b, true, func(string, error, ...any) {})
+	n.Attach()
+	go relay.Send(t.Context())
+	go relay.Listen(t.Context())
 	settle()
 	return n
 }

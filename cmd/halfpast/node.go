@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+
+	"github.com/halfpast/halfpast/handlers"
+	"github.com/halfpast/halfpast/internal/access"
+	"github.com/halfpast/halfpast/internal/broker"
+	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/logcache"
+	"github.com/halfpast/halfpast/internal/metrics"
+	"github.com/halfpast/halfpast/internal/namespace"
+	"github.com/halfpast/halfpast/internal/trouble"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+	"github.com/halfpast/halfpast/scheduler"
+)
+
+// node is the parts of a server, wired together.
+type node struct {
+	log        *slog.Logger
+	trouble    *trouble.Reporter
+	repo       *repo.Repo
+	namespaces *namespace.Registry
+	handler    http.Handler
+	background []func(context.Context)
+}
+
+// newNode wires a node. The caller closes its namespaces.
+func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, log *slog.Logger) (*node, error) {
+	// What all namespaces share.
+	counts := metrics.New(currentVersion())
+	troubles := trouble.New(log, counts.Failed)
+	relay := wake.NewRelay(db.Nodes, func(err error) { troubles.Report("hints", err) })
+	checks := checkback.NewClient(s.guard)
+	cache := logcache.New(cacheBytes(c.MaxBytesInFlight))
+	waiters := broker.NewWaiters(c.MaxWaiting)
+
+	// What each has of its own while it is open.
+	build := func(ctx context.Context, db *repo.Repo) (namespace.Parts, error) {
+		if err := db.Outbox.SetRules(ctx, s.limits, c.AutoCreate); err != nil {
+			return namespace.Parts{}, err
+		}
+		troubles := troubles.In(db.Namespace())
+		counts := counts.In(db.Namespace())
+		counts.Watch(db)
+		hub := wake.NewHub(relay, db.Namespace())
+		keys, err := access.NewKeyring(ctx, db, hub, troubles, c.AdminToken)
+		if err != nil {
+			return namespace.Parts{}, err
+		}
+		clock := scheduler.New(db, hub, checks, scheduler.Options{
+			ChecksPerProducer: c.MaxChecksPerProducer, Log: troubles.Log(), Trouble: troubles, Fired: counts.Fired, Checked: counts.Checked,
+		})
+		b := broker.New(db, hub, checks, broker.Options{
+			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Cache: cache, Log: troubles.Log(), Trouble: troubles,
+			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add,
+		})
+		return namespace.Parts{
+			Repo: db, Hub: hub, Broker: b, Scheduler: clock, Keys: keys, Metrics: counts,
+			Background: []func(context.Context){clock.Run, b.Run, keys.Run},
+		}, nil
+	}
+	namespaces, err := namespace.Open(ctx, db, build, log, troubles)
+	if err != nil {
+		return nil, err
+	}
+	counts.WatchNamespaces(namespaces.Count)
+
+	handler, err := handlers.New(handlers.Options{
+		Namespaces: namespaces, Limits: s.limits, Metrics: counts, Scraper: metrics.NewScraper(counts, db, troubles),
+		Log: log, Trouble: troubles, Version: currentVersion(), LoopbackHostsOnly: c.AdminToken == "" && !c.NoAuth,
+		AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
+	})
+	if err != nil {
+		namespaces.Close()
+		return nil, err
+	}
+	heartbeat := scheduler.NewHeartbeat(db, relay, log, troubles)
+	background := []func(context.Context){heartbeat.Run, namespaces.Run, relay.Send, manageMemory, c.limitMemory}
+	if !db.Pooled() {
+		background = append(background, relay.Listen)
+	}
+	return &node{log: log, trouble: troubles, repo: db, namespaces: namespaces, handler: handler, background: background}, nil
+}

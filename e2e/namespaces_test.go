@@ -1,0 +1,212 @@
+package e2e
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/apitest"
+)
+
+// inNamespace returns a client of a namespace's base URL.
+func inNamespace(c *apitest.Client, name string) *apitest.Client {
+	derived := *c
+	derived.URL += "/ns/" + name
+	return &derived
+}
+
+// newNamespace creates a namespace, and returns a client of it.
+func newNamespace(admin *apitest.Client, name string) *apitest.Client {
+	admin.Put("/v1/namespaces/"+name, nil).Want(201).Has("name", name).Has("schema", "halfpast_"+name)
+	return inNamespace(admin, name)
+}
+
+func TestANamespaceIsCreatedListedAndDeleted(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	other := apitest.StartOn(t, n.DatabaseURL)
+	db := sqlConn(t, n.DatabaseURL)
+
+	inNamespace(n.Client, "shop").Post("/v1/topics/orders/messages", `{"body": 1}`).Problem(404, "not_found", "PUT /v1/namespaces/shop")
+	n.Put("/v1/namespaces/Shop", nil).Problem(400, "invalid", "a-z")
+	inNamespace(n.Client, "Shop").Get("/v1/topics").Problem(400, "invalid", "a-z")
+	sqlExec(t, db, `CREATE SCHEMA halfpast_taken`)
+	n.Put("/v1/namespaces/taken", nil).Problem(409, "in_use", "not Halfpast's")
+
+	created := 0
+	for _, reply := range atOnce(t, 4, func(int) (*apitest.Reply, error) { return n.Try(t.Context(), "PUT", "/v1/namespaces/my-shop", nil) }) {
+		created += reply.Want(200, 201).Status - 200
+	}
+	if created != 1 {
+		t.Errorf("%d of the PUTs say that they created it", created)
+	}
+	awaitLogged(t, n, "pg_dump")
+	n.Get("/v1/namespaces").Has("namespaces.*.name", []string{"default", "my-shop"}).Has("namespaces.*.schema", []string{"halfpast", "halfpast_my-shop"})
+	n.Delete("/v1/namespaces/default?force=true").Problem(409, "in_use")
+
+	shop, there := inNamespace(n.Client, "my-shop"), inNamespace(other.Client, "my-shop")
+	shop.Get("/v1/whoami").Has("namespace", "my-shop")
+	shop.Get("/readyz").Want(200)
+	shop.Get("/").Want(200)
+	if to := shop.Get("").Want(308).Header.Get("Location"); to != "my-shop/" {
+		t.Errorf("the base URL leads to %s", to)
+	}
+	shop.Put("/v1/topics/orders", nil).Want(201)
+	stream := there.Stream("/v1/topics/orders/stream")
+	sqlExec(t, db, `SELECT "halfpast_my-shop".publish('orders', 1)`)
+	stream.Next().Has("body", 1)
+	if got := sqlValue[string](t, db, `SELECT (SELECT count(*) FROM "halfpast_my-shop".messages) || ' ' || count(*) FROM halfpast.messages`); got != "1 0" {
+		t.Errorf("the views have %s messages", got)
+	}
+	inNamespace(n.Client, "default").Get("/v1/topics").Has("topics", []any{})
+
+	n.Delete("/v1/namespaces/my-shop").Problem(409, "in_use", "force")
+	n.Delete("/v1/namespaces/my-shop?force=true").Want(204)
+	shop.Get("/v1/topics").Want(404)
+	apitest.Eventually(t, "the other node to hear of it", func() bool { return there.Get("/v1/topics").Status == 404 })
+	n.Delete("/v1/namespaces/my-shop").Want(404)
+	newNamespace(n.Client, "my-shop")
+	there.Get("/v1/topics").Want(200).Has("topics", []any{})
+	n.Delete("/v1/namespaces/my-shop").Want(204)
+}
+
+// Every operation of the contract is tried, so that a route which is added later is tried too.
+func TestNothingCrossesBetweenNamespaces(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t, "--admin-token", adminToken)
+	admin := n.With(apitest.Token(adminToken))
+	clients := map[string]*apitest.Client{"default": admin, "a": newNamespace(admin, "a"), "b": newNamespace(admin, "b")}
+
+	type handles struct{ key, ticket, receipt, cursor, id string }
+	own := map[string]handles{}
+	const topic, path = "orders", "/v1/topics/orders"
+	for name, c := range clients {
+		var h handles
+		h.key = c.Post("/v1/api-keys", apitest.JSON{"name": "team", "grants": []any{grant("admin", "*")}}).Want(201).Text("key")
+		c.Put(path+"/groups/x", `{"mode": "shared", "lease": "1h"}`).Want(201)
+		// One idempotency key and other content in each.
+		h.id = c.Post(path+"/messages", apitest.JSON{"body": name}, idempotencyKey("k")).Want(201).Text("id")
+		h.receipt = c.Post(path+"/groups/x/receive", nil).Want(200).Has("messages.*.body", []string{name}).Text("messages.0.receipt")
+		h.cursor = c.Get(path + "/messages").Want(200).Text("cursor")
+		h.ticket = c.Post(path+"/tickets", nil).Want(201).Text("ticket")
+		own[name] = h
+	}
+
+	for _, pair := range [][2]string{{"a", "b"}, {"a", "default"}, {"default", "b"}} {
+		h, name := own[pair[0]], pair[1]
+		c, anyone := clients[name], guarded{Client: inNamespace(n.Client, name)}
+		for _, op := range operations(t, topic) {
+			if op.Extensions["x-access"] == "public" {
+				continue
+			}
+			if got := statusOf(t, anyone, op.method, op.path, h.key); got != 401 {
+				t.Errorf("%s in %s with a key of %s: got %d", op.OperationID, name, pair[0], got)
+			}
+			if op.Parameters.GetByInAndName("query", "ticket") != nil {
+				if got := statusOf(t, anyone, op.method, op.with("ticket="+h.ticket), ""); got != 401 {
+					t.Errorf("%s in %s with a ticket of %s: got %d", op.OperationID, name, pair[0], got)
+				}
+			}
+			if takesField(op, "receipts") {
+				c.Post(op.path, apitest.JSON{"receipts": []string{h.receipt}}).Want(200).Has("stale", []string{h.receipt})
+			}
+		}
+		c.Post(path+"/groups/x/receive", apitest.JSON{"ack": []string{h.receipt}}).Want(200).Has("stale", []string{h.receipt})
+		c.Post("/v1/publish", apitest.JSON{"ack": []string{h.receipt}}).Problem(409, "stale_receipt")
+		c.Get(path+"/messages?cursor="+h.cursor).Want(200).Has("gap", true).Has("messages.*.body", []string{name})
+		c.Get(path + "/messages/" + h.id).Want(404)
+	}
+	for name, c := range clients {
+		c.Get(path+"/groups/x").Has("in_flight", 1).Has("finished", 0)
+		c.Get("/v1/api-keys").Has("api_keys.*.name", []string{"team"})
+		team := c.With(apitest.Token(own[name].key))
+		team.Get("/v1/whoami").Want(200).Has("namespace", name)
+		team.Put("/v1/namespaces/"+name, nil).Problem(403, "forbidden", "admin token")
+	}
+	inNamespace(n.Client, "missing").Get("/v1/topics", apitest.Token(own["a"].key)).Want(401)
+
+	lag := regexp.MustCompile(`halfpast_group_lag\{group="x",(ns="\w+",)?topic="orders"\} 1`)
+	for scraper, want := range map[*apitest.Client]int{
+		admin: 3, n.With(apitest.Token(own["default"].key)): 1, clients["a"].With(apitest.Token(own["a"].key)): 1,
+	} {
+		if got := lag.FindAll(scraper.Get("/metrics").Want(200).Body, -1); len(got) != want {
+			t.Errorf("%s/metrics has %q, want %d of them", scraper.URL, got, want)
+		}
+	}
+}
+
+func takesField(op operation, field string) bool {
+	if op.RequestBody == nil {
+		return false
+	}
+	body := op.RequestBody.Value.Content.Get("application/json")
+	return body != nil && body.Schema.Value.Properties[field] != nil
+}
+
+func TestAnIdleNamespaceIsClosedAndWokenForItsWork(t *testing.T) {
+	t.Parallel()
+	first := apitest.Start(t)
+	db := sqlConn(t, first.DatabaseURL)
+	checks := newEndpoint(t, 200, `{"state": "commit"}`)
+	names := []string{"timer", "schedule", "check", "sql"}
+	in := map[string]*apitest.Client{}
+	for _, name := range names {
+		in[name] = newNamespace(first.Client, name)
+		in[name].Put("/v1/topics/t", nil).Want(201)
+	}
+	due := time.Now().Add(time.Hour).UTC()
+	in["timer"].Post("/v1/topics/t/messages", `{"body": 1, "delay": "1h"}`).Want(201)
+	in["schedule"].Put("/v1/topics/t/schedules/s", apitest.JSON{
+		"cron": fmt.Sprintf("%d %d %d * * *", due.Second(), due.Minute(), due.Hour()), "message": apitest.JSON{"body": 1},
+	}).Want(201)
+	in["check"].Put("/v1/producers/p", checks.manual()).Want(201)
+	in["check"].Post("/v1/producers/p/transactions", `{"messages": [{"topic": "t", "body": 1}], "check_after": "1h"}`).Want(201)
+
+	// Each closes with a wakeup for just when its work is due.
+	apitest.Eventually(t, "the namespaces to close", func() bool {
+		return sqlValue[int](t, db, `SELECT count(*) FROM halfpast.wakeups WHERE leased`) == 0
+	})
+	wantMetric(t, first, "namespaces_open 0")
+	for name, work := range map[string]string{
+		"timer": "due_at FROM halfpast_timer.timers", "schedule": "next_at FROM halfpast_schedule.schedules",
+		"check": "next_check_at FROM halfpast_check.transactions",
+	} {
+		if !sqlValue[bool](t, db, `SELECT at = (SELECT `+work+`) FROM halfpast.wakeups WHERE namespace = $1`, name) {
+			t.Errorf("the wakeup of %s is not when its work is due", name)
+		}
+	}
+	first.Kill()
+
+	// An hour passes, and a node that has had no request does the work.
+	sqlExec(t, db, strings.ReplaceAll(`UPDATE halfpast.wakeups SET at = at - HOUR; UPDATE halfpast_timer.timers SET due_at = due_at - HOUR;
+		UPDATE halfpast_schedule.schedules SET next_at = next_at - HOUR; UPDATE halfpast_check.transactions SET next_check_at = next_check_at - HOUR;
+		SELECT halfpast_sql.publish('t', 1)`, "HOUR", "interval '1 h'"))
+	second := apitest.StartOn(t, first.DatabaseURL)
+	stored := func(name string, want int) {
+		apitest.Eventually(t, name+" to have its message", func() bool {
+			return sqlValue[int](t, db, `SELECT count(*) FROM halfpast_`+name+`.messages`) == want
+		})
+	}
+	for _, name := range names {
+		stored(name, 1)
+	}
+
+	// What a node had open when it died is taken over.
+	inNamespace(second.Client, "timer").Post("/v1/topics/t/messages", `{"body": 2, "delay": "1s"}`).Want(201)
+	second.Kill()
+	first.Restart()
+	stored("timer", 2)
+}
+
+func TestARestoredSchemaIsTakenOver(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	db := sqlConn(t, n.DatabaseURL)
+	newNamespace(n.Client, "shop").Post("/v1/topics/orders/messages", `{"body": 1}`).Want(201)
+	n.Stop()
+	sqlExec(t, db, `DELETE FROM halfpast.namespaces WHERE name = 'shop'; DELETE FROM halfpast.wakeups`)
+	n.Restart()
+	newNamespace(n.Client, "shop").Get("/v1/topics/orders/messages").Has("messages.*.body", []int{1})
+}

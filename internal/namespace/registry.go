@@ -1,0 +1,185 @@
+package namespace
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
+	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/repo"
+)
+
+// Registry has the namespaces that are open on this node.
+type Registry struct {
+	db      *repo.Repo
+	build   Build
+	log     *slog.Logger
+	trouble *trouble.Reporter
+	node    string // names this node's leases
+	main    *Instance
+	changed chan struct{} // a hint that the directory has changed
+
+	mu       sync.Mutex
+	slots    map[string]*slot
+	draining bool
+}
+
+// slot is a namespace that is open, or that somebody is opening.
+type slot struct {
+	name string
+
+	// Registry.mu guards these.
+	users    int
+	lastUsed time.Time
+	instance *Instance // nil while it is not open
+
+	// change is held to open or close the namespace, or to renew its lease, so that none of those overtakes another.
+	change sync.Mutex
+}
+
+// Open opens the default namespace. The registry's Run must then be running, and the caller closes it.
+func Open(ctx context.Context, db *repo.Repo, build Build, log *slog.Logger, troubles *trouble.Reporter) (*Registry, error) {
+	parts, err := build(ctx, db)
+	if err != nil {
+		return nil, err
+	}
+	changed := make(chan struct{}, 1)
+	parts.Hub.On(wake.Directory, func(wake.Key) {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	return &Registry{
+		db: db, build: build, log: log, trouble: troubles, node: rand.Text(), main: start(parts, 0), changed: changed,
+		slots: map[string]*slot{},
+	}, nil
+}
+
+// Default returns the default namespace.
+func (r *Registry) Default() *Instance { return r.main }
+
+// Use returns a namespace, which stays open until the caller calls release.
+func (r *Registry) Use(ctx context.Context, name string) (i *Instance, release func(), err error) {
+	if name == mq.DefaultNamespace {
+		return r.main, func() {}, nil
+	}
+	s, i := r.enter(name)
+	if i == nil {
+		i, err = r.open(ctx, s)
+	}
+	if err != nil {
+		r.leave(s)
+		return nil, nil, err
+	}
+	return i, func() { r.leave(s) }, nil
+}
+
+// enter counts a user of a namespace in, and returns its instance if it is open.
+func (r *Registry) enter(name string) (*slot, *Instance) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s := r.slots[name]
+	if s == nil {
+		s = &slot{name: name}
+		r.slots[name] = s
+	}
+	s.users++
+	return s, s.instance
+}
+
+func (r *Registry) leave(s *slot) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.users--
+	s.lastUsed = time.Now()
+	if s.users == 0 && s.instance == nil {
+		delete(r.slots, s.name)
+	}
+}
+
+func (r *Registry) instanceOf(s *slot) *Instance {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return s.instance
+}
+
+// open opens a slot that the caller has entered. The lease comes first, so that whatever is stored from then on is
+// found by another node if this one dies.
+func (r *Registry) open(ctx context.Context, s *slot) (*Instance, error) {
+	s.change.Lock()
+	defer s.change.Unlock()
+	if i := r.instanceOf(s); i != nil {
+		return i, nil
+	}
+	entries, err := r.db.Wakeups.Lease(ctx, r.node, []string{s.name}, lease, wakeAhead)
+	if err != nil {
+		return nil, mq.Unavailable(err, "the namespace could not be opened, and nothing was written; try again")
+	}
+	if len(entries) == 0 {
+		return nil, mq.NoNamespace(s.name)
+	}
+	if err := r.db.Namespaces.Migrate(ctx, entries[0]); err != nil {
+		return nil, err
+	}
+	parts, err := r.build(ctx, r.db.In(s.name))
+	if err != nil {
+		return nil, err
+	}
+	i := start(parts, entries[0].ID)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.instance = i
+	if r.draining {
+		i.Broker.Drain()
+	}
+	return i, nil
+}
+
+// openSlots returns the slots of the namespaces that are open.
+func (r *Registry) openSlots() (open []*slot) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.slots {
+		if s.instance != nil {
+			open = append(open, s)
+		}
+	}
+	return open
+}
+
+// Count returns how many namespaces are open, besides the default one.
+func (r *Registry) Count() int { return len(r.openSlots()) }
+
+// Drain ends every wait and stream, now and from now on. Other requests are still served.
+func (r *Registry) Drain() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.draining = true
+	r.main.Broker.Drain()
+	for _, s := range r.slots {
+		if s.instance != nil {
+			s.instance.Broker.Drain()
+		}
+	}
+}
+
+// Close stops all background work, once Run has returned, and hands the open namespaces to the other nodes. One that it
+// cannot hand over in time is taken over when its lease runs out.
+func (r *Registry) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	var all sync.WaitGroup
+	all.Go(r.main.halt)
+	for _, s := range r.openSlots() {
+		all.Go(func() {
+			r.instanceOf(s).halt()
+			r.trouble.Report("namespaces", r.db.Wakeups.Release(ctx, r.node, s.name, r.db.Now()), "ns", s.name)
+		})
+	}
+	all.Wait()
+}

@@ -1,0 +1,199 @@
+package namespace
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/repo"
+)
+
+const (
+	// pollEvery is how often the node looks for namespaces to wake. It is quiet while there is only the default one.
+	pollEvery      = 100 * time.Millisecond
+	quietPollEvery = time.Second
+	// wakeAhead is how long before its work is due a namespace is opened.
+	wakeAhead = time.Second
+
+	// A lease is renewed every renewEvery. Another node takes over once less than wakeAhead of it is left.
+	lease      = 3 * time.Second
+	renewEvery = time.Second
+
+	// idleAfter is how long a namespace stays open with no request, and how far off its next work must be for it to close.
+	idleAfter = 10 * time.Second
+	// With more than crowd open, as after a deploy has touched them all, one closes after crowdedIdleAfter.
+	crowd            = 32
+	crowdedIdleAfter = time.Second
+
+	// maxChanges is how many namespaces are opened, and again closed, at once.
+	maxChanges = 8
+)
+
+// Run wakes the namespaces that have work, keeps the leases of the open ones, and closes the idle ones, until ctx ends.
+func (r *Registry) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	loops.Go(func() { r.watchWakeups(ctx) })
+	loops.Go(func() { repeat(ctx, r.changed, func() { r.renew(ctx, r.openSlots()) }) })
+	loops.Go(func() { repeat(ctx, nil, func() { r.closeIdle(ctx) }) })
+	loops.Wait()
+}
+
+// repeat calls fn every renewEvery, and on each hint.
+func repeat(ctx context.Context, hints <-chan struct{}, fn func()) {
+	ticker := time.NewTicker(renewEvery)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-hints:
+		}
+		fn()
+	}
+}
+
+func (r *Registry) watchWakeups(ctx context.Context) {
+	var opening errgroup.Group
+	opening.SetLimit(maxChanges)
+	defer func() { _ = opening.Wait() }() // they report their own errors
+	for {
+		names, others, err := r.db.Wakeups.Due(ctx, r.node, wakeAhead)
+		r.trouble.Report("namespaces", err)
+		for _, name := range names {
+			r.wake(ctx, &opening, name)
+		}
+		pause := quietPollEvery
+		if others {
+			pause = pollEvery
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+// wake has a namespace open. If it is, or somebody is opening it, its next renewal deletes the wakeup.
+func (r *Registry) wake(ctx context.Context, opening *errgroup.Group, name string) {
+	r.mu.Lock()
+	s := r.slots[name]
+	if s != nil {
+		s.lastUsed = time.Now()
+	}
+	r.mu.Unlock()
+	if s != nil {
+		return
+	}
+	s, _ = r.enter(name)
+	opening.Go(func() error {
+		defer r.leave(s)
+		if _, err := r.open(ctx, s); !mq.IsNotFound(err) {
+			r.trouble.Report("namespaces", err, "ns", name)
+		}
+		return nil
+	})
+}
+
+// renew renews the leases of open namespaces. One that is being opened or closed is left alone.
+func (r *Registry) renew(ctx context.Context, slots []*slot) {
+	slots = slices.DeleteFunc(slots, func(s *slot) bool { return !s.change.TryLock() })
+	r.renewLocked(ctx, slots)
+	for _, s := range slots {
+		s.change.Unlock()
+	}
+}
+
+// renewLocked is renew for slots whose change the caller holds. It also closes the namespaces that have been deleted.
+func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
+	var names []string
+	var held []*slot
+	for _, s := range slots {
+		if r.instanceOf(s) != nil {
+			names = append(names, s.name)
+			held = append(held, s)
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	entries, err := r.db.Wakeups.Lease(ctx, r.node, names, lease, wakeAhead)
+	if err != nil {
+		r.trouble.Report("namespaces", err)
+		return
+	}
+	for _, s := range held {
+		i := r.instanceOf(s)
+		if !slices.ContainsFunc(entries, func(e repo.Entry) bool { return e.ID == i.id }) {
+			r.detach(s, func() bool { return true })
+			i.halt()
+		}
+	}
+}
+
+// detach takes a slot's instance away from new users, if may allows it. The caller holds s.change.
+func (r *Registry) detach(s *slot, may func() bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !may() {
+		return false
+	}
+	s.instance = nil
+	if s.users == 0 {
+		delete(r.slots, s.name)
+	}
+	return true
+}
+
+func (r *Registry) closeIdle(ctx context.Context) {
+	slots := r.openSlots()
+	patience := idleAfter
+	if len(slots) > crowd {
+		patience = crowdedIdleAfter
+	}
+	var closing errgroup.Group
+	closing.SetLimit(maxChanges)
+	for _, s := range slots {
+		closing.Go(func() error {
+			r.trouble.Report("namespaces", r.closeIfIdle(ctx, s, patience), "ns", s.name)
+			return nil
+		})
+	}
+	_ = closing.Wait() // they report their own errors
+}
+
+// closeIfIdle closes a namespace that has had no request for a while, and that has no work in hand or in sight. If it
+// fails once the namespace is closed, the lease runs out, and some node opens it again.
+func (r *Registry) closeIfIdle(ctx context.Context, s *slot, patience time.Duration) error {
+	r.mu.Lock()
+	i, lastUsed := s.instance, s.lastUsed
+	unused := i != nil && s.users == 0 && time.Since(lastUsed) > patience
+	r.mu.Unlock()
+	if !unused || i.Scheduler.Busy(idleAfter) {
+		return nil
+	}
+	next, err := i.Repo.Upkeep.NextWork(ctx)
+	if err != nil || next.Sub(r.db.Now()) < idleAfter {
+		return err
+	}
+
+	// As the slot's one user, this keeps it in the registry, so that a request which comes now waits to open it anew.
+	entered, _ := r.enter(s.name)
+	defer r.leave(entered)
+	s.change.Lock()
+	defer s.change.Unlock()
+	if !r.detach(s, func() bool { return s.instance == i && s.users == 1 && s.lastUsed.Equal(lastUsed) }) {
+		return nil
+	}
+	i.halt()
+	next, err = i.Repo.Upkeep.NextWork(ctx) // again, now that nothing here can store more
+	if err != nil {
+		return err
+	}
+	return r.db.Wakeups.Release(ctx, r.node, s.name, next)
+}

@@ -1,0 +1,63 @@
+package migrations
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/pgschema"
+)
+
+// namespacePatience is how long one namespace's migration waits for its tables. It is short, as others wait behind it.
+const namespacePatience = 5 * time.Second
+
+// UpNamespace creates a namespace's schema or brings it up to date, in the READ COMMITTED transaction that conn has open.
+// The server calls it; [Up] migrates every namespace that exists.
+func UpNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
+	return migrator{files: files, log: slog.New(slog.DiscardHandler)}.upNamespace(ctx, conn, namespace)
+}
+
+func (m migrator) upNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
+	m.patience = namespacePatience
+	version, err := m.apply(&driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)})
+	if err != nil {
+		return err
+	}
+	_, err = conn.Exec(ctx, `UPDATE halfpast.namespaces SET version = $2::int WHERE name = $1`, namespace, int(version))
+	return err
+}
+
+// upNamespaces migrates each namespace that is behind, in a transaction of its own. One that fails must not keep the
+// node from serving the others, so it is left for the node that next opens it.
+func (m migrator) upNamespaces(ctx context.Context, conn *pgx.Conn) error {
+	names, err := m.namespacesBehind(ctx, conn)
+	if err != nil {
+		return fmt.Errorf("list the namespaces: %w", err)
+	}
+	for _, name := range names {
+		err := pgx.BeginTxFunc(ctx, conn, readCommitted, func(pgx.Tx) error { return m.upNamespace(ctx, conn, name) })
+		if err != nil && conn.IsClosed() {
+			return err
+		}
+		if err != nil {
+			m.log.Warn("a namespace was not migrated, and will be when it is next used", "ns", name, "error", err)
+		}
+	}
+	return nil
+}
+
+func (m migrator) namespacesBehind(ctx context.Context, conn *pgx.Conn) ([]string, error) {
+	latest, err := latestVersion(m.files)
+	if err != nil {
+		return nil, err
+	}
+	var hasDirectory bool
+	if err := conn.QueryRow(ctx, `SELECT to_regclass('halfpast.namespaces') IS NOT NULL`).Scan(&hasDirectory); err != nil || !hasDirectory {
+		return nil, err
+	}
+	rows, _ := conn.Query(ctx, `SELECT name FROM halfpast.namespaces WHERE name <> 'default' AND version < $1::int ORDER BY name`, int(latest))
+	return pgx.CollectRows(rows, pgx.RowTo[string])
+}

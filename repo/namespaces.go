@@ -1,0 +1,181 @@
+package repo
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/pgschema"
+	"github.com/halfpast/halfpast/migrations"
+)
+
+// Namespaces are the directory of namespaces, which lives in the schema of the default one.
+type Namespaces struct{ *database }
+
+// schemaChangeTimeout bounds creating, migrating or dropping a namespace's schema.
+const schemaChangeTimeout = 2 * time.Minute
+
+// Entry is a namespace as the directory has it.
+type Entry struct {
+	mq.Namespace
+	Version  uint      // of its schema
+	ActiveAt time.Time // when a node last had it open; now, if one has
+}
+
+// entries returns the entries that meet a condition on n. The condition may go on to ORDER BY.
+func (t *tx) entries(condition string, args ...any) (entries []Entry, err error) {
+	t.queue(`
+		SELECT id, name, created_at, version,
+		       CASE WHEN EXISTS (SELECT FROM "halfpast".wakeups WHERE namespace = n.name AND leased OFFSET 0) THEN now() ELSE closed_at END
+		FROM "halfpast".namespaces n WHERE `+condition, args...).each(func(row pgx.Row) error {
+		var e Entry
+		err := row.Scan(&e.ID, &e.Name, &e.CreatedAt, &e.Version, &e.ActiveAt)
+		e.Schema = pgschema.Of(e.Name)
+		entries = append(entries, e)
+		return err
+	})
+	err = t.flush()
+	return entries, err
+}
+
+// entry returns a namespace's entry, or a not-found error. lock is empty, or a locking clause.
+func (t *tx) entry(name, lock string) (Entry, error) {
+	entries, err := t.entries(`name = $1 `+lock, name)
+	if err != nil {
+		return Entry{}, err
+	}
+	if len(entries) == 0 {
+		return Entry{}, mq.NoNamespace(name)
+	}
+	return entries[0], nil
+}
+
+// Get returns a namespace, or a not-found error.
+func (r Namespaces) Get(ctx context.Context, name string) (e Entry, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		e, err = t.entry(name, "")
+		return err
+	})
+	return e, err
+}
+
+// List returns a page of the namespaces, by name.
+func (r Namespaces) List(ctx context.Context, page mq.Page) (entries []Entry, next *string, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		entries, err = t.entries(`name > $1 ORDER BY name LIMIT $2`, page.After.Text, page.Limit+1)
+		return err
+	})
+	entries, next = mq.Fill(entries, page, func(e Entry) mq.PageKey { return mq.PageKey{Text: e.Name} })
+	return entries, next, err
+}
+
+// Put creates a namespace unless it exists. Its publish function gets the rules of the default namespace's.
+func (r Namespaces) Put(ctx context.Context, name string) (e Entry, created bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
+	defer cancel()
+	err = r.put(ctx, func(t *tx) error {
+		e, err = t.entry(name, `FOR UPDATE`)
+		created = mq.IsNotFound(err)
+		if !created {
+			return err
+		}
+		// The row comes first, so that a concurrent PUT waits here and then finds the namespace.
+		t.queue(`INSERT INTO "halfpast".namespaces (id, name) VALUES ($1, $2)`, newID(), name)
+		if err := t.checkSchemaIsFree(pgschema.Of(name)); err != nil {
+			return err
+		}
+		if err := t.migrateNamespace(name); err != nil {
+			return err
+		}
+		t.queue(pgschema.Rewrite(`UPDATE halfpast.settings SET namespace = $1, publish_rules = (SELECT publish_rules FROM "halfpast".settings)`,
+			pgschema.Of(name)), name)
+		e, err = t.entry(name, "")
+		return err
+	})
+	return e, created, err
+}
+
+// checkSchemaIsFree refuses a schema that is somebody else's. One of Halfpast's own, as from a restore, is taken over
+// with all that it holds, and its namespace is woken for whatever has fallen due.
+func (t *tx) checkSchemaIsFree(schema string) error {
+	var exists, ours bool
+	t.queue(`
+		SELECT count(*) > 0, count(c.oid) = 3 FROM pg_catalog.pg_namespace n
+		LEFT JOIN pg_catalog.pg_class c ON c.relnamespace = n.oid AND c.relname IN ('schema_migrations', 'group_states', 'lookup_slots')
+		WHERE n.nspname = $1`, schema).scan(&exists, &ours)
+	if err := t.flush(); err != nil {
+		return err
+	}
+	if exists && !ours {
+		return mq.InUse("the database has a schema %q that is not Halfpast's; choose another name, or drop that schema", schema)
+	}
+	if ours {
+		t.queue(`INSERT INTO "halfpast".wakeups (namespace, owner) VALUES ($1, 'restore') ON CONFLICT DO NOTHING`,
+			strings.TrimPrefix(schema, pgschema.Of("")))
+	}
+	return nil
+}
+
+func (t *tx) migrateNamespace(name string) error {
+	if err := t.flush(); err != nil {
+		return err
+	}
+	return migrations.UpNamespace(t.ctx, t.conn.Conn(), name)
+}
+
+// Migrate brings a namespace's schema up to date, if it is behind. It is when a node of the release before has created
+// it, or when it was busy as this node started.
+func (r Namespaces) Migrate(ctx context.Context, e Entry) error {
+	if e.Version >= r.schema {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
+	defer cancel()
+	return r.write(ctx, func(t *tx) error { return t.migrateNamespace(e.Name) })
+}
+
+// Delete drops a namespace's schema, with all that is in it.
+func (r Namespaces) Delete(ctx context.Context, name string, force bool) error {
+	if name == mq.DefaultNamespace {
+		return mq.InUse("the namespace default cannot be deleted")
+	}
+	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
+	defer cancel()
+	// The first look takes no lock, so a delete that is refused holds up no write.
+	err := r.read(ctx, func(t *tx) error { return t.checkNamespaceUnused(name, force) })
+	if err != nil {
+		return err
+	}
+	inSchema := func(sql string) string { return pgschema.Rewrite(sql, pgschema.Of(name)) }
+	return r.put(ctx, func(t *tx) error { // which runs again if it deadlocks with the namespace's traffic
+		if _, err := t.entry(name, `FOR UPDATE`); err != nil {
+			return err
+		}
+		t.queue(`SELECT set_config('lock_timeout', $1, true)`, callTimeout.String())
+		t.queue(inSchema(`LOCK halfpast.topics, halfpast.producers, halfpast.outbox`))
+		if err := t.checkNamespaceUnused(name, force); err != nil {
+			return err
+		}
+		t.queue(inSchema(`DROP SCHEMA halfpast CASCADE`))
+		t.queue(`DELETE FROM "halfpast".namespaces WHERE name = $1`, name)
+		t.queue(`DELETE FROM "halfpast".wakeups WHERE namespace = $1`, name)
+		return nil
+	})
+}
+
+func (t *tx) checkNamespaceUnused(name string, force bool) error {
+	e, err := t.entry(name, "")
+	if err != nil || force {
+		return err
+	}
+	var used bool
+	t.queue(pgschema.Rewrite(`SELECT EXISTS (SELECT FROM halfpast.topics) OR EXISTS (SELECT FROM halfpast.producers)
+		OR EXISTS (SELECT FROM halfpast.outbox)`, e.Schema)).scan(&used)
+	if err := t.flush(); err != nil || !used {
+		return err
+	}
+	return mq.InUse("namespace %q has topics or producers; add ?force=true to delete it with all that they hold", name)
+}

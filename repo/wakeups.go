@@ -1,0 +1,104 @@
+package repo
+
+import (
+	"context"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// Wakeups say when each namespace next needs some node to have it open, so that one poll watches them all.
+//
+// A node that has a namespace open holds a lease on it: a wakeup a few seconds ahead, which it keeps renewing. If the
+// node dies, that falls due. When it closes the namespace, it leaves a wakeup for the next work that is stored there.
+// halfpast.publish leaves one that is due at once. A node that takes a lease deletes the others, as it will either do
+// their work or leave a wakeup for it.
+type Wakeups struct{ *database }
+
+// maxWakeups bounds one poll. The next finds the rest.
+const maxWakeups = 1000
+
+// Due returns the namespaces that need a node within a time, leaving aside this node's own leases while they last. It also says
+// whether there is any namespace but the default one.
+func (r Wakeups) Due(ctx context.Context, node string, within time.Duration) (names []string, others bool, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		t.queue(`
+			SELECT ARRAY(SELECT namespace FROM "halfpast".wakeups WHERE at < now() + $2::interval AND NOT (leased AND owner = $1 AND at > now())
+			             ORDER BY at LIMIT $3),
+			       EXISTS (SELECT FROM "halfpast".namespaces WHERE name <> $4)`, node, within, maxWakeups, mq.DefaultNamespace).
+			scan(&names, &others)
+		return nil
+	})
+	return distinct(names), others, err
+}
+
+// Lease takes or renews this node's leases on namespaces, and returns the entries of those that still exist. It
+// deletes their other wakeups, but for leases that have more than margin left.
+func (r Wakeups) Lease(ctx context.Context, node string, names []string, lease, margin time.Duration) (entries []Entry, err error) {
+	err = r.write(ctx, func(t *tx) error {
+		t.queue(`
+			DELETE FROM "halfpast".wakeups WHERE ctid = ANY(ARRAY(
+			    SELECT ctid FROM "halfpast".wakeups WHERE namespace = ANY($2) AND owner <> $1 AND (NOT leased OR at < now() + $3::interval)
+			    FOR UPDATE SKIP LOCKED))`, node, names, margin)
+		t.queue(`
+			INSERT INTO "halfpast".wakeups (namespace, owner, leased, at)
+			SELECT name, $1, true, now() + $3::interval FROM "halfpast".namespaces WHERE name = ANY($2) ORDER BY name
+			ON CONFLICT (namespace, owner) DO UPDATE SET leased = true, at = excluded.at`, node, names, lease)
+		// Those of a namespace that has been deleted.
+		t.queue(`DELETE FROM "halfpast".wakeups w WHERE namespace = ANY($2) AND owner = $1
+			AND NOT EXISTS (SELECT FROM "halfpast".namespaces WHERE name = w.namespace OFFSET 0)`, node, names)
+		entries, err = t.entries(`name = ANY($1)`, names)
+		return err
+	})
+	return entries, err
+}
+
+// Release turns this node's lease on a namespace into a wakeup.
+func (r Wakeups) Release(ctx context.Context, node, name string, at time.Time) error {
+	return r.write(ctx, func(t *tx) error {
+		t.queue(`
+			WITH n AS (UPDATE "halfpast".namespaces SET closed_at = now() WHERE name = $2 RETURNING name)
+			INSERT INTO "halfpast".wakeups (namespace, owner, at) SELECT name, $1, $3 FROM n
+			ON CONFLICT (namespace, owner) DO UPDATE SET leased = false, at = excluded.at`, node, name, at)
+		return nil
+	})
+}
+
+// Upkeep need not be punctual, so a namespace is woken for it no sooner than upkeepDelay after it was closed. It is
+// woken after maxSleep whatever it holds.
+const (
+	upkeepDelay = time.Minute
+	maxSleep    = 24 * time.Hour
+)
+
+// NextWork returns when a namespace that no node has open would next have background work to do. Messages that are
+// past retention already are left aside: the caller's retention has seen them, and a group holds them back.
+func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		t.queue(`
+			SELECT greatest(now(), least(
+			    (SELECT due_at FROM halfpast.timers WHERE bytes > 0 ORDER BY due_at LIMIT 1),
+			    (SELECT min(next_at) FROM halfpast.schedules),
+			    (SELECT min(t.next_check_at) FROM halfpast.producers p, LATERAL (
+			        SELECT next_check_at FROM halfpast.transactions WHERE producer_id = p.id AND next_check_at IS NOT NULL
+			        ORDER BY next_check_at LIMIT 1) t WHERE `+takesChecks+`),
+			    (SELECT now() FROM halfpast.outbox ORDER BY seq LIMIT 1),
+			    (SELECT now() FROM halfpast.garbage LIMIT 1),
+			    greatest(now() + $1::interval, least(
+			        now() + $2::interval,
+			        (SELECT min(created_at) + $3::interval FROM halfpast.idempotency_keys),
+			        (SELECT min(t.decided_at) + $4::interval
+			         FROM halfpast.producers p, unnest('{committed,rolled_back}'::text[]) s (state), LATERAL (
+			             SELECT decided_at FROM halfpast.transactions WHERE producer_id = p.id AND state = s.state AND prepared_at > 'epoch'
+			             ORDER BY prepared_at LIMIT 1) t),
+			        (SELECT to_timestamp(min(s.seen_until_ms + g.consumer_expiry_ms) / 1000.0) FROM halfpast.groups g, LATERAL (
+			             SELECT seen_until_ms FROM halfpast.group_states WHERE group_id = g.id AND seen_until_ms IS NOT NULL
+			             ORDER BY seen_until_ms LIMIT 1) s WHERE g.consumer_expiry_ms IS NOT NULL),
+			        (SELECT min(expires_at) FROM halfpast.topics t, LATERAL (
+			             SELECT `+oldestStoredAt+` + `+keepFor+` AS expires_at FROM halfpast.bounds b WHERE topic_id = t.id OFFSET 0) q
+			         WHERE expires_at > now() - interval '5 s')))))`,
+			upkeepDelay, maxSleep, mq.IdempotencyMemory, mq.DecisionMemory).scan(&at)
+		return nil
+	})
+	return at, err
+}
