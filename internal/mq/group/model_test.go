@@ -116,7 +116,8 @@ func (m *model) recall(from *item) {
 
 func (m *model) exhaust(it *item) {
 	it.excuses, it.spared = 0, 0
-	if it.blocked = m.group.Block && (m.inHold(it) || m.keyed(it)); it.blocked {
+	it.blocked = m.group.Block && (m.inHold(it) || m.keyed(it))
+	if it.blocked {
 		m.recall(it)
 	} else {
 		m.deadLetter(it)
