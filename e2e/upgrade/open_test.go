@@ -94,6 +94,7 @@ func TestTheReleasesDataOpensAMinuteLater(t *testing.T) {
 	// These change nothing, so they come first.
 	o.run("every reply is the release's", opened.sameReplies)
 	o.run("the view has the same rows", opened.sameView)
+	o.run("its messages have raw bytes", opened.rawBytesAreGiven)
 	o.run("streams resume", opened.streamsResume)
 
 	o.run("what fell due happens once", opened.dueWorkIsDone)
