@@ -1076,6 +1076,10 @@ paths:
           in: query
           description: Only those in this state.
           schema: { $ref: '#/components/schemas/TransactionState' }
+        - name: waiting
+          in: query
+          description: If true, only the commits that wait for an earlier transaction.
+          schema: { type: boolean }
         - name: older_than
           in: query
           description: Only those prepared at least this long ago.
@@ -1149,7 +1153,8 @@ paths:
       tags: [ Transactions ]
       summary: Commit a transaction
       description: The first decision wins; after a rollback this is a 409. Needs `publish` on every topic of the transaction,
-        or `admin` on the producer.
+        or `admin` on the producer. Behind an undecided transaction with the same `order_key` it is durable and final, but
+        has no effect yet, and answers with `waiting_for`.
       x-access: publish
       responses:
         '200':
@@ -1167,7 +1172,7 @@ paths:
       tags: [ Transactions ]
       summary: Roll a transaction back
       description: The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction,
-        or `admin` on the producer.
+        or `admin` on the producer. It never waits for an earlier transaction.
       x-access: publish
       responses:
         '200':
@@ -2586,6 +2591,7 @@ components:
         - created_at
         - prepared
         - unresolved
+        - waiting
       properties:
         name: { $ref: '#/components/schemas/Name' }
         check_url:
@@ -2610,6 +2616,14 @@ components:
           type: integer
           description: Counted up to 10,000.
           format: int64
+        waiting:
+          type: integer
+          description: Commits that wait for an earlier transaction, counted up to 10,000.
+          format: int64
+        waiting_since:
+          type: string
+          format: date-time
+          description: When the oldest of those was committed.
     ProducerPage:
       type: object
       description: One page of producers.
@@ -2629,6 +2643,10 @@ components:
         id:
           $ref: '#/components/schemas/Name'
           description: 'Default: a new UUID.'
+        order_key:
+          type: string
+          description: The producer's transactions that share one take effect in the order in which their prepares were
+            stored. Each message takes it, unless it has its own or its topic has priority levels.
         messages:
           type: array
           items: { $ref: '#/components/schemas/NewMessage' }
@@ -2661,7 +2679,7 @@ components:
           items: { $ref: '#/components/schemas/Published' }
     Decision:
       type: object
-      description: The outcome of a transaction. A repeat gets the same reply.
+      description: The outcome of a transaction. A repeat gets the same reply, once the transaction has taken effect.
       required: [ id, state, messages, timers ]
       properties:
         id: { $ref: '#/components/schemas/Name' }
@@ -2670,8 +2688,12 @@ components:
           type: array
           description: In the order of the prepare, without `queue` and `offset`; empty after a rollback.
           items: { $ref: '#/components/schemas/Published' }
+        waiting_for:
+          $ref: '#/components/schemas/Name'
+          description: While the commit waits, the earliest transaction with its `order_key` that is still before it.
         timers:
           type: array
+          description: Empty while the commit waits.
           items: { $ref: '#/components/schemas/TimerOutcome' }
     Check:
       type: object
@@ -2698,7 +2720,7 @@ components:
         topic: { $ref: '#/components/schemas/Name' }
     Transaction:
       type: object
-      description: A transaction and its history. A decision is remembered for 72 hours.
+      description: A transaction and its history. A decision is remembered for 72 hours from when it takes effect.
       required:
         - id
         - producer
@@ -2711,6 +2733,10 @@ components:
         id: { $ref: '#/components/schemas/Name' }
         producer: { $ref: '#/components/schemas/Name' }
         state: { $ref: '#/components/schemas/TransactionState' }
+        order_key: { type: string }
+        waiting_for:
+          $ref: '#/components/schemas/Name'
+          description: While its commit waits, the earliest transaction with its `order_key` that is still before it.
         prepared_at: { type: string, format: date-time }
         next_check_at: { type: string, format: date-time }
         decided_at: { type: string, format: date-time }

@@ -65,10 +65,7 @@ func (r Checks) Release(ctx context.Context, producerID int64, id string) error 
 // SetAside makes a transaction unresolved, with the cause in its history, because what it holds cannot be applied. It
 // returns a SetAsideError if it succeeds.
 func (r Checks) SetAside(ctx context.Context, producerID int64, txn *mq.Transaction, cause error) error {
-	txn.AddCheck(mq.Check{
-		At: r.Now().Truncate(time.Millisecond), Outcome: mq.CheckUnknown, Took: "0s",
-		Error: mq.CleanText("set aside: "+cause.Error(), mq.MaxErrorBytes),
-	})
+	txn.NoteSetAside(cause, r.Now())
 	err := r.write(ctx, func(t *tx) error {
 		t.queue(`UPDATE halfpast.transactions SET state = 'unresolved', next_check_at = NULL, checks = $3
 			WHERE producer_id = $1 AND id = $2 AND state = 'prepared'`, producerID, txn.ID, txn.Checks)
@@ -84,28 +81,51 @@ func (r Checks) SetAside(ctx context.Context, producerID int64, txn *mq.Transact
 // answer to one that was not planned, but that an operator asked for, changes nothing else, so that looking cannot
 // exhaust a transaction.
 func (r Checks) Record(ctx context.Context, p mq.Producer, asked *mq.Transaction, check mq.Check, planned bool) (txn *mq.Transaction, err error) {
+	tries := chainTries{budget: fullBudget()}
 	if check.Outcome == mq.CheckCommit {
-		if err := Outbox(r).DrainTimers(ctx, asked.NamedTimerTopics()...); err != nil {
+		tries.drained = asked.NamedTimerTopics()
+		if err := Outbox(r).DrainTimers(ctx, tries.drained...); err != nil {
 			return nil, err
 		}
 	}
-	err = r.write(ctx, func(t *tx) error {
-		txn, err = t.transaction(p.Name, asked.ID, `FOR UPDATE`)
-		if err != nil {
-			return err
-		}
-		if txn.Unreadable != nil {
-			return badRow(txn.Unreadable)
-		}
-		return r.record(t, p, txn, check, planned)
-	})
+	try := func() error {
+		return r.write(ctx, func(t *tx) error {
+			txn, err = t.lockAsked(asked)
+			if err != nil {
+				return err
+			}
+			return r.record(t, p, txn, check, planned, &tries)
+		})
+	}
+	if asked.OrderKey == "" {
+		err = try()
+	} else {
+		err = r.tryInChain(ctx, &tries, try)
+	}
 	if errors.Is(err, errBadRow) || errors.Is(err, ErrTopicGone) { // asking again would only fail again, for ever
 		return nil, r.SetAside(ctx, p.ID, asked, err)
 	}
 	return txn, err
 }
 
-func (r Checks) record(t *tx, p mq.Producer, txn *mq.Transaction, check mq.Check, planned bool) error {
+// lockAsked locks the transaction that a check was about, and its chain if it has one, and returns it as it is now.
+func (t *tx) lockAsked(asked *mq.Transaction) (*mq.Transaction, error) {
+	if asked.OrderKey != "" {
+		t.lockChains(chainOf(asked))
+	}
+	txn, err := t.transaction(asked.Producer, asked.ID, `FOR UPDATE`)
+	switch {
+	case err != nil:
+		return nil, err
+	case txn.OrderKey != asked.OrderKey: // the producer has been made anew, and has used the id again
+		return nil, mq.NoTransaction(asked.Producer, asked.ID)
+	case txn.Unreadable != nil:
+		return nil, badRow(txn.Unreadable)
+	}
+	return txn, nil
+}
+
+func (r Checks) record(t *tx, p mq.Producer, txn *mq.Transaction, check mq.Check, planned bool, tries *chainTries) error {
 	var spent int
 	locked := lockedTransaction{Transaction: txn}
 	txn.AddCheck(check)
@@ -118,6 +138,9 @@ func (r Checks) record(t *tx, p mq.Producer, txn *mq.Transaction, check mq.Check
 		return nil
 	}
 	txn.Checked(&p, check.Outcome, spent, r.Now())
+	if !txn.Undecided() && txn.OrderKey != "" {
+		return r.stepChain(t, &chainStep{chainKey: chainOf(txn), decided: []lockedTransaction{locked}}, tries)
+	}
 	if !txn.Undecided() {
 		return r.storeDecisions(t, []lockedTransaction{locked})
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -27,8 +28,9 @@ type decideJob struct {
 	allow   func(*mq.Transaction) error
 	drained bool // the outbox has been drained of the timers that it could name
 
-	txn     *mq.Transaction // nil if there is none
-	refusal error           // fails this job, and not its flush
+	orderKey string          // set by the first flush, which leaves a transaction that has one to decideInChain
+	txn      *mq.Transaction // nil if there is none
+	refusal  error           // fails this job, and not its flush
 }
 
 // errUndrained turns back a commit that names timers while the outbox holds some of the same topics.
@@ -45,6 +47,9 @@ func (r Transactions) Decide(ctx context.Context, producer, id string, state mq.
 		}
 		job.drained = true
 		err = r.decide(ctx, job)
+	}
+	if err == nil && job.orderKey != "" {
+		err = r.decideInChain(ctx, job)
 	}
 	if err != nil || job.txn != nil {
 		return job.txn, err
@@ -70,13 +75,15 @@ type lockedTransaction struct {
 
 func (r *database) flushDecisions(ctx context.Context, jobs []*decideJob) error {
 	return r.write(ctx, func(t *tx) error {
-		found, err := t.lockTransactions(mapSlice(jobs, func(job *decideJob) transactionKey { return job.transactionKey }))
+		keys := mapSlice(jobs, func(job *decideJob) transactionKey { return job.transactionKey })
+		found, err := t.lockTransactions(lockUnlinked, keys, maxDecideBytes)
 		if err != nil {
 			return err
 		}
 		for _, job := range jobs {
 			job.txn = found[job.transactionKey].Transaction
 		}
+		t.findOrderKeys(jobs)
 		undrained, err := r.undrained(t, jobs)
 		if err != nil {
 			return err
@@ -112,17 +119,36 @@ func (j *decideJob) check(undrained bool) error {
 	return nil
 }
 
-// maxDecideBytes is the most half messages that one flush of several decisions loads.
-const maxDecideBytes = 8 << 20
+const (
+	// maxDecideBytes is the most half messages that one flush of several decisions loads.
+	maxDecideBytes = 8 << 20
+	// unlimitedBytes is for a caller that knows the sizes, and has bounded them itself.
+	unlimitedBytes = math.MaxInt
+)
 
-// lockTransactions locks each transaction, so that it has one outcome, and returns those that exist.
-func (t *tx) lockTransactions(keys []transactionKey) (map[transactionKey]lockedTransaction, error) {
-	slices.SortFunc(keys, transactionKey.compare)
-	found, bytes := map[transactionKey]lockedTransaction{}, 0
-	t.queue(`
-		SELECT `+transactionColumns+`, t.messages, t.ctid FROM unnest($1::text[], $2::text[]) u (producer, id),
+// The queries for lockTransactions. A transaction that has an order key may be locked only under its chain's lock.
+var (
+	lockUnlinked = lockTransactionsWhere(`order_key IS NULL`)
+	lockLinked   = lockTransactionsWhere(`order_key IS NOT NULL`)
+	lockWaiting  = lockTransactionsWhere(`state = 'waiting'`)
+)
+
+func lockTransactionsWhere(condition string) string {
+	return `
+		SELECT ` + transactionColumns + `, t.messages, t.ctid FROM unnest($1::text[], $2::text[]) u (producer, id),
 		LATERAL (SELECT * FROM halfpast.producers WHERE name = u.producer OFFSET 0) p,
-		LATERAL (SELECT ctid, * FROM halfpast.transactions WHERE producer_id = p.id AND id = u.id OFFSET 0 FOR UPDATE) t`,
+		LATERAL (SELECT ctid, * FROM halfpast.transactions WHERE producer_id = p.id AND id = u.id AND ` + condition + ` OFFSET 0 FOR UPDATE) t`
+}
+
+// lockTransactions locks each transaction, so that it has one outcome, and returns those that the query finds.
+func (t *tx) lockTransactions(query string, keys []transactionKey, maxBytes int) (map[transactionKey]lockedTransaction, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	slices.SortFunc(keys, transactionKey.compare)
+	found := map[transactionKey]lockedTransaction{}
+	bytes := 0
+	t.queue(query,
 		mapSlice(keys, func(k transactionKey) string { return k.producer }),
 		mapSlice(keys, func(k transactionKey) string { return k.id }),
 	).each(func(row pgx.Row) error {
@@ -132,10 +158,10 @@ func (t *tx) lockTransactions(keys []transactionKey) (map[transactionKey]lockedT
 			return err
 		}
 		found[transactionKey{txn.Producer, txn.ID}] = lockedTransaction{txn, place}
-		if txn.Undecided() {
+		if txn.Undecided() || txn.Waiting() {
 			bytes += txn.Bytes()
 		}
-		if bytes > maxDecideBytes && len(keys) > 1 {
+		if bytes > maxBytes && len(keys) > 1 {
 			return errRace // a decision's size shows only now; the batcher takes them one by one instead
 		}
 		return nil
@@ -174,6 +200,7 @@ func (r *database) storeDecisions(t *tx, decided []lockedTransaction) error {
 	for _, txn := range decided {
 		if txn.State == mq.Committed {
 			txn.Deferred = true
+			txn.WaitingFor = ""
 			writes = append(writes, &txn.Write)
 		}
 	}
@@ -181,7 +208,12 @@ func (r *database) storeDecisions(t *tx, decided []lockedTransaction) error {
 		return err
 	}
 	results := make([]*string, len(decided))
+	decidedAt := make([]time.Time, len(decided))
 	for i, txn := range decided {
+		decidedAt[i] = *txn.DecidedAt
+		if txn.Waited { // the time for which it is remembered starts now; waiting_since keeps that of its commit
+			decidedAt[i] = r.Now()
+		}
 		result, err := storedResult(&txn.Result)
 		if err != nil {
 			return err
@@ -194,13 +226,12 @@ func (r *database) storeDecisions(t *tx, decided []lockedTransaction) error {
 		SET (state, decided_by, decided_at, result) = (
 		        SELECT ($2::text[])[i], ($3::text[])[i], ($4::timestamptz[])[i], ($5::text[])[i]
 		        FROM (SELECT array_position($1::tid[], t.ctid) AS i) own),
-		    next_check_at = NULL, messages = NULL, topic_ids = NULL, hashes = NULL
+		    next_check_at = NULL, waiting_for = NULL, messages = NULL, topic_ids = NULL, hashes = NULL
 		WHERE ctid = ANY($1)`,
 		mapSlice(decided, func(txn lockedTransaction) pgtype.TID { return txn.row }),
 		mapSlice(decided, func(txn lockedTransaction) string { return string(txn.State) }),
 		mapSlice(decided, func(txn lockedTransaction) string { return string(txn.DecidedBy) }),
-		mapSlice(decided, func(txn lockedTransaction) time.Time { return *txn.DecidedAt }),
-		results)
+		decidedAt, results)
 	return nil
 }
 

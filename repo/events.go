@@ -14,6 +14,8 @@ type Events struct {
 	TimerSet Event[Due]
 	// CheckSet carries a producer, and when one of its checks is due.
 	CheckSet Event[Due]
+	// ReleaseLeft carries the id of a chain that has more commits to release than one step could take.
+	ReleaseLeft Event[int64]
 	// TopicChanged carries the id of a topic whose settings or groups have changed, or one of whose groups has moved
 	// on, so that retention may now be able to take more.
 	TopicChanged Event[int64]

@@ -22,9 +22,9 @@ const halfRunsEnd = `coalesce((
 	SELECT last_at + interval '1 us' FROM halfpast.half_runs WHERE producer_id = p.id ORDER BY last_at DESC LIMIT 1), 'epoch')`
 
 // undecidedBetween is a FROM list whose t is the undecided transactions of the producer p that were prepared between
-// two times: of each state, the earliest up to a limit.
+// two times: of each state, the earliest up to a limit. A commit that waits counts as undecided, as it has had no effect.
 func undecidedBetween(from, to, limit string) string {
-	return `unnest('{prepared,unresolved}'::text[]) s (state), LATERAL (
+	return `unnest('{prepared,unresolved,waiting}'::text[]) s (state), LATERAL (
 		SELECT * FROM halfpast.transactions
 		WHERE producer_id = p.id AND state = s.state AND prepared_at BETWEEN ` + from + ` AND ` + to + `
 		ORDER BY prepared_at LIMIT ` + limit + ` OFFSET 0) t`

@@ -16,6 +16,9 @@ const (
 	upkeepLockClass = lockClassBase + 2
 	// producerLockClass is shared by prepares, and exclusive to delete the producer.
 	producerLockClass = lockClassBase + 3
+	// chainLockClass is held to add a transaction to a chain, and to decide or release one. It comes before the rows of
+	// the chain's transactions: whoever locks one of those without it must wait for no other lock.
+	chainLockClass = lockClassBase + 7
 	// topicLockClass is shared by whatever adds a timer, group, schedule or half message to a topic, and exclusive to
 	// delete it. A plain publish does without: the delete takes the queue locks too.
 	topicLockClass = lockClassBase + 4

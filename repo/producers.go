@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -47,10 +48,11 @@ func (r Producers) Get(ctx context.Context, name string) (p mq.Producer, err err
 	return p, err
 }
 
-// ProducerStatus is a producer and its undecided transactions, counted up to mq.CountLimit.
+// ProducerStatus is a producer and its undecided and waiting transactions, counted up to mq.CountLimit.
 type ProducerStatus struct {
 	mq.Producer
-	Prepared, Unresolved int64
+	Prepared, Unresolved, Waiting int64
+	WaitingSince                  *time.Time // the earliest commit of those that wait
 }
 
 // producerStatus returns a status that the next flush fills in.
@@ -61,6 +63,9 @@ func (t *tx) producerStatus(p mq.Producer) *ProducerStatus {
 		ORDER BY prepared_at DESC LIMIT $3) t`
 	t.queue(count, p.ID, string(mq.Prepared), mq.CountLimit).scan(&s.Prepared)
 	t.queue(count, p.ID, string(mq.Unresolved), mq.CountLimit).scan(&s.Unresolved)
+	t.queue(`SELECT count(*), min(waiting_since) FROM (
+		SELECT waiting_since FROM halfpast.transactions WHERE producer_id = $1 AND state = $2 AND prepared_at > 'epoch'
+		ORDER BY prepared_at LIMIT $3) t`, p.ID, string(mq.Waiting), mq.CountLimit).scan(&s.Waiting, &s.WaitingSince)
 	return s
 }
 

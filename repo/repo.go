@@ -47,6 +47,8 @@ func newRepo(s *server, namespace string) *Repo {
 	db.bulk = newBatcher(db.flushPublishes)
 	db.prepares = newBatcher(db.flushPrepares)
 	db.decisions = newBatcher(db.flushDecisions)
+	db.linkedPrepares = newBatcher(db.flushLinkedPrepares)
+	db.linkedDecisions = newBatcher(db.flushLinkedDecisions)
 	db.saves = newBatcher(db.flushSaves)
 	db.firings = newBatcher(db.flushFirings)
 	db.scheduleRuns = newBatcher(db.flushScheduleRuns)
@@ -80,16 +82,18 @@ type database struct {
 	outboxFloor  outboxFloor
 	outboxMoving singleflight.Group // by topic
 
-	publishes     *batcher[*publishJob]
-	bulk          *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
-	prepares      *batcher[*prepareJob]
-	decisions     *batcher[*decideJob]
-	saves         *batcher[*saveJob]
-	firings       *batcher[*fireJob]
-	scheduleRuns  *batcher[*scheduleJob]
-	outboxMoves   *batcher[*moveJob]
-	outboxProbes  *batcher[*outboxProbe]
-	confirmations *batcher[struct{}]
+	publishes       *batcher[*publishJob]
+	bulk            *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
+	prepares        *batcher[*prepareJob]
+	decisions       *batcher[*decideJob]
+	linkedPrepares  *batcher[*prepareJob] // those with order keys go apart, as do their decisions
+	linkedDecisions *batcher[*linkedDecideJob]
+	saves           *batcher[*saveJob]
+	firings         *batcher[*fireJob]
+	scheduleRuns    *batcher[*scheduleJob]
+	outboxMoves     *batcher[*moveJob]
+	outboxProbes    *batcher[*outboxProbe]
+	confirmations   *batcher[struct{}]
 }
 
 // Options say how to connect.

@@ -28,6 +28,7 @@ func (m TimerMark) Before(other TimerMark) bool {
 type Firing struct {
 	Dues []time.Time // of the timers that entered the log
 	Next TimerMark   // the topic's next timer, or zero; in the past if there were too many for one call
+	Held bool        // none may fire for now, as the topic is in the middle of a release of waiting commits
 }
 
 // fireJob is one topic's part in a commit that fires timers.
@@ -68,9 +69,9 @@ func (r Timers) Fire(ctx context.Context, topicID int64, from TimerMark) (Firing
 	return job.Firing, nil
 }
 
-// fireJobs is a FROM list with a row u for each job whose topic still exists. The arguments are fireArguments'.
+// fireJobs is a FROM list with a row u for each job whose topic still exists and may fire. The arguments are fireArguments'.
 const fireJobs = `unnest($1::bigint[], $2::timestamptz[], $3::bigint[], $4::int[]) u (topic_id, from_due, from_seq, most),
-	LATERAL (SELECT FROM halfpast.topics WHERE id = u.topic_id OFFSET 0) topic`
+	LATERAL (SELECT FROM halfpast.topics WHERE id = u.topic_id AND NOT ` + timersHeld + ` OFFSET 0) topic`
 
 func fireArguments(jobs []*fireJob) []any {
 	return []any{
@@ -114,7 +115,7 @@ func (r *database) flushFirings(ctx context.Context, jobs []*fireJob) error {
 			return append([]any{&d.topicID, &d.queue}, timerFields(&d.Timer)...)
 		})
 		t.queue(`
-			SELECT t.id, t.name, t.queues, t.priority, next.due_at, coalesce(next.seq, 0)
+			SELECT t.id, t.name, t.queues, t.priority, next.due_at, coalesce(next.seq, 0), `+timersHeld+`
 			FROM unnest($1::bigint[], $2::timestamptz[], $3::bigint[]) u (topic_id, from_due, from_seq)
 			CROSS JOIN LATERAL (SELECT * FROM halfpast.topics WHERE id = u.topic_id OFFSET 0) t
 			LEFT JOIN LATERAL (
@@ -125,11 +126,13 @@ func (r *database) flushFirings(ctx context.Context, jobs []*fireJob) error {
 				var topic mq.TopicRef
 				var nextDue *time.Time
 				var nextSeq int64
-				if err := row.Scan(append(topicRefFields(&topic), &nextDue, &nextSeq)...); err != nil {
+				var held bool
+				if err := row.Scan(append(topicRefFields(&topic), &nextDue, &nextSeq, &held)...); err != nil {
 					return err
 				}
 				topics[topic.ID] = topic
 				byTopic[topic.ID].Next = TimerMark{Due: mq.Deref(nextDue), Seq: nextSeq}
+				byTopic[topic.ID].Held = held
 				return nil
 			})
 		if err := t.flush(); err != nil {

@@ -79,7 +79,7 @@ func (r *database) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
 	}
 	switch {
 	case undecided:
-		return mq.InUse("topic %q has undecided transactions; commit them or roll them back first", topic.Name)
+		return mq.InUse("topic %q has undecided transactions, or commits that wait for some; commit those or roll them back first", topic.Name)
 	case force:
 		return nil
 	case timers:

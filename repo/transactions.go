@@ -18,7 +18,8 @@ const takesChecks = `p.check_settings ->> 'check_url' <> ''`
 
 // transactionColumns are of t, a transaction, and p, its producer. A select adds t.messages, or NULL in its place.
 const transactionColumns = `p.name, t.id, t.fingerprint, t.state, t.prepared_at, CASE WHEN ` + takesChecks + ` THEN t.next_check_at END,
-	t.decided_at, coalesce(t.decided_by, ''), t.checks, t.plan, t.result`
+	coalesce(t.waiting_since, t.decided_at), coalesce(t.decided_by, ''), t.checks, t.plan, t.result,
+	coalesce(t.order_key, ''), coalesce(t.place, 0), coalesce(t.waiting_for, ''), t.waiting_since IS NOT NULL`
 
 // storedTransaction is the columns of a transaction that have formats of their own.
 type storedTransaction struct{ checks, plan, result, messages []byte }
@@ -30,7 +31,7 @@ func scanTransaction(row pgx.Row, more ...any) (*mq.Transaction, error) {
 	var stored storedTransaction
 	fields := []any{
 		&t.Producer, &t.ID, &t.Fingerprint, (*string)(&t.State), &t.PreparedAt, &t.NextCheckAt, &t.DecidedAt, (*string)(&t.DecidedBy),
-		&stored.checks, &stored.plan, &stored.result, &stored.messages,
+		&stored.checks, &stored.plan, &stored.result, &t.OrderKey, &t.Place, &t.WaitingFor, &t.Waited, &stored.messages,
 	}
 	if err := row.Scan(append(fields, more...)...); err != nil {
 		return nil, err
@@ -38,6 +39,9 @@ func scanTransaction(row pgx.Row, more ...any) (*mq.Transaction, error) {
 	if err := stored.decode(t); err != nil {
 		t.Write = mq.Write{}
 		t.Unreadable = fmt.Errorf("read transaction %q of producer %q: %w", t.ID, t.Producer, err)
+	}
+	if t.State == mq.Waiting {
+		t.WaitFor(t.WaitingFor)
 	}
 	return t, nil
 }
@@ -95,7 +99,7 @@ func (t *tx) transaction(producer, id, lock string) (*mq.Transaction, error) {
 		return nil, err
 	}
 	if len(found) > 0 {
-		return found[0], nil
+		return found[0], t.fillWaitingFor(found[0])
 	}
 	if _, err := t.producer(producer); err != nil {
 		return nil, err
@@ -114,7 +118,7 @@ func (r Transactions) Get(ctx context.Context, producer, id string) (txn *mq.Tra
 
 // TransactionQuery picks some of a producer's transactions.
 type TransactionQuery struct {
-	States      []mq.TransactionState
+	States      []mq.TransactionState // as they are stored
 	PreparedBy  time.Time
 	NewestFirst bool
 }
@@ -147,7 +151,10 @@ func (r Transactions) List(ctx context.Context, producerID int64, q TransactionQ
 				}
 				return err
 			})
-		return nil
+		if err := t.flush(); err != nil {
+			return err
+		}
+		return t.fillWaitingFor(fill.Items...)
 	})
 	return fill.Items, fill.Next(), err
 }

@@ -52,6 +52,7 @@ func (r Upkeep) Chores(ctx context.Context) (jobs []mq.Job, err error) {
 			})
 		}
 		find(mq.JobFree, `SELECT id FROM halfpast.garbage`)
+		find(mq.JobRelease, `SELECT id FROM halfpast.waiting_chains WHERE releasing`)
 		find(mq.JobForget, `SELECT g.topic_id FROM `+idleConsumers(`$2`, `1`), r.Now().UnixMilli())
 		find(mq.JobIndexHalf, `SELECT p.id FROM halfpast.producers p WHERE `+needsHalfRun)
 		return nil

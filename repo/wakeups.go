@@ -84,6 +84,7 @@ func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 			        ORDER BY next_check_at LIMIT 1) t WHERE `+takesChecks+`),
 			    (SELECT now() FROM halfpast.outbox ORDER BY seq LIMIT 1),
 			    (SELECT now() FROM halfpast.garbage LIMIT 1),
+			    (SELECT now() FROM halfpast.waiting_chains WHERE releasing LIMIT 1),
 			    greatest(now() + $1::interval, least(
 			        now() + $2::interval,
 			        (SELECT min(created_at) + $3::interval FROM halfpast.idempotency_keys),

@@ -66,6 +66,7 @@ func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *S
 	events.CheckSet.Subscribe(checks.announce)
 	events.Appended.Subscribe(upkeep.noteAppend)
 	events.TopicChanged.Subscribe(upkeep.noteChange)
+	events.ReleaseLeft.Subscribe(upkeep.noteRelease)
 	events.SetAside.Subscribe(func(e *repo.SetAsideError) { opts.Trouble.Report("set_aside", e) })
 	hub.On(wake.Checks, func(key wake.Key) { checks.want(key.ID) })
 	hub.On(wake.Resync, func(wake.Key) { loader.sweepWanted.Store(true) })

@@ -16,6 +16,9 @@ const (
 	firingRest  = 2 * time.Millisecond
 )
 
+// heldRest is how soon a topic whose timers are held looks again.
+const heldRest = 50 * time.Millisecond
+
 // timers fires delayed messages.
 type timers struct {
 	repo  repo.Timers
@@ -76,6 +79,9 @@ func (t *timers) fire(ctx context.Context, job mq.Job) (time.Time, error) {
 	next := near(firing.Next.Due, now)
 	if !next.IsZero() {
 		t.mark(job.ID, firing.Next)
+	}
+	if firing.Held && !next.IsZero() {
+		return now.Add(heldRest), nil
 	}
 	if len(firing.Dues) < smallFiring {
 		sleep(ctx, firingRest)

@@ -42,6 +42,7 @@ func newUpkeep(r repo.Upkeep, jobs *runner) *upkeep {
 	jobs.add(mq.JobIndex, kind{step: u.untilDone(r.Index), workers: upkeepWorkers})
 	jobs.add(mq.JobForget, kind{step: u.untilDone(r.ForgetConsumers), workers: 1})
 	jobs.add(mq.JobIndexHalf, kind{step: u.untilDone(r.IndexHalf), workers: 1})
+	jobs.add(mq.JobRelease, kind{step: u.untilDone(r.ReleaseChain), workers: upkeepWorkers})
 	jobs.add(mq.JobFree, kind{step: u.untilDone(r.Free), workers: 1})
 	jobs.add(mq.JobSweep, kind{step: u.untilDone(sweep), workers: 1})
 	return u
@@ -70,6 +71,11 @@ func (u *upkeep) noteChange(topicID int64) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.changed[topicID] = struct{}{}
+}
+
+// noteRelease goes on with a release at once. The survey of chores finds one whose node has died.
+func (u *upkeep) noteRelease(chainID int64) {
+	u.jobs.at(mq.Job{Kind: mq.JobRelease, ID: chainID}, u.repo.Now())
 }
 
 func (u *upkeep) takeChanged() []int64 {

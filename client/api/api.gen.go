@@ -269,7 +269,7 @@ type DeadLetterSelection struct {
 	Through string `json:"through,omitempty,omitzero"`
 }
 
-// Decision The outcome of a transaction. A repeat gets the same reply.
+// Decision The outcome of a transaction. A repeat gets the same reply, once the transaction has taken effect.
 type Decision struct {
 	// ID 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -280,8 +280,15 @@ type Decision struct {
 	Messages []Published `json:"messages"`
 
 	// State `unresolved` is out of checks, and still open to commit or rollback.
-	State  TransactionState `json:"state"`
-	Timers []TimerOutcome   `json:"timers"`
+	State TransactionState `json:"state"`
+
+	// Timers Empty while the commit waits.
+	Timers []TimerOutcome `json:"timers"`
+
+	// WaitingFor While the commit waits, the earliest transaction with its `order_key` that is still before it.
+	//
+	// Examples: orders
+	WaitingFor Name `json:"waiting_for,omitempty,omitzero"`
 }
 
 // Duration Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
@@ -758,6 +765,9 @@ type NewTransaction struct {
 	// Examples: orders
 	ID       Name         `json:"id,omitempty,omitzero"`
 	Messages []NewMessage `json:"messages,omitempty,omitzero"`
+
+	// OrderKey The producer's transactions that share one take effect in the order in which their prepares were stored. Each message takes it, unless it has its own or its topic has priority levels.
+	OrderKey string `json:"order_key,omitempty,omitzero"`
 }
 
 // Offset A place in a queue.
@@ -868,6 +878,12 @@ type Producer struct {
 
 	// Unresolved Counted up to 10,000.
 	Unresolved int64 `json:"unresolved"`
+
+	// Waiting Commits that wait for an earlier transaction, counted up to 10,000.
+	Waiting int64 `json:"waiting"`
+
+	// WaitingSince When the oldest of those was committed.
+	WaitingSince time.Time `json:"waiting_since,omitempty,omitzero"`
 }
 
 // ProducerOnExhausted defines model for Producer.OnExhausted.
@@ -1205,7 +1221,7 @@ type TopicSettings struct {
 	Retention nullable.Nullable[string] `json:"retention,omitempty,omitzero"`
 }
 
-// Transaction A transaction and its history. A decision is remembered for 72 hours.
+// Transaction A transaction and its history. A decision is remembered for 72 hours from when it takes effect.
 type Transaction struct {
 	CancelTimers []TimerRef `json:"cancel_timers"`
 
@@ -1222,6 +1238,7 @@ type Transaction struct {
 	ID          Name                 `json:"id"`
 	Messages    []TransactionMessage `json:"messages"`
 	NextCheckAt time.Time            `json:"next_check_at,omitempty,omitzero"`
+	OrderKey    string               `json:"order_key,omitempty,omitzero"`
 	PreparedAt  time.Time            `json:"prepared_at"`
 
 	// Producer 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
@@ -1231,6 +1248,11 @@ type Transaction struct {
 
 	// State `unresolved` is out of checks, and still open to commit or rollback.
 	State TransactionState `json:"state"`
+
+	// WaitingFor While its commit waits, the earliest transaction with its `order_key` that is still before it.
+	//
+	// Examples: orders
+	WaitingFor Name `json:"waiting_for,omitempty,omitzero"`
 }
 
 // TransactionDecidedBy `api` is a call to commit or rollback.
@@ -1390,6 +1412,9 @@ type ListProducersParams struct {
 type ListTransactionsParams struct {
 	// State Only those in this state.
 	State TransactionState `form:"state,omitempty" json:"state,omitempty,omitzero"`
+
+	// Waiting If true, only the commits that wait for an earlier transaction.
+	Waiting bool `form:"waiting,omitempty" json:"waiting,omitempty,omitzero"`
 
 	// OlderThan Only those prepared at least this long ago.
 	OlderThan Duration `form:"older_than,omitempty" json:"older_than,omitempty,omitzero"`
@@ -1777,6 +1802,7 @@ func (c *Client) ListTransactions(ctx context.Context, producer string, params L
 	r := newRequest("GET", "/v1/producers/{producer}/transactions")
 	r.setPath("producer", producer)
 	setParam(r.query, "state", params.State)
+	setParam(r.query, "waiting", params.Waiting)
 	setParam(r.query, "older_than", params.OlderThan)
 	setParam(r.query, "newest_first", params.NewestFirst)
 	setParam(r.query, "limit", params.Limit)
@@ -1828,7 +1854,7 @@ func (c *Client) CheckTransaction(ctx context.Context, producer string, transact
 
 // CommitTransaction is POST /v1/producers/{producer}/transactions/{transaction}/commit: commit a transaction
 //
-// The first decision wins; after a rollback this is a 409. Needs `publish` on every topic of the transaction, or `admin` on the producer.
+// The first decision wins; after a rollback this is a 409. Needs `publish` on every topic of the transaction, or `admin` on the producer. Behind an undecided transaction with the same `order_key` it is durable and final, but has no effect yet, and answers with `waiting_for`.
 func (c *Client) CommitTransaction(ctx context.Context, producer string, transaction string) (Decision, error) {
 	r := newRequest("POST", "/v1/producers/{producer}/transactions/{transaction}/commit")
 	r.setPath("producer", producer)
@@ -1840,7 +1866,7 @@ func (c *Client) CommitTransaction(ctx context.Context, producer string, transac
 
 // RollbackTransaction is POST /v1/producers/{producer}/transactions/{transaction}/rollback: roll a transaction back
 //
-// The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction, or `admin` on the producer.
+// The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction, or `admin` on the producer. It never waits for an earlier transaction.
 func (c *Client) RollbackTransaction(ctx context.Context, producer string, transaction string) (Decision, error) {
 	r := newRequest("POST", "/v1/producers/{producer}/transactions/{transaction}/rollback")
 	r.setPath("producer", producer)

@@ -460,7 +460,7 @@ type DeadLetterSelection struct {
 	Through *string `json:"through,omitempty"`
 }
 
-// Decision The outcome of a transaction. A repeat gets the same reply.
+// Decision The outcome of a transaction. A repeat gets the same reply, once the transaction has taken effect.
 type Decision struct {
 	// ID 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -471,8 +471,15 @@ type Decision struct {
 	Messages []Published `json:"messages"`
 
 	// State `unresolved` is out of checks, and still open to commit or rollback.
-	State  TransactionState `json:"state"`
-	Timers []TimerOutcome   `json:"timers"`
+	State TransactionState `json:"state"`
+
+	// Timers Empty while the commit waits.
+	Timers []TimerOutcome `json:"timers"`
+
+	// WaitingFor While the commit waits, the earliest transaction with its `order_key` that is still before it.
+	//
+	// Examples: orders
+	WaitingFor *Name `json:"waiting_for,omitempty"`
 }
 
 // Duration Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
@@ -949,6 +956,9 @@ type NewTransaction struct {
 	// Examples: orders
 	ID       *Name        `json:"id,omitempty"`
 	Messages []NewMessage `json:"messages,omitempty"`
+
+	// OrderKey The producer's transactions that share one take effect in the order in which their prepares were stored. Each message takes it, unless it has its own or its topic has priority levels.
+	OrderKey *string `json:"order_key,omitempty"`
 }
 
 // Offset A place in a queue.
@@ -1059,6 +1069,12 @@ type Producer struct {
 
 	// Unresolved Counted up to 10,000.
 	Unresolved int64 `json:"unresolved"`
+
+	// Waiting Commits that wait for an earlier transaction, counted up to 10,000.
+	Waiting int64 `json:"waiting"`
+
+	// WaitingSince When the oldest of those was committed.
+	WaitingSince *time.Time `json:"waiting_since,omitempty"`
 }
 
 // ProducerOnExhausted defines model for Producer.OnExhausted.
@@ -1396,7 +1412,7 @@ type TopicSettings struct {
 	Retention nullable.Nullable[string] `json:"retention,omitempty"`
 }
 
-// Transaction A transaction and its history. A decision is remembered for 72 hours.
+// Transaction A transaction and its history. A decision is remembered for 72 hours from when it takes effect.
 type Transaction struct {
 	CancelTimers []TimerRef `json:"cancel_timers"`
 
@@ -1413,6 +1429,7 @@ type Transaction struct {
 	ID          Name                 `json:"id"`
 	Messages    []TransactionMessage `json:"messages"`
 	NextCheckAt *time.Time           `json:"next_check_at,omitempty"`
+	OrderKey    *string              `json:"order_key,omitempty"`
 	PreparedAt  time.Time            `json:"prepared_at"`
 
 	// Producer 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
@@ -1422,6 +1439,11 @@ type Transaction struct {
 
 	// State `unresolved` is out of checks, and still open to commit or rollback.
 	State TransactionState `json:"state"`
+
+	// WaitingFor While its commit waits, the earliest transaction with its `order_key` that is still before it.
+	//
+	// Examples: orders
+	WaitingFor *Name `json:"waiting_for,omitempty"`
 }
 
 // TransactionDecidedBy `api` is a call to commit or rollback.
@@ -1581,6 +1603,9 @@ type ListProducersParams struct {
 type ListTransactionsParams struct {
 	// State Only those in this state.
 	State *TransactionState `form:"state,omitempty" json:"state,omitempty"`
+
+	// Waiting If true, only the commits that wait for an earlier transaction.
+	Waiting *bool `form:"waiting,omitempty" json:"waiting,omitempty"`
 
 	// OlderThan Only those prepared at least this long ago.
 	OlderThan *Duration `form:"older_than,omitempty" json:"older_than,omitempty"`

@@ -56,6 +56,7 @@ func producerView(p *repo.ProducerStatus) api.Producer {
 		CheckInterval: mq.ShowDuration(s.CheckInterval), CheckTimeout: mq.ShowDuration(s.CheckTimeout),
 		MaxChecks: s.MaxChecks, OnExhausted: api.ProducerOnExhausted(s.OnExhausted),
 		Secret: &p.Secret, CreatedAt: p.CreatedAt, Prepared: p.Prepared, Unresolved: p.Unresolved,
+		Waiting: p.Waiting, WaitingSince: p.WaitingSince,
 	}
 }
 

@@ -22,18 +22,21 @@ type PrepareRequest struct {
 	Idempotency IdempotencyKey // counts only without an id
 }
 
+// maxOrderKeyBytes bounds a transaction's order key however high the limit on labels is, as it must fit in an index.
+const maxOrderKeyBytes = 2048
+
 // errHasID means that the request's idempotency key has given it the id of an earlier request's transaction.
 var errHasID = errors.New("the idempotency key has a transaction")
 
 // Prepare stores half messages, or finds that the same ones are stored under the id.
 func (b *Broker) Prepare(ctx context.Context, req PrepareRequest) (out api.Prepared, created bool, err error) {
-	txn, checkAfter, err := newTransaction(req)
+	txn, checkAfter, err := newTransaction(req, b.Limits.LabelBytes)
 	if err != nil {
 		return out, false, err
 	}
 	c := composer{
 		broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, allow: req.Caller.Allow, deferred: true,
-		origin: mq.Origin{Trace: req.Trace, Producer: txn.Producer, TransactionID: txn.ID}, write: &txn.Write,
+		origin: mq.Origin{Trace: req.Trace, Producer: txn.Producer, TransactionID: txn.ID, OrderKey: txn.OrderKey}, write: &txn.Write,
 		beforeCreate: func() error { return b.precheckPrepare(ctx, txn) },
 	}
 	var existing *mq.Transaction
@@ -89,12 +92,15 @@ func (b *Broker) precheckPrepare(ctx context.Context, txn *mq.Transaction) error
 	return existing.CheckRepeat(txn)
 }
 
-func newTransaction(req PrepareRequest) (txn *mq.Transaction, checkAfter *time.Duration, err error) {
-	txn = &mq.Transaction{Producer: req.Producer, ID: mq.Deref(req.ID), State: mq.Prepared}
+func newTransaction(req PrepareRequest, labelBytes int) (txn *mq.Transaction, checkAfter *time.Duration, err error) {
+	txn = &mq.Transaction{Producer: req.Producer, ID: mq.Deref(req.ID), State: mq.Prepared, OrderKey: mq.Deref(req.OrderKey)}
 	if req.ID == nil {
 		txn.ID = uuid.Must(uuid.NewV7()).String()
 	}
 	if err := mq.CheckName("id", txn.ID); err != nil {
+		return nil, nil, err
+	}
+	if err := mq.CheckText("order_key", txn.OrderKey, min(labelBytes, maxOrderKeyBytes)); err != nil {
 		return nil, nil, err
 	}
 	if len(req.Messages)+len(req.CancelTimers) == 0 {
@@ -107,7 +113,7 @@ func newTransaction(req PrepareRequest) (txn *mq.Transaction, checkAfter *time.D
 		}
 		checkAfter = &d
 	}
-	txn.Fingerprint, err = mq.PrepareFingerprint(req.Messages, req.CancelTimers)
+	txn.Fingerprint, err = mq.OrderedFingerprint(req.Messages, req.CancelTimers, txn.OrderKey)
 	return txn, checkAfter, err
 }
 
@@ -126,6 +132,7 @@ func (b *Broker) Decide(ctx context.Context, producer, id string, state mq.Trans
 	}
 	return api.Decision{
 		ID: id, State: api.TransactionState(txn.State), Messages: txn.Result.MessageViews(), Timers: txn.Result.TimerViews(),
+		WaitingFor: mq.NonZero(txn.WaitingFor),
 	}, nil
 }
 
@@ -167,6 +174,12 @@ func transactionQuery(in api.ListTransactionsParams, now time.Time) (repo.Transa
 			return q, mq.Invalid("state", "%s is not a state; use prepared, committed, rolled_back or unresolved", mq.Quote(string(state)))
 		}
 		q.States = []mq.TransactionState{state}
+	}
+	if slices.Contains(q.States, mq.Committed) {
+		q.States = append(q.States, mq.Waiting)
+	}
+	if mq.Deref(in.Waiting) {
+		q.States = slices.DeleteFunc(q.States, func(state mq.TransactionState) bool { return state != mq.Waiting })
 	}
 	if in.OlderThan != nil {
 		age, err := mq.ParseDuration("older_than", *in.OlderThan, 0, mq.Forever)

@@ -31,22 +31,24 @@ func (f family) metric(value float64, labels ...string) prometheus.Metric {
 }
 
 var (
-	topicAppended = counter("topic_appended_total", "Messages that ever entered the topic's log.", "topic")
-	topicStored   = gauge("topic_stored_messages", "Messages in the topic's log.", "topic")
-	topicTimers   = gauge("topic_timers", "Pending timers, counted up to 10,000.", "topic")
-	topicFailing  = gauge("topic_failing_jobs", "Background jobs of the topic that are failing. Only a topic that has some is listed.", "topic")
-	outboxRows    = gauge("outbox_rows", "Messages published from SQL that are not yet in their topics, counted up to 10,000.")
-	outboxOldest  = gauge("outbox_oldest_age_seconds", "Time since the oldest of those was published.")
-	setAside      = gauge("set_aside_rows", "Rows that could not be applied, in the table set_aside.", "kind")
-	groupLag      = gauge("group_lag", "Unfinished messages, counted before filters.", "topic", "group")
-	groupOldest   = gauge("group_oldest_age_seconds", "Age of the oldest unfinished message.", "topic", "group")
-	groupInFlight = gauge("group_in_flight", "Messages leased to consumers.", "topic", "group")
-	groupRetrying = gauge("group_retrying", "Messages that failed and will come again.", "topic", "group")
-	groupBlocked  = gauge("group_blocked", "Messages out of attempts that hold up a key or queue.", "topic", "group")
-	groupDead     = gauge("group_dead_letters", "Dead letters.", "topic", "group")
-	groupFinished = counter("group_finished_total", "Messages settled, filtered out or dead-lettered.", "topic", "group")
-	groupExpired  = counter("group_expired_total", "Messages lost to retention or consumer expiry.", "topic", "group")
-	undecided     = gauge("transactions_undecided", "Undecided transactions, counted up to 10,000.", "producer", "state")
+	topicAppended  = counter("topic_appended_total", "Messages that ever entered the topic's log.", "topic")
+	topicStored    = gauge("topic_stored_messages", "Messages in the topic's log.", "topic")
+	topicTimers    = gauge("topic_timers", "Pending timers, counted up to 10,000.", "topic")
+	topicFailing   = gauge("topic_failing_jobs", "Background jobs of the topic that are failing. Only a topic that has some is listed.", "topic")
+	outboxRows     = gauge("outbox_rows", "Messages published from SQL that are not yet in their topics, counted up to 10,000.")
+	outboxOldest   = gauge("outbox_oldest_age_seconds", "Time since the oldest of those was published.")
+	setAside       = gauge("set_aside_rows", "Rows that could not be applied, in the table set_aside.", "kind")
+	groupLag       = gauge("group_lag", "Unfinished messages, counted before filters.", "topic", "group")
+	groupOldest    = gauge("group_oldest_age_seconds", "Age of the oldest unfinished message.", "topic", "group")
+	groupInFlight  = gauge("group_in_flight", "Messages leased to consumers.", "topic", "group")
+	groupRetrying  = gauge("group_retrying", "Messages that failed and will come again.", "topic", "group")
+	groupBlocked   = gauge("group_blocked", "Messages out of attempts that hold up a key or queue.", "topic", "group")
+	groupDead      = gauge("group_dead_letters", "Dead letters.", "topic", "group")
+	groupFinished  = counter("group_finished_total", "Messages settled, filtered out or dead-lettered.", "topic", "group")
+	groupExpired   = counter("group_expired_total", "Messages lost to retention or consumer expiry.", "topic", "group")
+	undecided      = gauge("transactions_undecided", "Undecided transactions, counted up to 10,000.", "producer", "state")
+	commitsWaiting = gauge("transactions_waiting", "Commits that wait for an earlier transaction, counted up to 10,000.", "producer")
+	oldestWaiting  = gauge("transactions_waiting_oldest_age_seconds", "Time since the oldest of those was committed.", "producer")
 )
 
 // state is what the database holds of one namespace, as of the last reading. It is the same on every node.
@@ -193,6 +195,8 @@ func (r *reading) readProducers(ctx context.Context, db *repo.Repo) error {
 		for _, p := range producers {
 			r.add(undecided, p.Prepared, p.Name, string(mq.Prepared))
 			r.add(undecided, p.Unresolved, p.Name, string(mq.Unresolved))
+			r.add(commitsWaiting, p.Waiting, p.Name)
+			r.addAge(oldestWaiting, mq.Deref(p.WaitingSince), p.Name)
 		}
 		return next, err
 	})

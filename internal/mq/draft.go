@@ -38,6 +38,8 @@ type Origin struct {
 	Producer      string
 	TransactionID string
 	Schedule      string
+	// OrderKey is the transaction's. A message with none of its own takes it, except in a topic with priority levels.
+	OrderKey string
 	// SentJSON is the request of a raw publish of JSON, if it has whitespace that the body may lose.
 	SentJSON []byte
 }
@@ -49,6 +51,9 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 		ContentType: Deref(in.ContentType), Tag: Deref(in.Tag), Keys: in.Keys, OrderKey: Deref(in.OrderKey),
 		Properties: in.Properties, Timer: Deref(in.Timer), Binary: in.BodyBase64 != nil,
 		Producer: origin.Producer, TransactionID: origin.TransactionID, Schedule: origin.Schedule,
+	}
+	if f.OrderKey == "" && !topic.Priority {
+		f.OrderKey = origin.OrderKey
 	}
 	d := Draft{Topic: topic, Timer: f.Timer, Seq: origin.Now.UnixMicro()}
 	body, err := l.body(in)

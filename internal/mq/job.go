@@ -18,6 +18,7 @@ const (
 // The other kinds.
 const (
 	JobIndexHalf JobKind = "index_half" // extends the lookup index over one producer's undecided transactions
+	JobRelease   JobKind = "release"    // lets the waiting commits of one order key take effect
 	JobFree      JobKind = "free"       // deletes the rows of one deleted topic, group or producer
 	JobSweep     JobKind = "sweep"      // deletes old idempotency keys and decisions
 )

@@ -52,6 +52,14 @@ func PublishFingerprint(messages []api.NewMessage, cancels []api.TimerRef, recei
 	return fingerprint(messages, storedTimerRefs(cancels), receipts)
 }
 
+// OrderedFingerprint is PrepareFingerprint for a prepare that may have an order key. Without one they are the same.
+func OrderedFingerprint(messages []api.NewMessage, cancels []api.TimerRef, orderKey string) (int64, error) {
+	if orderKey == "" {
+		return PrepareFingerprint(messages, cancels)
+	}
+	return fingerprint(messages, storedTimerRefs(cancels), orderKey)
+}
+
 // PrepareFingerprint tells a repeat of a prepare from another request.
 func PrepareFingerprint(messages []api.NewMessage, cancels []api.TimerRef) (int64, error) {
 	return fingerprint(messages, storedTimerRefs(cancels))

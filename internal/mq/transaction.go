@@ -17,6 +17,10 @@ const (
 	RolledBack TransactionState = "rolled_back"
 )
 
+// Waiting is how a commit is stored, and looked for, until it has taken effect. A Transaction that has been read never
+// has this state: it is Committed, with WaitingFor.
+const Waiting TransactionState = "waiting"
+
 // Decider is what decided a transaction. The values are stored, and are the API's too.
 type Decider string
 
@@ -61,7 +65,7 @@ const keptChecks = 100
 
 // Transaction is half messages and what became of them.
 type Transaction struct {
-	Write       // a draft has its Message only while the transaction is undecided, and only if that was asked for
+	Write       // a draft has its Message only while the transaction is undecided or waits, and only if that was asked for
 	Producer    string
 	ID          string
 	Fingerprint int64
@@ -71,12 +75,39 @@ type Transaction struct {
 	DecidedAt   *time.Time
 	DecidedBy   Decider
 	Checks      []Check
+
+	OrderKey   string // empty if it has none, and then the next three are zero too
+	Place      int64  // in its chain
+	WaitingFor string // the id of an earlier transaction, while its commit waits
+	Waited     bool   // its commit was stored as waiting, whether or not it has taken effect since
+
 	// Unreadable is set if what is stored of it is corrupt. It can then be listed and rolled back, but not committed.
 	Unreadable error
 }
 
 // Undecided reports whether the transaction is still open to commit or rollback.
 func (t *Transaction) Undecided() bool { return t.State == Prepared || t.State == Unresolved }
+
+// Waiting reports whether the transaction is committed, and has not yet taken effect.
+func (t *Transaction) Waiting() bool { return t.WaitingFor != "" }
+
+// WaitFor makes the transaction a commit that waits for an earlier one. Its result has only the ids of its messages.
+func (t *Transaction) WaitFor(id string) {
+	t.State = Committed
+	t.WaitingFor = id
+	t.StartResult()
+	t.Result.Timers = nil
+}
+
+// TakePlace stamps a transaction with the time at which it joins its chain. Its messages count as published then, so
+// that of two timers under one name, the later transaction's stands. Its place is past all of them.
+func (t *Transaction) TakePlace(at time.Time) {
+	t.PreparedAt = at
+	for i := range t.Drafts {
+		t.Drafts[i].Seq = at.UnixMicro() + int64(i)
+	}
+	t.Place = at.UnixMicro() + int64(len(t.Drafts))
+}
 
 // Decide gives an undecided transaction its outcome.
 func (t *Transaction) Decide(state TransactionState, by Decider, now time.Time) {
@@ -101,6 +132,7 @@ func (t *Transaction) View() api.Transaction {
 	view := api.Transaction{
 		ID: t.ID, Producer: t.Producer, State: api.TransactionState(t.State), PreparedAt: t.PreparedAt, NextCheckAt: t.NextCheckAt,
 		DecidedAt: t.DecidedAt, DecidedBy: NonZero(api.TransactionDecidedBy(t.DecidedBy)),
+		OrderKey: NonZero(t.OrderKey), WaitingFor: NonZero(t.WaitingFor),
 	}
 	for i := range t.Checks {
 		view.Checks = append(view.Checks, t.Checks[i].View())
@@ -136,6 +168,14 @@ func (t *Transaction) nextAttempt() int {
 func (t *Transaction) AddCheck(check Check) {
 	check.Attempt = t.nextAttempt()
 	t.Checks = append(t.Checks[max(len(t.Checks)-keptChecks+1, 0):], check)
+}
+
+// NoteSetAside adds to the history why the transaction cannot be applied.
+func (t *Transaction) NoteSetAside(cause error, now time.Time) {
+	t.AddCheck(Check{
+		At: now.Truncate(time.Millisecond), Outcome: CheckUnknown, Took: "0s",
+		Error: CleanText("set aside: "+cause.Error(), MaxErrorBytes),
+	})
 }
 
 // Checked moves an undecided transaction on after a check, of which it has now spent the given number.
