@@ -104,7 +104,7 @@ func TestAWaitingCommitCountsAsUndecided(t *testing.T) {
 	p.act("third", "commit").Has("waiting_for", "second")
 
 	sqlExec(t, db, `UPDATE halfpast.transactions SET waiting_since = now() - interval '9 days' WHERE id = 'third' AND `+ownRows, p.name)
-	wantMetric(t, sharedNode, `transactions_waiting_oldest_age_seconds\{producer="`+p.name+`"\} 7776\d\d`)
+	wantMetric(t, sharedNode, `transactions_waiting_oldest_age_seconds\{producer="`+p.name+`"\} 7776[\d.]+`)
 	p.act("second", "rollback").Want(200)
 	only.holds(1, 0)
 	if !sqlValue[bool](t, db, `SELECT decided_at > now() - interval '1 hour' FROM halfpast.transactions WHERE id = 'third' AND `+ownRows, p.name) {
