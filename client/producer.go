@@ -23,6 +23,9 @@ type Transaction struct {
 	// ID names the transaction for good. Default: a random one. Choose it to be able to
 	// repeat a call to [Producer.Transact]. An ID that was rolled back stays so.
 	ID string
+	// OrderKey makes the producer's transactions that share it take effect in the order of their local commits, even
+	// if a process dies in between. Each message takes it, unless it has its own.
+	OrderKey string
 	// Messages may be delayed; a Delay counts from the call.
 	Messages []Message
 	// CancelTimers are cancelled at commit, before the messages are published.
@@ -37,7 +40,7 @@ type Transaction struct {
 // Create the producer on the server with [api.Client.PutProducer], and its table with
 // [Producer.CreateBarrier]. Then serve [Producer.CheckHandler] or call [Producer.Resolve]
 // regularly: they decide what a crashed process left undecided. All processes that use
-// one producer name must use one database.
+// one producer name must use one database. Call [Producer.PruneBarrier] now and then, to keep the table small.
 type Producer[Tx any] struct {
 	client *Client
 	name   string
@@ -54,25 +57,57 @@ type Producer[Tx any] struct {
 // An error, such as that of work, means that nothing was committed, unless it is
 // [ErrOverruled] or [ErrOutcomeUnknown]. The latter comes when the local database went
 // away during its commit; the messages will follow whichever way that went.
+//
+// With an OrderKey, the local transaction begins first, and holds a lock on the key from
+// before the prepare until it ends. The decision has WaitingFor if an earlier transaction
+// of the key is undecided. An ID that an earlier call prepared and did not commit is rolled
+// back, as it has lost its turn.
 func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx Tx) error) (api.Decision, error) {
-	t.ID = cmp.Or(t.ID, rand.Text())
-	decision := api.Decision{ID: t.ID}
-	prepared, err := p.prepare(ctx, t)
-	if err != nil {
-		return decision, fmt.Errorf("prepare transaction %s: %w", t.ID, err)
+	a := &transacting[Tx]{Transaction: t, work: work, newID: t.ID == ""}
+	a.ID = cmp.Or(t.ID, rand.Text())
+	a.decision.ID = a.ID
+	run := p.run
+	if t.OrderKey != "" {
+		run = p.runInOrder
 	}
-	decision.State, decision.Messages = prepared.State, prepared.Messages
+	err := run(ctx, a)
+	if !a.prepared {
+		return a.decision, err
+	}
+	return p.conclude(ctx, a, err)
+}
 
-	committing := false
-	localErr := p.inTx(ctx, func(tx Tx, local localTx) error {
-		if err := p.claim(local, t.ID); err != nil {
-			return err
-		}
-		err := work(tx)
-		committing = err == nil
+// transacting is one call to Transact.
+type transacting[Tx any] struct {
+	Transaction
+	work  func(Tx) error
+	newID bool // the ID was made for this call
+
+	decision   api.Decision // as far as the server has told
+	prepared   bool
+	committing bool // work has succeeded, so the local transaction was asked to commit
+}
+
+// run prepares a transaction, and then runs its local transaction.
+func (p *Producer[Tx]) run(ctx context.Context, a *transacting[Tx]) error {
+	if err := p.prepare(ctx, a); err != nil {
 		return err
-	})
+	}
+	return p.inTx(ctx, func(tx Tx, local localTx) error { return p.claimAndWork(tx, local, a) })
+}
 
+func (p *Producer[Tx]) claimAndWork(tx Tx, local localTx, a *transacting[Tx]) error {
+	if err := p.claim(local, a.ID); err != nil {
+		return err
+	}
+	err := a.work(tx)
+	a.committing = err == nil
+	return err
+}
+
+// conclude gives a prepared transaction the outcome of its local transaction, which ended with localErr.
+func (p *Producer[Tx]) conclude(ctx context.Context, a *transacting[Tx], localErr error) (api.Decision, error) {
+	decision := a.decision
 	// The caller's context may be the very reason for the failure.
 	ctx = context.WithoutCancel(ctx)
 	outcome := verdictCommit
@@ -80,9 +115,11 @@ func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx
 		// A commit that reported an error may have happened, so the barrier decides.
 		judging, cancel := context.WithTimeout(ctx, decideTimeout)
 		defer cancel()
-		if outcome, err = p.judge(judging, t.ID); outcome == verdictUnknown {
-			if committing || errors.Is(localErr, errBarred) {
-				return decision, fmt.Errorf("transaction %s: %w: %w", t.ID, ErrOutcomeUnknown, errors.Join(localErr, err))
+		var err error
+		outcome, err = p.judge(judging, a.ID)
+		if outcome == verdictUnknown {
+			if a.committing || errors.Is(localErr, errBarred) || errors.Is(localErr, errOutOfTurn) {
+				return decision, fmt.Errorf("transaction %s: %w: %w", a.ID, ErrOutcomeUnknown, errors.Join(localErr, err))
 			}
 			return decision, localErr
 		}
@@ -90,7 +127,7 @@ func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx
 
 	ctx, cancel := context.WithTimeout(ctx, decideTimeout)
 	defer cancel()
-	switch decided, err := p.decide(ctx, t.ID, outcome); {
+	switch decided, err := p.decide(ctx, a.ID, outcome); {
 	case err == nil:
 		decision = decided
 	case errors.Is(err, ErrOverruled):
@@ -102,7 +139,7 @@ func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx
 		return decision, errors.Join(err, localErr)
 	default:
 		p.client.log.WarnContext(ctx, "halfpast: the server did not take a transaction's outcome",
-			"producer", p.name, "transaction", t.ID, "outcome", outcome, "error", err)
+			"producer", p.name, "transaction", a.ID, "outcome", outcome, "error", err)
 	}
 	if outcome == verdictCommit {
 		return decision, nil
@@ -110,12 +147,23 @@ func (p *Producer[Tx]) Transact(ctx context.Context, t Transaction, work func(tx
 	return decision, localErr
 }
 
-func (p *Producer[Tx]) prepare(ctx context.Context, t Transaction) (api.Prepared, error) {
+func (p *Producer[Tx]) prepare(ctx context.Context, a *transacting[Tx]) error {
+	prepared, err := p.sendPrepare(ctx, a.Transaction)
+	if err != nil {
+		return fmt.Errorf("prepare transaction %s: %w", a.ID, err)
+	}
+	a.prepared = true
+	a.decision.State = prepared.State
+	a.decision.Messages = prepared.Messages
+	return nil
+}
+
+func (p *Producer[Tx]) sendPrepare(ctx context.Context, t Transaction) (api.Prepared, error) {
 	messages, err := encodeAll(t.Messages)
 	if err != nil {
 		return api.Prepared{}, err
 	}
-	body := api.NewTransaction{ID: t.ID, Messages: messages, CancelTimers: t.CancelTimers}
+	body := api.NewTransaction{ID: t.ID, OrderKey: t.OrderKey, Messages: messages, CancelTimers: t.CancelTimers}
 	if t.CheckAfter != 0 {
 		body.CheckAfter = formatDuration(t.CheckAfter)
 	}

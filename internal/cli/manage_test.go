@@ -136,6 +136,14 @@ func TestProducersAndTransactions(t *testing.T) {
 	sh.do(0, "transactions get shop c").says("Decided by check", "commit 200")
 	sh.do(0, "transactions list shop --newest-first --json").has("id", "c", "b", "a")
 	sh.do(0, "transactions recheck shop").says("0 transactions")
+	for _, id := range []string{"d", "e"} {
+		n.Post("/v1/producers/shop/transactions", fmt.Sprintf(`{"id": %q, "order_key": "k", "messages": [{"topic": "orders", "body": 1}]}`, id))
+	}
+	sh.do(0, "transactions commit shop e").says("takes effect after d")
+	sh.do(0, "transactions list shop --waiting --json").has("waiting_for", "d")
+	sh.do(0, "transactions get shop e").says("Order key k", "Waiting for d")
+	sh.do(0, "producers get shop").says("Waiting 1")
+	sh.do(0, "transactions rollback shop d")
 	sh.do(0, "producers put shop --reset=check_url").says("Check URL -")
 	sh.do(0, "producers delete shop")
 	sh.do(3, "producers get shop")

@@ -25,8 +25,8 @@ type producerListCmd struct{ paging }
 func (c producerListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Producer]{
 		none:   "No producers. Create one: halfpast producers put NAME --check-url=URL",
-		header: "PRODUCER PREPARED UNRESOLVED CHECK_URL",
-		cells:  func(p api.Producer) row { return row{p.Name, p.Prepared, p.Unresolved, p.CheckURL} },
+		header: "PRODUCER PREPARED UNRESOLVED WAITING CHECK_URL",
+		cells:  func(p api.Producer) row { return row{p.Name, p.Prepared, p.Unresolved, p.Waiting, p.CheckURL} },
 		fetch: func(limit int, page string) ([]api.Producer, string, error) {
 			reply, err := s.api.ListProducers(ctx, api.ListProducersParams{Limit: limit, Page: page})
 			return reply.Producers, reply.NextPage, err
@@ -42,6 +42,7 @@ func (s *session) showProducer(p api.Producer, err error) error {
 		{"Producer", p.Name}, {"Check URL", p.CheckURL}, {"Secret", p.Secret}, {"Check after", p.CheckAfter},
 		{"Check interval", p.CheckInterval}, {"Check timeout", p.CheckTimeout}, {"Max checks", p.MaxChecks},
 		{"On exhausted", p.OnExhausted}, {"Prepared", p.Prepared}, {"Unresolved", p.Unresolved},
+		{"Waiting", p.Waiting}, {"Waiting since", p.WaitingSince},
 	})
 }
 
@@ -113,6 +114,7 @@ type transactionsCmd struct {
 type transactionListCmd struct {
 	producerRef
 	State       string `enum:",prepared,committed,rolled_back,unresolved" default:"" placeholder:"STATE" help:"prepared, committed, rolled_back or unresolved."`
+	Waiting     bool   `help:"Only the commits that wait for an earlier transaction."`
 	OlderThan   string `placeholder:"DURATION" help:"Only those prepared at least this long ago."`
 	NewestFirst bool   `help:"Reverse the order."`
 	paging
@@ -121,13 +123,14 @@ type transactionListCmd struct {
 func (c transactionListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Transaction]{
 		none:   "No transactions.",
-		header: "ID STATE PREPARED MESSAGES CHECKS DECIDED_BY",
+		header: "ID STATE PREPARED MESSAGES CHECKS DECIDED_BY WAITING_FOR",
 		cells: func(t api.Transaction) row {
-			return row{t.ID, t.State, t.PreparedAt, len(t.Messages), len(t.Checks), t.DecidedBy}
+			return row{t.ID, t.State, t.PreparedAt, len(t.Messages), len(t.Checks), t.DecidedBy, t.WaitingFor}
 		},
 		fetch: func(limit int, page string) ([]api.Transaction, string, error) {
 			reply, err := s.api.ListTransactions(ctx, c.Producer, api.ListTransactionsParams{
-				State: api.TransactionState(c.State), OlderThan: c.OlderThan, NewestFirst: c.NewestFirst, Limit: limit, Page: page,
+				State: api.TransactionState(c.State), Waiting: c.Waiting, OlderThan: c.OlderThan, NewestFirst: c.NewestFirst,
+				Limit: limit, Page: page,
 			})
 			return reply.Transactions, reply.NextPage, err
 		},
@@ -141,6 +144,7 @@ func (s *session) showTransaction(t api.Transaction, err error) error {
 	return s.detail(t, []row{
 		{"Transaction", t.ID}, {"Producer", t.Producer}, {"State", t.State}, {"Prepared", t.PreparedAt},
 		{"Next check", t.NextCheckAt}, {"Decided", t.DecidedAt}, {"Decided by", t.DecidedBy},
+		{"Order key", t.OrderKey}, {"Waiting for", t.WaitingFor},
 	},
 		section("MESSAGE TOPIC", t.Messages, func(m api.TransactionMessage) row { return row{m.ID, m.Topic} }),
 		section("CANCELS_TIMER TOPIC", t.CancelTimers, func(r api.TimerRef) row { return row{r.Timer, r.Topic} }),
@@ -168,6 +172,9 @@ func (c transactionCommitCmd) Run(ctx context.Context, s *session) error {
 	decision, err := s.api.CommitTransaction(ctx, c.Producer, c.ID)
 	if err != nil {
 		return err
+	}
+	if decision.WaitingFor != "" {
+		return s.result(decision, "Committed %s. It takes effect after %s, which it waits for.", c.ID, decision.WaitingFor)
 	}
 	return s.result(decision, "Committed %s, with %s.", c.ID, plural(len(decision.Messages), "message"))
 }
