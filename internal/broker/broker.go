@@ -2,6 +2,10 @@
 //
 // All that it keeps in memory is a cache. A write proves its cache fresh in the transaction that commits it, and an
 // answer that writes nothing is checked against the database first.
+//
+// A consumer's call goes to the actor of its group's state (live.go finds it). The actor (actor.go) runs a
+// dispatch.Core, which makes every decision, and carries out its calls to the database (calls.go). The tail of the
+// topic (tail.go) wakes it when the log grows, and the poll (poll.go) when a hint has been lost.
 package broker
 
 import (
@@ -39,14 +43,15 @@ type Broker struct {
 	hub    *wake.Hub
 	checks *checkback.Client
 
-	stopping chan struct{}
+	stopping chan struct{} // closed by Drain
 	stop     sync.Once
-	pollNow  chan struct{}
+	pollNow  chan struct{} // asks Run for a poll ahead of its time
 
 	topics sync.Map // mq.TopicRef by name, for publishing
 
+	// The topics and groups that have readers on this node, or had a moment ago.
 	mu         sync.Mutex
-	tails      map[int64]*tail
+	tails      map[int64]*tail // by topic
 	groups     map[groupName]*liveGroup
 	groupsByID map[int64]*liveGroup
 }

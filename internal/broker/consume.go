@@ -28,10 +28,11 @@ func (r *Received) Receipt(d *group.Delivery) mq.Receipt {
 // Offsets returns the commit that settles all the deliveries, in an offset mode.
 func (r *Received) Offsets() []api.Offset {
 	offsets := []api.Offset{}
-	for _, d := range r.Deliveries {
+	for i := range r.Deliveries {
+		d := &r.Deliveries[i]
 		entry := api.Offset{Queue: d.Queue, NextOffset: d.Offset + 1, Epoch: &d.Epoch}
-		if i := slices.IndexFunc(offsets, func(o api.Offset) bool { return o.Queue == d.Queue }); i >= 0 {
-			offsets[i] = entry
+		if at := slices.IndexFunc(offsets, func(o api.Offset) bool { return o.Queue == d.Queue }); at >= 0 {
+			offsets[at] = entry
 		} else {
 			offsets = append(offsets, entry)
 		}

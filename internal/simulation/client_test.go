@@ -296,6 +296,7 @@ func (c *client) onStream(s *stream, err error) {
 		c.work()
 	}
 	if err != nil || s.closed {
+		s.closed = true
 		s.actor.post(dispatch.StreamClosed{Consumer: c.name})
 		if c.stream == s {
 			c.after(c.upTo(20*time.Millisecond), c.openStream)
