@@ -29,8 +29,8 @@ contract() {
 exports() {
 	local package broken status=0
 	for package in "$module" "$module"/{client,client/api,migrations,scheduler/wheel,web}; do
-		(cd "$release" && apidiff -w "$scratch/released" "$package")
-		broken=$(apidiff -incompatible "$scratch/released" "$package")
+		(cd "$release" && apidiff -w "$scratch/exports" "$package")
+		broken=$(apidiff -incompatible "$scratch/exports" "$package")
 		if [[ -n $broken ]]; then
 			printf '%s has changed incompatibly:\n%s\n' "$package" "$broken"
 			status=1
