@@ -2197,6 +2197,17 @@ components:
         consumer_expiry:
           type: [ string, 'null' ]
           description: An idle broadcast consumer is forgotten after this. Default `72h`.
+        max_in_flight:
+          type: [ integer, 'null' ]
+          description: The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there
+            is no limit.
+          minimum: 1
+        rate:
+          type: [ number, 'null' ]
+          format: double
+          description: Deliveries a second; in `broadcast`, to each consumer. No span of `t` seconds has more than `rate` x
+            `t` + max(1, `rate`). By default there is no limit.
+          minimum: 0.001
       examples:
         - { mode: shared, tags: paid || shipped, max_attempts: 5 }
     GroupMode:
@@ -2273,6 +2284,8 @@ components:
           type: string
           enum: [ dead_letter, block ]
         consumer_expiry: { $ref: '#/components/schemas/Duration' }
+        max_in_flight: { type: integer, description: Absent if there is no limit. }
+        rate: { type: number, format: double, description: Absent if there is no limit. }
         paused: { type: boolean }
         created_at: { type: string, format: date-time }
         lag:

@@ -29,6 +29,8 @@ func TestBadGroupSettingsCreateNothing(t *testing.T) {
 		`{"lease": "99ms"}`: "lease", `{"lease": "13h"}`: "lease", `{"lease": 30}`: "lease", `{"max_attempts": -1}`: "max_attempts",
 		`{"backoff": []}`: "backoff", `{"backoff": ["1s", "2"]}`: "backoff", `{"on_exhausted": "drop"}`: "on_exhausted",
 		`{"mode": "shared", "on_exhausted": "block"}`: "on_exhausted", `{"consumer_expiry": "0s"}`: "consumer_expiry",
+		`{"max_in_flight": 0}`: "max_in_flight", `{"max_in_flight": 1.5}`: "max_in_flight",
+		`{"rate": 0}`: "rate", `{"rate": 0.0009}`: "rate", `{"rate": "10/s"}`: "rate", `{"rate": 1e999}`: "rate",
 	} {
 		c.Put(topic+"/groups/g", body).Problem(400, "invalid", field)
 	}

@@ -220,6 +220,8 @@ func wrongType(field string, want reflect.Type) error {
 		help = "send true or false"
 	case kind == reflect.Int || kind == reflect.Int64:
 		help = "send a whole number, without quotes and within range"
+	case kind == reflect.Float64:
+		help = "send a number, without quotes or a unit"
 	case kind == reflect.Slice && want.Elem().Kind() == reflect.String:
 		help = "send a list of strings"
 	case kind == reflect.Slice:

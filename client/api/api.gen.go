@@ -363,6 +363,9 @@ type Group struct {
 	Lease       Duration `json:"lease"`
 	MaxAttempts int      `json:"max_attempts"`
 
+	// MaxInFlight Absent if there is no limit.
+	MaxInFlight int `json:"max_in_flight,omitempty,omitzero"`
+
 	// Mode Who gets which message.
 	Mode GroupMode `json:"mode"`
 
@@ -378,9 +381,12 @@ type Group struct {
 	OnExhausted GroupOnExhausted `json:"on_exhausted"`
 	Paused      bool             `json:"paused"`
 	Queues      []GroupQueue     `json:"queues"`
-	Retrying    int64            `json:"retrying"`
-	Start       string           `json:"start"`
-	Tags        string           `json:"tags"`
+
+	// Rate Absent if there is no limit.
+	Rate     float64 `json:"rate,omitempty,omitzero"`
+	Retrying int64   `json:"retrying"`
+	Start    string  `json:"start"`
+	Tags     string  `json:"tags"`
 
 	// Topic 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -436,11 +442,17 @@ type GroupSettings struct {
 	// MaxAttempts Nacks and expired leases that a message may cost; 0 is no limit. Default 17.
 	MaxAttempts nullable.Nullable[int] `json:"max_attempts,omitempty,omitzero"`
 
+	// MaxInFlight The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there is no limit.
+	MaxInFlight nullable.Nullable[int] `json:"max_in_flight,omitempty,omitzero"`
+
 	// Mode `cluster` (default), `broadcast`, `shared` or `ordered`. Fixed at creation.
 	Mode nullable.Nullable[string] `json:"mode,omitempty,omitzero"`
 
 	// OnExhausted `dead_letter` (default), or `block` (not in `shared`).
 	OnExhausted nullable.Nullable[string] `json:"on_exhausted,omitempty,omitzero"`
+
+	// Rate Deliveries a second; in `broadcast`, to each consumer. No span of `t` seconds has more than `rate` x `t` + max(1, `rate`). By default there is no limit.
+	Rate nullable.Nullable[float64] `json:"rate,omitempty,omitzero"`
 
 	// Start `earliest` (default), `latest` or a time. Counts at creation, and for each new broadcast consumer.
 	Start nullable.Nullable[string] `json:"start,omitempty,omitzero"`

@@ -8,6 +8,7 @@ import (
 	"github.com/oapi-codegen/nullable"
 
 	"github.com/halfpast/halfpast/client/api"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 type groupRef struct {
@@ -61,6 +62,7 @@ func (s *session) showGroup(g api.Group, err error) error {
 		{"Group", g.Name}, {"Topic", g.Topic}, {"Mode", g.Mode}, {"Paused", g.Paused},
 		{"Start", g.Start}, {"Tags", g.Tags}, {"Filter", g.Filter}, {"Lease", g.Lease}, {"Max attempts", g.MaxAttempts},
 		{"Backoff", g.Backoff}, {"On exhausted", g.OnExhausted}, {"Consumer expiry", g.ConsumerExpiry},
+		{"Max in flight", mq.NonZero(g.MaxInFlight)}, {"Rate", mq.NonZero(g.Rate)},
 		{"Lag", g.Lag}, {"Oldest", g.OldestAge}, {"In flight", g.InFlight}, {"Retrying", g.Retrying},
 		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"Finished", g.Finished}, {"Error", g.Error},
 	},
@@ -88,13 +90,16 @@ type groupPutCmd struct {
 	Backoff        []string `placeholder:"DURATION" help:"The wait after each nack; the last repeats."`
 	OnExhausted    *string  `enum:"dead_letter,block" placeholder:"ACTION" help:"dead_letter (default) or block."`
 	ConsumerExpiry *string  `placeholder:"DURATION" help:"An idle broadcast consumer is forgotten after this. Default 72h."`
-	Reset          []string `enum:"start,tags,filter,lease,max_attempts,backoff,on_exhausted,consumer_expiry" placeholder:"SETTING" help:"Restore defaults: ${enum}."`
+	MaxInFlight    *int     `placeholder:"N" help:"The most unsettled deliveries, over all consumers. Default: no limit."`
+	Rate           *float64 `placeholder:"N" help:"Deliveries a second, over all consumers, from 0.001 up. Default: no limit."`
+	Reset          []string `enum:"start,tags,filter,lease,max_attempts,backoff,on_exhausted,consumer_expiry,max_in_flight,rate" placeholder:"SETTING" help:"Restore defaults: ${enum}."`
 }
 
 func (c groupPutCmd) Run(ctx context.Context, s *session) error {
 	settings := api.GroupSettings{
 		Mode: setting(c.Mode), Start: setting(c.Start), Tags: setting(c.Tags), Filter: setting(c.Filter), Lease: setting(c.Lease),
 		MaxAttempts: setting(c.MaxAttempts), OnExhausted: setting(c.OnExhausted), ConsumerExpiry: setting(c.ConsumerExpiry),
+		MaxInFlight: setting(c.MaxInFlight), Rate: setting(c.Rate),
 	}
 	if len(c.Backoff) > 0 {
 		settings.Backoff = nullable.NewNullableWithValue(c.Backoff)

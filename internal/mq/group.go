@@ -31,6 +31,8 @@ type GroupSettings struct {
 	Backoff        []string `json:"backoff"`
 	OnExhausted    string   `json:"on_exhausted"`
 	ConsumerExpiry string   `json:"consumer_expiry"`
+	MaxInFlight    *int     `json:"max_in_flight,omitzero"`
+	Rate           *float64 `json:"rate,omitzero"`
 }
 
 // DefaultGroupSettings returns the settings of a group created with an empty body.
@@ -51,6 +53,8 @@ type Policy struct {
 	Backoff        []time.Duration
 	Block          bool
 	ConsumerExpiry time.Duration
+	MaxInFlight    int     // 0 for no limit
+	Rate           float64 // deliveries a second; 0 for no limit
 }
 
 // ByOffset reports whether the mode is one in which a consumer holds whole queues and commits offsets.
@@ -107,6 +111,8 @@ func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
 	patch(&s.Backoff, in.Backoff, def.Backoff)
 	patch(&s.OnExhausted, in.OnExhausted, def.OnExhausted)
 	patch(&s.ConsumerExpiry, in.ConsumerExpiry, def.ConsumerExpiry)
+	patchOptional(&s.MaxInFlight, in.MaxInFlight)
+	patchOptional(&s.Rate, in.Rate)
 
 	var err error
 	g.Policy, err = s.policy(limits)
@@ -135,8 +141,10 @@ func (s *GroupSettings) policy(limits *Limits) (Policy, error) {
 	if n := len(s.Backoff); n == 0 || n > MaxBackoffSteps {
 		p.check(Invalid("backoff", `has %d entries; send 1 to %d, such as ["1s", "1m"]`, n, MaxBackoffSteps))
 	}
+	p.check(s.checkFlow())
 	policy := Policy{
 		Mode: Mode(s.Mode), MaxAttempts: s.MaxAttempts, Block: s.OnExhausted == "block",
+		MaxInFlight: Deref(s.MaxInFlight), Rate: Deref(s.Rate),
 		Lease:          p.duration("lease", s.Lease, MinLease, MaxLease),
 		ConsumerExpiry: p.duration("consumer_expiry", s.ConsumerExpiry, MinLease, Forever),
 	}
@@ -149,6 +157,18 @@ func (s *GroupSettings) policy(limits *Limits) (Policy, error) {
 	policy.Filter, err = limits.CompileFilter(s.Tags, s.Filter)
 	p.check(err)
 	return policy, p.err
+}
+
+// checkFlow refuses 0 for either setting, as some would mean "no limit" by it and others "stop".
+func (s *GroupSettings) checkFlow() error {
+	const otherwise = "send null for no limit, or pause the group to stop it"
+	if s.MaxInFlight != nil && *s.MaxInFlight < 1 {
+		return Invalid("max_in_flight", "%d is below 1; %s", *s.MaxInFlight, otherwise)
+	}
+	if s.Rate != nil && *s.Rate < MinRate {
+		return Invalid("rate", "%v is below %v deliveries a second; %s", *s.Rate, MinRate, otherwise)
+	}
+	return nil
 }
 
 // ErrorCount is how many dead letters have one error.

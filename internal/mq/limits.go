@@ -20,6 +20,7 @@ const (
 	DefaultMax        = 10
 	MinLease          = 100 * time.Millisecond
 	MaxLease          = 12 * time.Hour
+	MinRate           = 0.001
 	Year              = 8766 * time.Hour // 365.25 days
 	Forever           = 100 * Year       // the longest duration that a setting takes
 

@@ -20,6 +20,16 @@ func patch[T any](field *T, sent nullable.Nullable[T], byDefault T) {
 	}
 }
 
+// patchOptional is patch for a field whose default is to have no value.
+func patchOptional[T any](field **T, sent nullable.Nullable[T]) {
+	switch {
+	case sent.IsNull():
+		*field = nil
+	case sent.IsSpecified():
+		*field = new(sent.MustGet())
+	}
+}
+
 func checkOneOf(field, value string, choices ...string) error {
 	if !slices.Contains(choices, value) {
 		return Invalid(field, "%s is not a choice; use one of %s", Quote(value), strings.Join(choices, ", "))

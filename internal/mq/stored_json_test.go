@@ -35,9 +35,9 @@ func TestStoredJSON(t *testing.T) {
 			Actions: []string{"read"}, Producers: []string{"p"}, Topics: []string{"t*"},
 		},
 		`{"mode":"shared","start":"latest","tags":"*","filter":"a = 1","lease":"1s","max_attempts":2,"backoff":["1m"],` +
-			`"on_exhausted":"block","consumer_expiry":"1h"}`: &GroupSettings{
+			`"on_exhausted":"block","consumer_expiry":"1h","max_in_flight":3,"rate":0.5}`: &GroupSettings{
 			Mode: "shared", Start: "latest", Tags: "*", Filter: "a = 1", Lease: "1s", MaxAttempts: 2, Backoff: []string{"1m"},
-			OnExhausted: "block", ConsumerExpiry: "1h",
+			OnExhausted: "block", ConsumerExpiry: "1h", MaxInFlight: new(3), Rate: new(0.5),
 		},
 		`{"check_url":"u","check_after":"1s","check_interval":"2s","check_timeout":"3s","max_checks":4,"on_exhausted":"park"}`: &ProducerSettings{
 			CheckURL: "u", CheckAfter: "1s", CheckInterval: "2s", CheckTimeout: "3s", MaxChecks: 4, OnExhausted: "park",

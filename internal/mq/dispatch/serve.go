@@ -36,8 +36,8 @@ func (c *Core) demand() (total amount) {
 // serve gives what is ready to the waiters, longest waiting first. When one needs messages that are not in memory, it
 // returns the call that reads them, and later goes on with that waiter.
 //
-// Why a message cannot go out yet (a pause, a backoff, a key that is busy) is for group.Machine to know, as it must
-// hold across nodes: its Receive gives less, and its Wake says when time will change that.
+// Why a message cannot go out yet (a pause, a backoff, a key that is busy, flow control) is for group.Machine to know,
+// as it must hold across nodes: its Receive gives less, and its Wake says when time will change that.
 func (c *Core) serve(now time.Time) Call {
 	s := c.step
 	m := s.machine
@@ -131,7 +131,9 @@ func receiveMore(m *group.Machine, r *Request) {
 // receiveAgain adds to a waiter's deliveries in an offset mode. There a receive starts by repeating all that its
 // consumer holds, so the new deliveries take the place of the old.
 func receiveAgain(m *group.Machine, r *Request) {
-	all := m.Receive(*r.Receive)
+	again := *r.Receive
+	again.Counted = len(r.Deliveries)
+	all := m.Receive(again)
 	if len(all) <= len(r.Deliveries) {
 		return
 	}

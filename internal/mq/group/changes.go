@@ -225,5 +225,5 @@ func (s *State) sound() bool {
 			return false
 		}
 	}
-	return s.Turn >= 0 && s.Turn < len(s.Queues)
+	return s.Turn >= 0 && s.Turn < len(s.Queues) && s.Meter.Spent >= 0 && s.Meter.Spent <= wholeBurst
 }

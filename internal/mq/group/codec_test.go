@@ -17,9 +17,9 @@ const (
 	// format1State is firstState, with the errors "later" at offset 16 and "never" at 17.
 	format1State = "018080c489e5c5b20682c0e285e3680406080a0c020202026184c0e285e3689a0104120000000000000000000000c8010e10281e9c130c1802610a081406e8070202bcc0e285e3683c9a010ce5b7a5e4baba00020202c7010100000000000080080002c7010400bbc0e285e36800000000080002d704060080c0e285e3680000000a6c61746572080002000822ffbfe285e3680000000a6e65766572020c1d020054000000000000000201000000000000807816"
 	// format2State is fullState, in one row.
-	format2State = "02002e8080c489e5c5b20682c0e285e3680406080a0c02029c1304120000000000000000c8010e10281e9c130c18026104026184c0e285e3689a01026286c0e285e36800049a0112d804ec0488c0e285e3683c9c0100000080c0e285e3680204000004080204b0090202020400000000ae09080202130204000000000000110002000c181406e8070200000002bcc0e285e3683c9a01000ce5b7a5e4baba020202c7010100000000000080180002c7010400000000bbc0e285e3683b99010000280002d704060000000080c0e285e368000000280002000800000022ffbfe285e3680000000c1d0200540000000000000000000405000000000000006402020100000000000080131600"
+	format2State = "0200368080c489e5c5b20682c0e285e3680406080a0c02029c130e10121404120000000000000000c8010e10281e9c130c18026104026184c0e285e3689a01026286c0e285e36800049a0112d804ec0488c0e285e3683c9c0100000080c0e285e3680204000004080204b0090202020400000000ae09080202130204000000000000110002000c181406e8070200000002bcc0e285e3683c9a01000ce5b7a5e4baba020202c7010100000000000080180002c7010400000000bbc0e285e3683b99010000280002d704060000000080c0e285e368000000280002000800000022ffbfe285e3680000000c1d0200540000000000000000000405000000000000006402020100000000000080131600"
 	// format2Head and format2Entry are what TestJournalFormatDoesNotChange stores for its second step.
-	format2Head  = "02042e8080c489e5c5b20682c0e285e3680406080c0c02029c1304120000000000000000c8010e10281e9c130c180261"
+	format2Head  = "0204368080c489e5c5b20682c0e285e3680406080c0c02029c130e10121404120000000000000000c8010e10281e9c130c180261"
 	format2Entry = "0202620000029a010000000000040000000207000000000000000000000202140004181604ea070200000002bcc0e285e3683c9a01000ce5b7a5e4baba0a0202c901010000000000008002040000020000000000"
 )
 
@@ -51,6 +51,8 @@ func firstState() *group.State {
 func fullState() *group.State {
 	s := firstState()
 	s.ClockEra = 1230
+	s.Meter = group.Meter{Spent: 7, At: 8, BehindAt: 9}
+	s.TTLExpired = 10
 	s.Members["b"] = group.Member{Until: firstDay + 3}
 	s.Stalls = map[int64]group.Stall{77: {Unsettled: 9, First: 300, Last: 310, ProbeAt: firstDay + 4, Lease: 30}, 78: {ProbeAt: firstDay, Lease: 1}}
 	s.Queues[1].SetWait(5, group.Wait{From: 50, Count: 1, Cut: true})
@@ -64,6 +66,7 @@ func fullState() *group.State {
 // describe prints all that is stored of a state, with maps sorted and nil the same as empty.
 func describe(s *group.State) string {
 	text := fmt.Sprintln(s.Clock, s.ClockEra, s.Turn, s.RetryDue, s.Dead, s.Redriving, s.Expired, s.Finished, s.SeenUntil, s.Absent, s.Members, s.Stalls)
+	text += fmt.Sprintln(s.Meter, s.TTLExpired)
 	for i := range s.Queues {
 		q := &s.Queues[i]
 		text += fmt.Sprintf("%+v\n%+v\n%+v\n%v\n", q.Cursor, slices.Collect(q.Spans(0)), slices.Collect(q.Redriven(0)), q.Waiting)
@@ -176,6 +179,7 @@ func TestDecodeRefusesCutLongNewerAndImpossibleStates(t *testing.T) {
 	}
 	for _, spoil := range []func(*group.State){
 		func(s *group.State) { s.Turn = 2 },
+		func(s *group.State) { s.Meter.Spent = -1 },
 		func(s *group.State) { s.Queues[1].Next = 17 },
 		func(s *group.State) { s.Queues[1].Put(group.Span{From: 12, To: 14}) },
 		func(s *group.State) { s.Queues[1].Put(group.Span{From: 30, To: 30}) },

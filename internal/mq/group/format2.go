@@ -13,6 +13,7 @@ func (c *codec) walkState(s *State) {
 	integer(c, &s.Turn)
 	c.flag(&s.Absent)
 	c.numbers(&s.ClockEra)
+	c.numbers(&s.Meter.Spent, &s.Meter.At, &s.Meter.BehindAt, &s.TTLExpired)
 }
 
 func (c *codec) walkCursor(q *Cursor) {

@@ -21,6 +21,7 @@ func (m *Machine) receiveQueues(o *order) {
 			}
 		}
 	}
+	o.room = min(o.room, m.leaseRoom()) // only now, as a repeat is in flight already
 	share := m.share(o.Consumer)
 	holds := len(held)
 	for _, queue := range m.turns() {
@@ -211,10 +212,11 @@ func (q *Queue) stillHolders(s *Span) bool {
 }
 
 // extendHold renews a hold, or restores one that has run out. until gives each span's new end.
-func (q *Queue) extendHold(until func(*Span) int64) {
+func (m *Machine) extendHold(queue int, until func(*Span) int64) {
+	q := &m.Queues[queue]
 	held := q.Held()
 	for at, s := range q.spans.from(position{}) {
-		if s.Phase != Leased && (held || !q.stillHolders(s)) {
+		if s.Phase != Leased && (held || !q.stillHolders(s) || !m.mayRenew(s)) {
 			return
 		}
 		extended := *s
@@ -234,7 +236,7 @@ func (m *Machine) restoreHold(queue int, p lineProgress) {
 		if s.Phase == Leased {
 			continue
 		}
-		if s.Stream != p.line || s.Token < p.first || !q.stillHolders(s) {
+		if s.Stream != p.line || s.Token < p.first || !q.stillHolders(s) || !m.mayRenew(s) {
 			return
 		}
 		restored := *s

@@ -113,7 +113,7 @@ func (m *Machine) advance(p lineProgress) {
 			if s.line() != p.line {
 				return
 			}
-			restorable := s.Stream != 0 && !m.Group.ByOffset()
+			restorable := s.Stream != 0 && !m.Group.ByOffset() && m.mayRenew(s)
 			if s.Token > p.first && (s.Phase == Leased || restorable) {
 				m.renewLease(s)
 			}

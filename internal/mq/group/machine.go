@@ -68,13 +68,14 @@ type Machine struct {
 	Log    Log // needed only to receive and to measure a seek
 	Dirty  bool
 
-	now       int64
+	now       int64   // in Unix milliseconds
+	nanos     int64   // the same instant, in nanoseconds
 	newStalls []int64 // the streams that have stalled since the last step
 }
 
 // Begin starts a step: it applies what time and retention have done since the last one.
 func Begin(s *State, g *mq.Group, bounds mq.Bounds, now time.Time) *Machine {
-	m := &Machine{State: s, Group: g, Bounds: bounds, now: now.UnixMilli()}
+	m := &Machine{State: s, Group: g, Bounds: bounds, now: now.UnixMilli(), nanos: now.UnixNano()}
 	m.moveInlineErrors()
 	if s.Absent {
 		return m
@@ -150,6 +151,7 @@ func (m *Machine) Wake(waiting bool) (time.Time, bool) {
 	if waiting {
 		consider(m.RetryDue)
 		consider(m.SeenUntil)
+		consider(m.rateAllowsAt())
 		for _, stall := range m.Stalls {
 			consider(stall.ProbeAt)
 		}

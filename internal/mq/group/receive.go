@@ -17,6 +17,7 @@ type Request struct {
 	Lease    time.Duration // 0 for the group's
 	Stream   int64         // above 0 for a stream
 	Batch    int64         // to add to a poll's deliveries, their Batch
+	Counted  int           // deliveries that this step has already given the poll, and that will be repeated to it
 }
 
 // Delivery is a message that is leased to a consumer.
@@ -63,6 +64,10 @@ func (m *Machine) Receive(r Request) []Delivery {
 	}
 	o.Lease = cmp.Or(o.Lease, m.Group.Lease)
 	o.queued = o.stalled || o.room < r.Max
+	m.limitByRate(o)
+	if o.room == 0 {
+		return nil
+	}
 	probe := o.stalled && m.now >= m.Stalls[r.Stream].ProbeAt
 	if probe {
 		m.beginProbe(o)
@@ -70,15 +75,12 @@ func (m *Machine) Receive(r Request) []Delivery {
 	if m.Group.ByOffset() {
 		m.receiveQueues(o)
 	} else {
-		for _, queue := range m.turns() {
-			if !m.receiveAny(o, queue) && m.Group.Topic.Priority {
-				break // a lower level must not overtake what the log has yet to give
-			}
-		}
+		m.receiveMessages(o)
 	}
 	if len(o.out) == 0 {
 		return nil
 	}
+	m.countAgainstRate(o)
 	m.Turn = (o.out[len(o.out)-1].Queue + 1) % len(m.Queues)
 	if probe {
 		m.putOffProbe(r.Stream, laterProbeLeases)
@@ -98,6 +100,19 @@ func (m *Machine) turns() []int {
 		}
 	}
 	return queues
+}
+
+// receiveMessages fills an order in a shared or ordered group.
+func (m *Machine) receiveMessages(o *order) {
+	o.room = min(o.room, m.leaseRoom())
+	if o.room == 0 {
+		return
+	}
+	for _, queue := range m.turns() {
+		if !m.receiveAny(o, queue) && m.Group.Topic.Priority {
+			return // a lower level must not overtake what the log has yet to give
+		}
+	}
 }
 
 // receiveAny takes from one queue of a shared or ordered group. It reports whether it looked at all of the queue.

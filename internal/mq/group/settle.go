@@ -87,7 +87,7 @@ func (m *Machine) Release(receipts []mq.Receipt) (stale []mq.Receipt) {
 }
 
 // Extend renews leases from now. A lease of 0 is the group's, but never shortens one. A lease that ran out is restored
-// if nobody has taken over.
+// if nobody has taken over, either the message or its place under max_in_flight.
 func (m *Machine) Extend(receipts []mq.Receipt, lease time.Duration) (stale []mq.Receipt) {
 	until := func(s *Span) int64 {
 		if lease == 0 {
@@ -100,6 +100,7 @@ func (m *Machine) Extend(receipts []mq.Receipt, lease time.Duration) (stale []mq
 		q := &m.Queues[queue]
 		holder := q.Holder == s.Consumer
 		switch {
+		case !m.mayRenew(&s):
 		case !m.Group.ByOffset() || s.Letter != 0 && (s.Phase == Leased || holder && !q.Held()):
 			s.Phase = Leased
 			s.Until = until(&s)
@@ -113,8 +114,25 @@ func (m *Machine) Extend(receipts []mq.Receipt, lease time.Duration) (stale []mq
 	})
 	for queue := range m.Queues {
 		if holds&(1<<queue) != 0 {
-			m.Queues[queue].extendHold(until)
+			m.extendHold(queue, until)
 		}
 	}
+	if m.Group.MaxInFlight > 0 {
+		return m.notLeased(receipts)
+	}
 	return stale
+}
+
+// notLeased returns the receipts that are stale, or whose leases have run out.
+func (m *Machine) notLeased(receipts []mq.Receipt) (lost []mq.Receipt) {
+	for _, r := range receipts {
+		s, ok := m.take(r)
+		if ok {
+			m.Queues[r.Queue].put(s)
+		}
+		if !ok || s.Phase != Leased {
+			lost = append(lost, r)
+		}
+	}
+	return lost
 }

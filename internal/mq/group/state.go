@@ -118,6 +118,9 @@ type State struct {
 	Finished  int64
 	SeenUntil int64 // a broadcast consumer was last active no later than this
 	Absent    bool  // a broadcast consumer that is new or forgotten; it has no place in the queues
+	Meter     Meter // what has lately been delivered, while the group has a rate
+
+	TTLExpired int64 // those of Finished that were past their ttl
 
 	newerFields  string        // what a later release has added to the stored head, kept to be stored again
 	journal      *journal      // nil unless the state is stored with a journal
