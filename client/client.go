@@ -1,7 +1,7 @@
 // Package client is the Go library for the Halfpast message service.
 //
 //   - [Client.Publish] and [Client.PublishBatch] retry without publishing twice.
-//   - A [Producer] publishes if and only if a transaction in your own PostgreSQL commits.
+//   - A [Producer] publishes if and only if a transaction in your own PostgreSQL or MySQL commits.
 //   - [Client.Consume] runs a handler on a group's messages, in any mode.
 //   - [Client.API] has every other call.
 //
@@ -43,6 +43,8 @@ type Options struct {
 	RetryFor time.Duration
 	// Logger gets the failures that are dealt with and not returned. Default [slog.Default].
 	Logger *slog.Logger
+	// Batching says whether concurrent calls to [Client.Publish] share requests. Default [BatchingAuto].
+	Batching Batching
 }
 
 // Client talks to one Halfpast server, or to several behind one address.
@@ -52,6 +54,7 @@ type Client struct {
 	timeout  time.Duration
 	retryFor time.Duration
 	log      *slog.Logger
+	batcher  *batcher // nil if every publish goes by itself
 }
 
 // New returns a client of the server at an address such as http://127.0.0.1:1230.
@@ -77,12 +80,16 @@ func New(serverURL string, options Options) (*Client, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		}
 	}
-	return &Client{
+	c := &Client{
 		api:      &api.Client{URL: serverURL, Token: token, HTTP: options.HTTPClient},
 		timeout:  cmp.Or(options.Timeout, defaultTimeout),
 		retryFor: cmp.Or(options.RetryFor, defaultRetryFor),
 		log:      cmp.Or(options.Logger, slog.Default()),
-	}, nil
+	}
+	if options.Batching.appliesTo(options.HTTPClient) {
+		c.batcher = &batcher{client: c, lanes: map[string]*lane{}}
+	}
+	return c, nil
 }
 
 // API returns the generated client, for topics, groups, timers and all the rest.

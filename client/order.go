@@ -8,11 +8,6 @@ import (
 	"github.com/halfpast/halfpast/client/api"
 )
 
-// lockOrderKeySQL locks a producer's order key until the local transaction ends. Clients in other languages take the
-// same lock, so how its number is derived cannot change.
-const lockOrderKeySQL = `SELECT pg_advisory_xact_lock(
-	('x' || left(encode(sha256(convert_to($1::text || '/' || $2::text, 'UTF8')), 'hex'), 16))::bit(64)::bigint)`
-
 // errOutOfTurn ends a local transaction whose id an earlier call prepared. It took its place in the key's order then,
 // and other work on the key may have committed since, so its own work must not run now.
 var errOutOfTurn = errors.New("an earlier call prepared this ID and did not commit, so it is rolled back; go on under a new ID")
@@ -21,7 +16,7 @@ var errOutOfTurn = errors.New("an earlier call prepared this ID and did not comm
 // key's lock, so the server stores prepares in the order in which their local transactions commit.
 func (p *Producer[Tx]) runInOrder(ctx context.Context, a *transacting[Tx]) error {
 	return p.inTx(ctx, func(tx Tx, local localTx) error {
-		if _, err := local.exec(lockOrderKeySQL, p.name, a.OrderKey); err != nil {
+		if err := p.barrier.lock(local, p.name, a.OrderKey); err != nil {
 			return fmt.Errorf("lock the order key of transaction %s: %w", a.ID, err)
 		}
 		repeat, err := p.preparedBefore(ctx, a)

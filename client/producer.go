@@ -34,17 +34,18 @@ type Transaction struct {
 	CheckAfter time.Duration
 }
 
-// Producer ties messages to transactions in your own PostgreSQL database. Tx is the
-// driver's transaction: see [NewPgxProducer] and [NewSQLProducer]. It is safe for concurrent use.
+// Producer ties messages to transactions in your own PostgreSQL or MySQL database. Tx is the
+// driver's transaction: see [NewPgxProducer], [NewSQLProducer] and [NewMySQLProducer]. It is safe for concurrent use.
 //
 // Create the producer on the server with [api.Client.PutProducer], and its table with
 // [Producer.CreateBarrier]. Then serve [Producer.CheckHandler] or call [Producer.Resolve]
 // regularly: they decide what a crashed process left undecided. All processes that use
 // one producer name must use one database. Call [Producer.PruneBarrier] now and then, to keep the table small.
 type Producer[Tx any] struct {
-	client *Client
-	name   string
-	begin  func(context.Context) (Tx, localTx, error)
+	client  *Client
+	name    string
+	barrier barrier
+	begin   func(context.Context) (Tx, localTx, error)
 }
 
 // Transact prepares t on the server, runs work in a local transaction, and gives t that
@@ -100,9 +101,14 @@ func (p *Producer[Tx]) claimAndWork(tx Tx, local localTx, a *transacting[Tx]) er
 	if err := p.claim(local, a.ID); err != nil {
 		return err
 	}
-	err := a.work(tx)
-	a.committing = err == nil
-	return err
+	if err := a.work(tx); err != nil {
+		return err
+	}
+	if err := p.barrier.confirm(local, p.name, a.ID); err != nil {
+		return err
+	}
+	a.committing = true
+	return nil
 }
 
 // conclude gives a prepared transaction the outcome of its local transaction, which ended with localErr.

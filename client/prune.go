@@ -8,18 +8,6 @@ import (
 	"github.com/halfpast/halfpast/client/api"
 )
 
-const (
-	// pruneRows is how many rows of the barrier one local transaction looks at.
-	pruneRows = 5000
-
-	// pruneRangeSQL finds where the next range of ids ends. Going by the primary key reads each row once, and needs no other index.
-	pruneRangeSQL = `SELECT max(transaction_id) FROM (
-		SELECT transaction_id FROM halfpast_barrier WHERE producer = $1 AND transaction_id > $2 ORDER BY transaction_id LIMIT $3) b`
-	// The extra day covers clocks that differ, and a local transaction that began before its prepare.
-	pruneSQL = `DELETE FROM halfpast_barrier WHERE producer = $1 AND transaction_id > $3 AND transaction_id <= $4
-		AND created_at < least(now() - interval '72 hours', $2) - interval '24 hours'`
-)
-
 // PruneBarrier deletes the producer's rows of halfpast_barrier that nothing can need again, and returns how many. Call it
 // every hour or so, from any number of processes. It works in short local transactions.
 //
@@ -55,13 +43,7 @@ func (p *Producer[Tx]) PruneBarrier(ctx context.Context) (int64, error) {
 // pruneRange prunes the next rows after an id, and returns the last id that it looked at, if there was any.
 func (p *Producer[Tx]) pruneRange(ctx context.Context, after string, oldest sql.NullTime) (last sql.NullString, deleted int64, err error) {
 	err = p.inTx(ctx, func(_ Tx, local localTx) error {
-		if err := local.execAll(isolationSQL); err != nil { // or two processes that prune at once would fail each other
-			return err
-		}
-		if err := local.queryRow(pruneRangeSQL, p.name, after, pruneRows).Scan(&last); err != nil || !last.Valid {
-			return err
-		}
-		deleted, err = local.exec(pruneSQL, p.name, oldest, after, last.String)
+		last, deleted, err = p.barrier.prune(local, p.name, after, oldest)
 		return err
 	})
 	return last, deleted, err

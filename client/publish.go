@@ -56,14 +56,25 @@ type Batch struct {
 
 // Publish stores a message durably. It retries under one idempotency key, so the message
 // is stored at most once. To choose the key, use [Client.PublishBatch].
+//
+// Concurrent calls for one topic share requests, and each still has its own result: see [Batching].
 func (c *Client) Publish(ctx context.Context, message Message) (api.Published, error) {
 	encoded, err := message.encode()
 	if err != nil {
 		return api.Published{}, err
 	}
+	if c.batcher == nil {
+		return c.publishAlone(ctx, c.newAttempts(c.writing()), encoded, func() {})
+	}
+	return c.batcher.publish(ctx, encoded)
+}
+
+// publishAlone gives a message a request and a key of its own. It calls attempted as each attempt ends.
+func (c *Client) publishAlone(ctx context.Context, a *attempts, message api.NewMessage, attempted func()) (api.Published, error) {
 	params := api.PublishMessageParams{IdempotencyKey: rand.Text()}
-	return retry(ctx, c, c.writing(), func(ctx context.Context) (api.Published, error) {
-		return c.api.PublishMessage(ctx, message.Topic, params, encoded)
+	return persist(ctx, a, func(ctx context.Context) (api.Published, error) {
+		defer attempted()
+		return c.api.PublishMessage(ctx, message.Topic, params, message)
 	})
 }
 

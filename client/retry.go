@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"math/rand/v2"
 	"net"
@@ -39,32 +40,57 @@ func (c *Client) usual() patience { return patience{timeout: c.timeout, retryFor
 
 // retry repeats a request, which must be safe to repeat, for as long as its failures may pass.
 func retry[T any](ctx context.Context, c *Client, p patience, send func(context.Context) (T, error)) (T, error) {
-	began, unknown := time.Now(), false
-	for backoff := firstPause; ; backoff = min(2*backoff, longestPause) {
-		reply, mayHaveWritten, err := attempt(ctx, p.timeout, send)
+	return persist(ctx, c.newAttempts(p), send)
+}
+
+// attempts is what the attempts at one request have come to so far.
+type attempts struct {
+	patience
+	log     *slog.Logger
+	began   time.Time
+	backoff time.Duration
+	// unknown says that some attempt may have been written. A later "nothing was written" speaks only of its own attempt.
+	unknown bool
+}
+
+func (c *Client) newAttempts(p patience) *attempts {
+	return &attempts{patience: p, log: c.log, began: time.Now(), backoff: firstPause}
+}
+
+// persist makes the next attempt, and as many more as it takes.
+func persist[T any](ctx context.Context, a *attempts, send func(context.Context) (T, error)) (T, error) {
+	for {
+		reply, mayHaveWritten, err := attempt(ctx, a.timeout, send)
 		if err == nil {
 			return reply, nil
 		}
-		// A later "nothing was written" speaks only of its own attempt.
-		unknown = unknown || mayHaveWritten
-		pause := backoff/2 + rand.N(backoff/2)
-		if refusal, ok := errors.AsType[*api.Error](err); ok {
-			pause += refusal.RetryAfter
+		a.unknown = a.unknown || mayHaveWritten
+		if err := a.pause(ctx, err); err != nil {
+			return reply, err
 		}
-		if ctx.Err() == nil && temporary(err) && time.Since(began)+pause <= p.retryFor {
-			c.log.WarnContext(ctx, "halfpast: a request failed; trying again", "error", err, "after", pause.Round(time.Millisecond))
-			select {
-			case <-time.After(pause):
-				continue
-			case <-ctx.Done():
-				err = fmt.Errorf("%w, after: %w", ctx.Err(), err)
-			}
-		}
-		if unknown && p.write {
-			err = fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
-		}
-		return reply, err
 	}
+}
+
+// pause waits until the next attempt after a failure is due. If there is to be none, it returns the request's error.
+func (a *attempts) pause(ctx context.Context, err error) error {
+	pause := a.backoff/2 + rand.N(a.backoff/2)
+	a.backoff = min(2*a.backoff, longestPause)
+	if refusal, ok := errors.AsType[*api.Error](err); ok {
+		pause += refusal.RetryAfter
+	}
+	if ctx.Err() == nil && temporary(err) && time.Since(a.began)+pause <= a.retryFor {
+		a.log.WarnContext(ctx, "halfpast: a request failed; trying again", "error", err, "after", pause.Round(time.Millisecond))
+		select {
+		case <-time.After(pause):
+			return nil
+		case <-ctx.Done():
+			err = fmt.Errorf("%w, after: %w", ctx.Err(), err)
+		}
+	}
+	if a.unknown && a.write {
+		return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+	}
+	return err
 }
 
 func attempt[T any](ctx context.Context, timeout time.Duration, send func(context.Context) (T, error)) (reply T, mayHaveWritten bool, err error) {

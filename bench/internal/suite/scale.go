@@ -30,6 +30,7 @@ var scaleCases = []scaleCase{
 	{"topics", manyTopics, false},
 	{"quiet", quietTopic, false},
 	{"transactions", transactions, false},
+	{"go-client", goClient, false},
 	{"open-transaction", openTransaction, true},
 	{"link", slowLink, false},
 	{"nodes", twoNodes, false},
