@@ -168,6 +168,14 @@ groups:
           summary: "{{ $labels.producer }} has transactions that ran out of checks: {{ $value }}."
           description: Their messages wait. Fix the check_url and recheck, or commit or roll back each one.
 
+      - alert: HalfpastCommitsWaiting
+        expr: max by (job, producer) (halfpast_transactions_waiting_oldest_age_seconds) > 300
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "A commit of {{ $labels.producer }} has waited {{ $value | humanizeDuration }} for an earlier transaction."
+          description: List its transactions with ?waiting=true, and decide the ones that they wait for.
+
       - alert: HalfpastChecksUndecided
         expr: >-
           sum by (job) (rate(halfpast_checks_total{outcome="unknown"}[5m]))

@@ -222,6 +222,23 @@ tests:
               summary: "shop has transactions that ran out of checks: 2."
               description: Their messages wait. Fix the check_url and recheck, or commit or roll back each one.
 
+  - name: a commit that goes on waiting counts, and short waits do not
+    interval: 1m
+    input_series:
+      - series: halfpast_transactions_waiting_oldest_age_seconds{job="halfpast",instance="a",producer="shop"}
+        values: 0+60x10
+      - series: halfpast_transactions_waiting_oldest_age_seconds{job="halfpast",instance="a",producer="till"}
+        values: 5x10
+    alert_rule_test:
+      - { alertname: HalfpastCommitsWaiting, eval_time: 7m, exp_alerts: [] }
+      - alertname: HalfpastCommitsWaiting
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, producer: shop }
+            exp_annotations:
+              summary: "A commit of shop has waited 10m 0s for an earlier transaction."
+              description: List its transactions with ?waiting=true, and decide the ones that they wait for.
+
   - name: checks decide for 20 minutes, then stop deciding
     interval: 1m
     input_series:

@@ -259,3 +259,20 @@ func TestAWaitingCommitThatCannotBeReadIsSetAsideInItsPlace(t *testing.T) {
 	p.act("bad", "rollback").Want(200)
 	s.log().Has("messages.*.body", []string{"before", "timer", "after"})
 }
+
+func TestChainsOfTwoNamespacesDoNotMeet(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	n.Put("/v1/namespaces/other", nil).Want(201)
+	const producer = "/v1/producers/shop"
+	for _, base := range []string{"", "/ns/other"} {
+		n.Put(base+producer, nil).Want(201)
+		for _, id := range []string{"a", "b"} {
+			n.Post(base+producer+"/transactions", `{"id": "`+id+`", "order_key": "k", "messages": [{"topic": "t", "body": 1}]}`).Want(201)
+		}
+		n.Post(base+producer+"/transactions/b/commit", nil).Want(200).Has("waiting_for", "a")
+	}
+	n.Post("/ns/other"+producer+"/transactions/a/commit", nil).Want(200)
+	n.Get("/ns/other/v1/topics/t/messages").Has("messages.*.transaction_id", []string{"a", "b"})
+	n.Get(producer+"/transactions/b").Has("waiting_for", "a")
+}

@@ -165,17 +165,7 @@ func (c *client) sendTransaction(ctx context.Context) {
 	if raced {
 		body.CheckAfter = new("100ms")
 	}
-	prepared := c.persist(ctx, func() bool {
-		var reply api.Prepared
-		op := history.Op{Kind: history.Prepare, Transaction: id}
-		code := c.call(&op, post(c.producerPath()+"/transactions", body), &reply)
-		op.State, op.Messages = reply.State, answered(notes, reply.Messages)
-		if code == api.ProblemCodeAlreadyDecided {
-			op.State = api.TransactionStateRolledBack
-		}
-		c.record(op)
-		return op.Outcome == history.OK
-	})
+	prepared := c.prepare(ctx, body, notes)
 	switch {
 	case !prepared:
 	case raced:
@@ -187,7 +177,23 @@ func (c *client) sendTransaction(ctx context.Context) {
 	}
 }
 
-func (c *client) decide(ctx context.Context, id string, v verdict, notes []history.Message) {
+// prepare reports whether the transaction is surely stored.
+func (c *client) prepare(ctx context.Context, body api.NewTransaction, notes []history.Message) bool {
+	return c.persist(ctx, func() bool {
+		var reply api.Prepared
+		op := history.Op{Kind: history.Prepare, Transaction: *body.ID, OrderKey: value(body.OrderKey)}
+		code := c.call(&op, post(c.producerPath()+"/transactions", body), &reply)
+		op.State, op.Messages = reply.State, answered(notes, reply.Messages)
+		if code == api.ProblemCodeAlreadyDecided {
+			op.State = api.TransactionStateRolledBack
+		}
+		c.record(op)
+		return op.Outcome == history.OK
+	})
+}
+
+// decide reports whether a reply said that the commit waits for an earlier transaction.
+func (c *client) decide(ctx context.Context, id string, v verdict, notes []history.Message) (waited bool) {
 	c.persist(ctx, func() bool {
 		var reply api.Decision
 		op := history.Op{Kind: v.kind, Transaction: id}
@@ -196,23 +202,29 @@ func (c *client) decide(ctx context.Context, id string, v verdict, notes []histo
 		if code == api.ProblemCodeAlreadyDecided {
 			op.State = v.opposite
 		}
+		waited = waited || reply.WaitingFor != nil
 		c.record(op)
 		return op.State != ""
 	})
+	return waited
 }
 
 // startTransactions creates the topic's producer with its check endpoint, and starts clients that use it.
-func (r *run) startTransactions() {
+func (r *run) startTransactions(send func(*client, context.Context)) {
 	endpoint := httptest.NewServer(http.HandlerFunc(r.answerCheck))
 	r.put(r.producerPath(), object{
 		"check_url": endpoint.URL, "check_after": "500ms", "check_interval": "500ms", "check_timeout": "1s", "max_checks": 1000,
 	})
-	r.startProducers("half", 2, 400*time.Millisecond, (*client).sendTransaction)
+	r.startProducers("half", 2, 400*time.Millisecond, send)
 	r.beforeAudit = append(r.beforeAudit, func(auditor *client) {
 		defer endpoint.Close()
 		auditor.await("the transactions to be decided", func() bool {
 			var page api.TransactionPage
 			return auditor.fetch(r.producerPath()+"/transactions?state=prepared&limit=1", &page) && len(page.Transactions) == 0
+		})
+		auditor.await("the commits that wait to take effect", func() bool {
+			var page api.TransactionPage
+			return auditor.fetch(r.producerPath()+"/transactions?waiting=true&limit=1", &page) && len(page.Transactions) == 0
 		})
 		auditor.await("the list of transactions", auditor.listTransactions)
 	})

@@ -31,7 +31,7 @@ type workload struct {
 }
 
 // workloads all run at once, through the same nodes and faults.
-var workloads = []workload{mixed, seeking, failing, expiring}
+var workloads = []workload{mixed, seeking, failing, expiring, chained}
 
 // run is one workload in one round.
 type run struct {

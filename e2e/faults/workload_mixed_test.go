@@ -31,7 +31,7 @@ var mixed = workload{
 		r.startProducers("plain", 2, 400*time.Millisecond, (*client).sendPlain)
 		r.startProducers("delayed", 2, 400*time.Millisecond, (*client).sendDelayed)
 		r.startProducers("schedule", 1, 3*time.Second, (*client).putSchedule)
-		r.startTransactions()
+		r.startTransactions((*client).sendTransaction)
 		r.startSQL()
 	},
 	wants: []event{

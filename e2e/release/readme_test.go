@@ -28,11 +28,12 @@ var readmeReplies = []struct {
 	{"/orders/messages", "201", []string{`"queue":0,"offset":0`}},
 	{"/receive", "200", []string{`"body":{"order": "A-1001", "total": 120}`, `"attempt":1`, `"offsets":[{`, `"next_offset":1`}},
 	{"/billing/commit", "200", []string{`"stale":[]`}},
-	{"/timeouts/messages", "201", []string{`"timer":"unpaid-A-1001"`, `"deliver_at":`}},
 	{"/producers/shop", "201", []string{`"secret":"whsec_`}},
-	{"/transactions", "201", []string{`"id":"pay-A-1001"`, `"state":"prepared"`}},
-	{"/pay-A-1001/commit", "200", []string{`"state":"committed"`, `"cancelled":true`}},
-	{"/lookup", "200", []string{`"total":120`, `"status":"passed"`, `"tag":"paid"`, `"transaction_id":"pay-A-1001"`, `"status":"waiting"`}},
+	{"/transactions", "201", []string{`"id":"place-A-1002-1"`, `"state":"prepared"`}},
+	{"/place-A-1002-1/commit", "200", []string{`"state":"committed"`, `"timer":"unpaid-A-1002"`, `"deliver_at":`}},
+	{"/transactions", "201", []string{`"id":"pay-A-1002-1"`, `"state":"prepared"`}},
+	{"/pay-A-1002-1/commit", "200", []string{`"state":"committed"`, `"cancelled":true`}},
+	{"/lookup", "200", []string{`"tag":"created"`, `"tag":"paid"`, `"transaction_id":"pay-A-1002-1"`, `"status":"waiting"`}},
 }
 
 func TestTheREADMEWorksAsWritten(t *testing.T) {
@@ -70,7 +71,7 @@ func followREADME(t *testing.T, server *apitest.Client) {
 	}
 
 	// What the text between the commands promises.
-	server.Get("/v1/topics/orders/groups/billing").Has("lag", 1)
+	server.Get("/v1/topics/orders/groups/billing").Has("lag", 2)
 	server.Get("/v1/topics/timeouts").Has("timers", 0).Has("appended", 0)
 	reminders := server.Get("/v1/topics/reminders/timers")
 	if delay := reminders.Time("timers.0.deliver_at").Sub(reminders.Time("timers.0.published_at")); delay.Round(time.Second) != 48*time.Hour {

@@ -46,6 +46,9 @@ func run(ctx context.Context, c config, out io.Writer) error {
 		return err
 	}
 	defer checks.Close()
+	if _, err := s.producer.PruneBarrier(ctx); err != nil { // a service would do this every hour or so
+		return err
+	}
 
 	groups := []struct {
 		topic, name, mode, tags string

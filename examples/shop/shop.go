@@ -45,7 +45,7 @@ type order struct {
 }
 
 func (o order) message(topic, tag string) client.Message {
-	return client.Message{Topic: topic, Tag: tag, Body: o, Keys: []string{o.ID, o.Customer}, OrderKey: o.ID}
+	return client.Message{Topic: topic, Tag: tag, Body: o, Keys: []string{o.ID, o.Customer}}
 }
 
 func (o order) unpaidTimer() string { return "unpaid-" + o.ID }
@@ -54,7 +54,6 @@ type shop struct {
 	db                     *pgxpool.Pool
 	producer               *client.Producer[pgx.Tx]
 	payWithin, remindAfter time.Duration
-	checkAfter             time.Duration // 0 for the producer's, which is a minute
 }
 
 // place stores an order. Its message and its timeout exist if and only if the row does.
@@ -62,9 +61,9 @@ func (s shop) place(ctx context.Context, o order, inStock bool) (api.Decision, e
 	timeout := o.message(timeoutsTopic, "unpaid")
 	timeout.Delay, timeout.Timer = s.payWithin, o.unpaidTimer()
 	return s.producer.Transact(ctx, client.Transaction{
-		ID:         "place-" + o.ID,
-		Messages:   []client.Message{o.message(ordersTopic, "created"), timeout},
-		CheckAfter: s.checkAfter,
+		ID:       "place-" + o.ID,
+		OrderKey: o.ID,
+		Messages: []client.Message{o.message(ordersTopic, "created"), timeout},
 	}, func(tx pgx.Tx) error {
 		_, err := tx.Exec(ctx, `INSERT INTO shop_orders (id, customer, item, total) VALUES ($1, $2, $3, $4)`,
 			o.ID, o.Customer, o.Item, o.Total)
@@ -75,12 +74,13 @@ func (s shop) place(ctx context.Context, o order, inStock bool) (api.Decision, e
 	})
 }
 
-// pay marks an order paid, cancels its timeout and starts its reminder, in one transaction.
+// pay marks an order paid, cancels its timeout and starts its reminder, in one transaction. That has no ID of its own, so
+// each attempt gets a new one, and a payment that fails can be tried again.
 func (s shop) pay(ctx context.Context, o order) (api.Decision, error) {
 	reminder := o.message(remindersTopic, "ship")
 	reminder.Delay, reminder.Timer = s.remindAfter, "ship-"+o.ID
 	return s.producer.Transact(ctx, client.Transaction{
-		ID:           "pay-" + o.ID,
+		OrderKey:     o.ID,
 		Messages:     []client.Message{o.message(ordersTopic, "paid"), reminder},
 		CancelTimers: []api.TimerRef{{Topic: timeoutsTopic, Timer: o.unpaidTimer()}},
 	}, func(tx pgx.Tx) error {

@@ -23,7 +23,8 @@ func TestTheShopRunsTwice(t *testing.T) {
 		for _, want := range []string{
 			"committed (decided by: check)",
 			"张三  paid       12 points  reminded: true",
-			"李四  cancelled  36 points  reminded: false",
+			"created, then paid",
+			"李四  paid       36 points  reminded: true",
 			"王五  no order",
 			"赵六  cancelled   2 points  reminded: false",
 		} {
@@ -32,12 +33,12 @@ func TestTheShopRunsTwice(t *testing.T) {
 			}
 		}
 
-		// The paid order's timeout never entered the log, and nothing was published twice.
-		n.Get("/v1/topics/shop-timeouts").Has("appended", 2*runs).Has("timers", 0)
-		n.Get("/v1/topics/shop-reminders").Has("appended", runs)
-		n.Get("/v1/topics/shop-orders").Has("appended", 4*runs)
+		// The paid orders' timeouts never entered the log, and nothing was published twice.
+		n.Get("/v1/topics/shop-timeouts").Has("appended", runs).Has("timers", 0)
+		n.Get("/v1/topics/shop-reminders").Has("appended", 2*runs)
+		n.Get("/v1/topics/shop-orders").Has("appended", 5*runs)
 		found := n.Get("/v1/topics/shop-orders/lookup?key=%E6%9D%8E%E5%9B%9B") // 李四
-		if found.Has("messages.0.body.item", "紫砂壶").Len("messages") != runs {
+		if found.Has("messages.0.body.item", "紫砂壶").Len("messages") != 2*runs {
 			t.Errorf("run %d: the lookup by customer found %s", runs, found.Body)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,6 +47,9 @@ func (s story) play(ctx context.Context) error {
 	if err := s.placeAndCrash(ctx, crashed); err != nil {
 		return err
 	}
+	if err := s.payAfterCrash(ctx, crashed); err != nil {
+		return err
+	}
 	if _, err := s.place(ctx, soldOut, false); !errors.Is(err, errSoldOut) {
 		return errors.Join(errors.New("the sold-out order did not roll back"), err)
 	}
@@ -53,14 +57,17 @@ func (s story) play(ctx context.Context) error {
 	if _, err := s.place(ctx, unpaid, true); err != nil {
 		return err
 	}
-	s.say("%s orders %s and never pays.\n", unpaid.Customer, unpaid.Item)
+	s.say("%s orders %s and never pays.", unpaid.Customer, unpaid.Item)
+	if err := s.awaitCheck(ctx, crashed); err != nil {
+		return err
+	}
 
 	for _, end := range []struct {
 		order
 		want outcome
 	}{
 		{paid, outcome{status: "paid", points: 12, reminded: true}},
-		{crashed, outcome{status: "cancelled", points: 36}},
+		{crashed, outcome{status: "paid", points: 36, reminded: true}},
 		{unpaid, outcome{status: "cancelled", points: 2}},
 	} {
 		if err := s.await(ctx, end.order, end.want); err != nil {
@@ -101,7 +108,7 @@ func (s story) placeAndCrash(ctx context.Context, o order) error {
 		return err
 	}
 	other := s.shop
-	other.producer, other.checkAfter = client.NewPgxProducer(doomed, producerName, s.db), s.payWithin/2
+	other.producer = client.NewPgxProducer(doomed, producerName, s.db)
 	survived := make(chan error, 1)
 	go func() {
 		defer close(survived)
@@ -112,15 +119,57 @@ func (s story) placeAndCrash(ctx context.Context, o order) error {
 		return err
 	}
 	s.say("%s orders %s, and the producer dies between its local commit and Halfpast's.", o.Customer, o.Item)
+	return nil
+}
 
-	return until(ctx, "the check-back", func() (bool, error) {
-		t, err := s.server.GetTransaction(ctx, producerName, "place-"+o.ID)
-		if err != nil || t.DecidedBy == "" {
-			return false, err
-		}
-		s.say("  Halfpast checks back, and the transaction is %s (decided by: %s).", t.State, t.DecidedBy)
-		return true, nil
+// payAfterCrash shows why the transactions have an order key. Without it "paid" would come before "created", its cancel
+// would find no timeout, and "created" would then set one for an order that has been paid.
+func (s story) payAfterCrash(ctx context.Context, o order) error {
+	decision, err := s.pay(ctx, o)
+	if err != nil {
+		return err
+	}
+	if decision.WaitingFor != "place-"+o.ID {
+		return fmt.Errorf("the payment of %s did not wait for the order", o.ID)
+	}
+	s.say("  %s pays. That is committed, and waits for %s, whose timeout it could not yet cancel.", o.Customer, decision.WaitingFor)
+	return nil
+}
+
+// awaitCheck waits for the check that decides a crashed order, and confirms that its story came out in order.
+func (s story) awaitCheck(ctx context.Context, o order) error {
+	var placed api.Transaction
+	err := until(ctx, "the check-back", func() (done bool, err error) {
+		placed, err = s.server.GetTransaction(ctx, producerName, "place-"+o.ID)
+		return placed.DecidedBy != "", err
 	})
+	if err != nil {
+		return err
+	}
+	s.say("Halfpast checks back, and the order of %s is %s (decided by: %s).", o.Customer, placed.State, placed.DecidedBy)
+
+	events, err := s.tagsOf(ctx, ordersTopic, o)
+	if err != nil {
+		return err
+	}
+	timeouts, err := s.tagsOf(ctx, timeoutsTopic, o)
+	if err != nil {
+		return err
+	}
+	if !slices.Equal(events, []string{"created", "paid"}) || len(timeouts) > 0 {
+		return fmt.Errorf("order %s has the events %q and %d timeouts", o.ID, events, len(timeouts))
+	}
+	s.say("  Both take effect together: created, then paid. The timeout is cancelled before it can fire.\n")
+	return nil
+}
+
+// tagsOf returns the tags of an order's messages in a topic, pending ones included.
+func (s story) tagsOf(ctx context.Context, topic string, o order) (tags []string, err error) {
+	found, err := s.server.LookupMessages(ctx, topic, api.LookupMessagesParams{Key: o.ID})
+	for _, m := range found.Messages {
+		tags = append(tags, m.Tag)
+	}
+	return tags, err
 }
 
 func (s story) outcomeOf(ctx context.Context, o order) (got outcome, err error) {
@@ -147,11 +196,11 @@ func (s story) confirmNothingCameOf(ctx context.Context, o order) error {
 		return errors.Join(fmt.Errorf("order %s rolled back, yet is %+v", o.ID, got), err)
 	}
 	for _, topic := range []string{ordersTopic, timeoutsTopic} {
-		found, err := s.server.LookupMessages(ctx, topic, api.LookupMessagesParams{Key: o.ID})
+		tags, err := s.tagsOf(ctx, topic, o)
 		if err != nil {
 			return err
 		}
-		if len(found.Messages) > 0 {
+		if len(tags) > 0 {
 			return fmt.Errorf("order %s rolled back, yet has a message in %s", o.ID, topic)
 		}
 	}

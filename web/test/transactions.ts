@@ -82,4 +82,22 @@ export function transactionTests(): void {
     await confirm(page, "Roll back");
     await reaches("no", "rolled_back");
   });
+
+  pageTest("a commit that waits links to the transaction before it", open.url, async (page) => {
+    const { reaches } = await producer("queued", { check_url: null });
+    const path = "/v1/producers/queued/transactions";
+    for (const id of ["created", "paid", "shipped"]) {
+      await open.post(path, { id, order_key: markup("key"), messages: [{ topic: "queued", body: id }] });
+    }
+    await open.post(`${path}/paid/commit`, {});
+    await page.goto("/#/transactions?producer=queued&state=waiting");
+    await see(page, "waits for created");
+    assert.equal(await page.getByRole("link", { name: "shipped" }).count(), 0);
+    await follow(page, "paid");
+    await see(page, markup("key"));
+    await page.getByRole("alert").getByRole("link", { name: "created" }).click();
+    await press(page, "Commit");
+    await confirm(page, "Commit");
+    await reaches("created", "committed");
+  });
 }

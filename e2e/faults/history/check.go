@@ -64,6 +64,7 @@ var topicChecks = []func(*checker){
 	(*checker).checkPlaces,
 	(*checker).checkOrder,
 	(*checker).checkSQLOrder,
+	(*checker).checkChains,
 	(*checker).checkSchedules,
 	(*checker).checkReaders,
 	(*checker).checkDeletions,

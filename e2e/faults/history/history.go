@@ -100,6 +100,7 @@ type Op struct {
 
 	Stream       int           // tells one client's streams apart; 0 outside a stream
 	Gap          bool          // a Read was told that messages were missed, before any that it has
+	OrderKey     string        // of a Prepare
 	Committing   time.Time     // when a PublishSQL sent its COMMIT
 	Occurrences  []time.Time   // all of a Schedule's, in order
 	Targets      map[int]int64 // where a Seek puts the queues that it moves
@@ -147,6 +148,7 @@ const (
 	CancelledRead  Flaw = "cancelled timer delivered"
 	TwoOutcomes    Flaw = "two outcomes for one transaction"
 	Unasked        Flaw = "outcome that nobody asked for"
+	OutOfTurn      Flaw = "transactions of one key out of order"
 	TwoHolders     Flaw = "two holders"
 	Unsettled      Flaw = "never settled"
 	TimerMissed    Flaw = "pending timer not found"

@@ -83,6 +83,8 @@ func (p *parser) set(op *Op, m *Message, field string) {
 
 	case "transaction":
 		op.Transaction = value
+	case "order_key":
+		op.OrderKey = value
 	case "state":
 		op.State = api.TransactionState(value)
 	case "stream":

@@ -6,7 +6,7 @@ import { useLoad } from "../lib/load";
 import { href } from "../lib/route";
 import { act, Confirm, Opens } from "../ui/dialog";
 import { Await, Notice, Page, State } from "../ui/layout";
-import { Timeline } from "../ui/timeline";
+import { Timeline, WaitingFor } from "../ui/timeline";
 
 const ofTransaction = ({ producer, id }: Transaction) => ({ path: { producer, transaction: id } });
 
@@ -81,6 +81,12 @@ export function TransactionPage({ producer, id }: { producer: string; id: string
       {transaction?.state === "unresolved" && (
         <Notice tone="warn">
           No check gave a verdict, and there will be no more. Check again, commit or roll back.
+        </Notice>
+      )}
+      {transaction?.waiting_for && (
+        <Notice tone="warn">
+          It is committed, and takes effect after <WaitingFor transaction={transaction} />, an earlier transaction with
+          the same order key.
         </Notice>
       )}
       <Await loaded={loaded}>{(story) => <Timeline story={story} />}</Await>

@@ -8,12 +8,16 @@ import { CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
 import { Select } from "../ui/form";
 import { Await, Card, curl, Empty, Notice, Page, Stat, State, Time } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
-import { CheckDetail } from "../ui/timeline";
+import { CheckDetail, WaitingFor } from "../ui/timeline";
 import { Decide } from "./transaction";
 
-const STATES: [Schemas["TransactionState"], string][] = [
+/** A state, or the commits that wait for an earlier transaction. */
+type Filter = Schemas["TransactionState"] | "waiting";
+
+const STATES: [Filter, string][] = [
   ["prepared", "Prepared"],
   ["unresolved", "Unresolved"],
+  ["waiting", "Waiting"],
   ["committed", "Committed"],
   ["rolled_back", "Rolled back"],
 ];
@@ -64,6 +68,19 @@ function LastCheck({ transaction: { checks } }: { transaction: Transaction }) {
   return <span class="preview muted">{last?.error ?? last?.outcome ?? "–"}</span>;
 }
 
+function Standing({ transaction }: { transaction: Transaction }) {
+  return (
+    <>
+      <State state={transaction.state} />{" "}
+      {transaction.waiting_for && (
+        <span class="muted">
+          waits for <WaitingFor transaction={transaction} />
+        </span>
+      )}
+    </>
+  );
+}
+
 const columns: Column<Transaction>[] = [
   {
     title: "Transaction",
@@ -73,7 +90,7 @@ const columns: Column<Transaction>[] = [
       </a>
     ),
   },
-  { title: "State", cell: ({ state }) => <State state={state} /> },
+  { title: "State", cell: (transaction) => <Standing transaction={transaction} /> },
   { title: "Prepared", kind: "extra", cell: ({ prepared_at }) => <Time at={prepared_at} show="relative" /> },
   { title: "Messages", kind: "number extra", cell: ({ messages }) => messages.length },
   { title: "Checks", kind: "number extra", cell: ({ checks }) => checks.length },
@@ -81,9 +98,10 @@ const columns: Column<Transaction>[] = [
   { title: "Actions", kind: "actions extra", cell: (transaction) => <Decide transaction={transaction} /> },
 ];
 
-function List({ producer, state }: { producer: Producer; state?: Schemas["TransactionState"] }) {
+function List({ producer, state }: { producer: Producer; state?: Filter }) {
   const loaded = usePages(`${producer.name} ${state}`, (query) => {
-    const params = { ...ofProducer(producer), query: { ...query, state, newest_first: true } };
+    const filter = state === "waiting" ? { waiting: true } : { state };
+    const params = { ...ofProducer(producer), query: { ...query, ...filter, newest_first: true } };
     return call(api.GET("/v1/producers/{producer}/transactions", { params }));
   });
   const example = { id: "order-A-1001", messages: [{ topic: "orders", body: { order: "A-1001" } }] };
@@ -107,12 +125,13 @@ function ProducerView({ producer }: { producer: Producer }) {
   const names = useSnapshot().producers.map(({ name }): [string, string] => [name, name]);
   const { query } = useRoute();
   const state = STATES.find(([state]) => state === query.state)?.[0];
-  const { name, prepared, unresolved, check_url } = producer;
+  const { name, prepared, unresolved, waiting, check_url } = producer;
   return (
     <>
       <dl class="stats">
         <Stat label="Prepared" value={capped(prepared)} />
         <Stat label="Unresolved" value={capped(unresolved)} tone={unresolved ? "bad" : undefined} />
+        <Stat label="Waiting commits" value={capped(waiting)} />
         <Stat
           label="First check after"
           value={check_url ? producer.check_after : "–"}

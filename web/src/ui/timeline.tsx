@@ -29,6 +29,11 @@ export function CheckDetail({ check }: { check: Schemas["Check"] }) {
   );
 }
 
+/** A link to the transaction that a commit waits for, if it waits. */
+export function WaitingFor({ transaction: { producer, waiting_for } }: { transaction: Transaction }) {
+  return waiting_for ? <a href={href(["transactions", producer, waiting_for])}>{waiting_for}</a> : null;
+}
+
 function transactionMoments(t: Transaction): Moment[] {
   const link = <a href={href(["transactions", t.producer, t.id])}>{t.id}</a>;
   const cancels = t.cancel_timers.map(({ timer }) => timer).join(", ");
@@ -44,6 +49,7 @@ function transactionMoments(t: Transaction): Moment[] {
       detail: (
         <p class="muted">
           {plural(t.messages.length, "half message")} from {t.producer}
+          {t.order_key && `, with the order key ${t.order_key}`}
           {cancels && `; its commit cancels ${cancels}`}
         </p>
       ),
@@ -66,7 +72,12 @@ function transactionMoments(t: Transaction): Moment[] {
         <b>{verb}</b> {link} {t.decided_by && DECIDED_BY[t.decided_by]}
       </>
     );
-    moments.push({ at: t.decided_at, tone: toneOf(t.state), title });
+    const detail = t.waiting_for && (
+      <p class="muted">
+        No effect yet: it waits for <WaitingFor transaction={t} />
+      </p>
+    );
+    moments.push({ at: t.decided_at, tone: t.waiting_for ? "warn" : toneOf(t.state), title, detail });
   } else if (t.next_check_at) {
     const title = (
       <>
@@ -111,7 +122,7 @@ function messageMoments(m: Message): Moment[] {
   if (m.state === "half") {
     const title = (
       <>
-        <b>Half message</b> for {topic}, hidden until the commit
+        <b>Half message</b> for {topic}, hidden until its transaction takes effect
       </>
     );
     return [{ key: m.id, at: m.published_at, tone: "plain", title, detail }];
