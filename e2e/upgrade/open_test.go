@@ -251,10 +251,10 @@ func (o opened) logsGoOn() {
 
 func (o opened) shopRuns() {
 	runShop(o.t, root, o.URL)
-	// Half of each is from the release's run.
-	o.Get("/v1/topics/shop-orders").Has("appended", 8)
-	o.Get("/v1/topics/shop-timeouts").Has("appended", 4).Has("timers", 0)
-	o.Get("/v1/topics/shop-reminders").Has("appended", 2)
+	// Each count is that of the release's run, and then that of today's.
+	o.Get("/v1/topics/shop-orders").Has("appended", 4+5)
+	o.Get("/v1/topics/shop-timeouts").Has("appended", 2+1).Has("timers", 0)
+	o.Get("/v1/topics/shop-reminders").Has("appended", 1+2)
 }
 
 // By the real clock more than a year has passed, so all that can run out has. Nothing unfinished may go with it.
