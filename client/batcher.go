@@ -5,11 +5,12 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/halfpast/halfpast/client/api"
@@ -62,19 +63,31 @@ type lane struct {
 
 // sharedRequest is one batch. Its calls change only until it is sent, and its outcome is read only after done is closed.
 type sharedRequest struct {
-	calls  []*call
-	bytes  int
-	cancel context.CancelFunc // set when it is sent
-	left   int                // callers that no longer wait
+	calls []*call
+	bytes int
+
+	// These are set when it is sent.
+	cancel  context.CancelFunc
+	release func()
+	waiting atomic.Int32 // callers that have neither taken their result nor left
 
 	done      chan struct{}
 	err       error
 	unwritten bool // it failed, and surely stored nothing
 }
 
+// depart notes that a caller has its result. The last one lets the next batch go, so that those who publish again at
+// once are in it. Otherwise steady callers would split into two halves that take turns, each with its own commit.
+func (r *sharedRequest) depart() {
+	if r.waiting.Add(-1) == 0 {
+		r.release()
+	}
+}
+
 // call is one Publish in a batch.
 type call struct {
 	message   api.NewMessage
+	encoded   []byte // a copy, as the batch may be repeated after a cancelled caller has reused what it passed
 	request   *sharedRequest
 	published api.Published
 }
@@ -84,11 +97,15 @@ func (b *batcher) publish(ctx context.Context, message api.NewMessage) (api.Publ
 	if err := b.awaitAbandoned(ctx, message); err != nil {
 		return api.Published{}, err
 	}
-	if sizeOf(message) > maxBatchedBytes {
+	if len(message.Body)+len(message.BodyBase64) > maxBatchedBytes {
 		return b.client.publishAlone(ctx, a, message, func() {})
 	}
-	joined, release := b.join(message)
-	if joined == nil {
+	encoded, err := marshalMessage(message)
+	if err != nil {
+		return api.Published{}, err
+	}
+	joined := &call{message: message, encoded: encoded}
+	if release := b.join(joined); release != nil {
 		defer release()
 		return b.client.publishAlone(ctx, a, message, release)
 	}
@@ -101,6 +118,7 @@ func (b *batcher) publish(ctx context.Context, message api.NewMessage) (api.Publ
 			return api.Published{}, err
 		}
 	}
+	request.depart()
 	if !request.unwritten {
 		return joined.published, request.err
 	}
@@ -113,31 +131,29 @@ func (b *batcher) publish(ctx context.Context, message api.NewMessage) (api.Publ
 	return b.client.publishAlone(ctx, a, message, func() {})
 }
 
-// join adds a message to its topic's next batch. If the topic has no request out, there is no call: the caller sends
-// the message itself, and calls release when its attempt ends.
-func (b *batcher) join(message api.NewMessage) (joined *call, release func()) {
+// join adds a call to its topic's next batch. If the topic has no request out, it returns a function instead: the
+// caller sends the message itself, and calls that when its attempt ends.
+func (b *batcher) join(c *call) (release func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	l := b.lanes[message.Topic]
+	topic := c.message.Topic
+	l := b.lanes[topic]
 	if l == nil {
 		l = &lane{}
-		b.lanes[message.Topic] = l
-		return nil, b.hold(message.Topic, l)
+		b.lanes[topic] = l
+		return b.hold(topic, l)
 	}
 	if l.next == nil {
 		l.next = &sharedRequest{done: make(chan struct{})}
 	}
-	// The batch may be repeated after a cancelled caller has gone on to reuse these.
-	message.BodyBase64 = bytes.Clone(message.BodyBase64)
-	message.Keys = slices.Clone(message.Keys)
-	message.Properties = maps.Clone(message.Properties)
-	joined = &call{message: message, request: l.next}
-	l.next.calls = append(l.next.calls, joined)
-	l.next.bytes += sizeOf(message)
-	if len(l.next.calls) >= maxBatchMessages || l.next.bytes >= maxBatchBytes {
-		b.sendNext(message.Topic, l)
+	request := l.next
+	c.request = request
+	request.calls = append(request.calls, c)
+	request.bytes += len(c.encoded)
+	if len(request.calls) >= maxBatchMessages || request.bytes >= maxBatchBytes {
+		b.sendNext(topic, l)
 	}
-	return joined, nil
+	return nil
 }
 
 // hold keeps a lane's messages back until release is called or maxHold has passed. The caller has the lock.
@@ -170,31 +186,28 @@ func (b *batcher) sendNext(topic string, l *lane) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	request.cancel = cancel
-	release := b.hold(topic, l)
+	request.release = b.hold(topic, l)
+	request.waiting.Store(int32(len(request.calls)))
 	go func() {
 		defer cancel()
-		defer release()
-		request.unwritten, request.err = b.send(ctx, request.calls, release)
+		request.unwritten, request.err = b.send(ctx, request.calls, request.release)
 		b.finish(request)
 	}()
 }
 
 // send stores a batch and gives each call its result. It repeats the batch only if it may have been written, as it must
 // then stay whole under its key. Otherwise each caller does better by itself, under its own context.
-func (b *batcher) send(ctx context.Context, calls []*call, attempted func()) (unwritten bool, err error) {
-	body := api.Batch{Messages: make([]api.NewMessage, len(calls))}
-	for i, c := range calls {
-		body.Messages[i] = c.message
-	}
-	params := api.PublishBatchParams{IdempotencyKey: rand.Text()}
+func (b *batcher) send(ctx context.Context, calls []*call, failed func()) (unwritten bool, err error) {
+	body := marshalBatch(calls)
+	key := rand.Text()
 	send := func(ctx context.Context) (api.BatchResult, error) {
-		return b.client.api.PublishBatch(ctx, params, body)
+		return b.client.api.PublishEncodedBatch(ctx, key, body)
 	}
 
 	a := b.client.newAttempts(b.client.writing())
 	result, mayHaveWritten, err := attempt(ctx, a.timeout, send)
-	attempted()
 	if err != nil {
+		failed()
 		if !mayHaveWritten {
 			return true, err
 		}
@@ -235,12 +248,11 @@ func (b *batcher) leave(c *call, cause error) error {
 	}
 	if request.cancel == nil {
 		request.calls = slices.DeleteFunc(request.calls, func(other *call) bool { return other == c })
-		request.bytes -= sizeOf(c.message)
+		request.bytes -= len(c.encoded)
 		return cause
 	}
 	b.abandoned = append(b.abandoned, c)
-	request.left++
-	if request.left == len(request.calls) {
+	if request.waiting.Add(-1) == 0 {
 		request.cancel()
 	}
 	return fmt.Errorf("%w: %w", ErrOutcomeUnknown, cause)
@@ -268,11 +280,25 @@ func (b *batcher) awaitAbandoned(ctx context.Context, m api.NewMessage) error {
 	return ctx.Err()
 }
 
-// sizeOf is about how many bytes a message adds to a request.
-func sizeOf(m api.NewMessage) int {
-	size := len(m.Body) + len(m.BodyBase64)*4/3
-	for name, value := range m.Properties {
-		size += len(name) + len(value)
+// marshalMessage splices in the body, which is valid JSON already, and which the encoder would scan again.
+func marshalMessage(m api.NewMessage) ([]byte, error) {
+	body := m.Body
+	m.Body = nil
+	fields, err := json.Marshal(m)
+	if err != nil || body == nil {
+		return fields, err
 	}
-	return size
+	start := `,"body":`
+	if string(fields) == "{}" {
+		start = `"body":`
+	}
+	return slices.Concat(fields[:len(fields)-1], []byte(start), body, []byte("}")), nil
+}
+
+func marshalBatch(calls []*call) []byte {
+	messages := make([][]byte, len(calls))
+	for i, c := range calls {
+		messages[i] = c.encoded
+	}
+	return slices.Concat([]byte(`{"messages":[`), bytes.Join(messages, []byte(",")), []byte("]}"))
 }

@@ -56,6 +56,7 @@ type request struct {
 	query        url.Values
 	header       http.Header
 	body         any
+	encoded      []byte // JSON, in place of body
 	err          error
 }
 
@@ -108,19 +109,21 @@ func (c *Client) build(ctx context.Context, r *request) (*http.Request, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	var body bytes.Buffer
+	body := bytes.NewBuffer(r.encoded)
 	if r.body != nil {
-		encoder := json.NewEncoder(&body)
+		encoder := json.NewEncoder(body)
 		encoder.SetEscapeHTML(false)
 		if err := encoder.Encode(r.body); err != nil {
 			return nil, err
 		}
+	}
+	if body.Len() > 0 {
 		r.header.Set("Content-Type", "application/json")
 	}
 	if c.Token != "" {
 		r.header.Set("Authorization", "Bearer "+c.Token)
 	}
-	req, err := http.NewRequestWithContext(ctx, r.method, strings.TrimRight(c.URL, "/")+r.path, &body)
+	req, err := http.NewRequestWithContext(ctx, r.method, strings.TrimRight(c.URL, "/")+r.path, body)
 	if err != nil {
 		return nil, err
 	}

@@ -19,3 +19,14 @@ func (c *Client) GetRawBody(ctx context.Context, topic, id string) ([]byte, erro
 
 // rawReply is a reply that is not decoded.
 type rawReply []byte
+
+// PublishEncodedBatch is [Client.PublishBatch] for a [Batch] that is JSON already. It is sent as it is, which spares a
+// pass over every body.
+func (c *Client) PublishEncodedBatch(ctx context.Context, idempotencyKey string, batch []byte) (BatchResult, error) {
+	r := newRequest("POST", "/v1/publish")
+	setParam(r.header, "Idempotency-Key", idempotencyKey)
+	r.encoded = batch
+	var reply BatchResult
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
