@@ -106,10 +106,10 @@ linters:
           deny:
             - pkg: github.com/halfpast/halfpast
               desc: it knows only the domain, so that no generated type can become a stored format
-        checkback:
+        webhook:
           list-mode: lax
           files:
-            - "${base-path}/internal/checkback/**"
+            - "${base-path}/internal/webhook/**"
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
@@ -124,7 +124,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
-            - github.com/halfpast/halfpast/internal/checkback
+            - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/internal/filter
             - github.com/halfpast/halfpast/internal/logcache
             - github.com/halfpast/halfpast/internal/mq
@@ -141,7 +141,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
-            - github.com/halfpast/halfpast/internal/checkback
+            - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/wake

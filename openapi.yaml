@@ -176,7 +176,9 @@ paths:
       tags: [ Publishing ]
       summary: Publish the request's bytes
       description: They come back in `body` as JSON if sent as JSON, as a string if sent as text or a form and valid UTF-8,
-        else in `body_base64`; and byte for byte from `.../messages/{id}/raw`.
+        else in `body_base64`; and byte for byte from `.../messages/{id}/raw`. The `ce-*` headers of a CloudEvent become
+        properties of the same names in lower case, decoded once. They never cause a refusal, lose to `property`, and are
+        no part of what an idempotency key compares.
       x-access: publish
       parameters:
         - name: tag
@@ -394,7 +396,7 @@ paths:
       tags: [ Groups ]
       summary: Create or update a group
       description: Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to
-        messages not yet passed.
+        messages not yet passed. Setting `push`, and any `PUT` of a push group, needs `admin`.
       x-access: consume
       requestBody:
         required: false
@@ -510,6 +512,45 @@ paths:
             application/json:
               schema: { $ref: '#/components/schemas/Group' }
         default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/groups/{group}/test:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/group_in_path' }
+    post:
+      operationId: testPush
+      tags: [ Groups ]
+      summary: Send a test push
+      description: Sends one signed request, about no real message, to a push group's URL. It changes nothing in the group.
+      x-access: admin
+      responses:
+        '200':
+          description: What came back.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/PushTest' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/groups/{group}/rotate-secret:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/group_in_path' }
+    post:
+      operationId: rotateGroupSecret
+      tags: [ Groups ]
+      summary: Give a push group a new secret
+      description: During the overlap each push carries the signatures of both the new secret and the one before it.
+      x-access: admin
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/SecretRotation' }
+      responses:
+        '200':
+          description: The new secret.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Secret' }
+        default: { $ref: '#/components/responses/Problem' }
   /v1/topics/{topic}/groups/{group}/retries:
     parameters:
       - { $ref: '#/components/parameters/topic_in_path' }
@@ -582,7 +623,7 @@ paths:
       tags: [ Consuming ]
       summary: Receive, by long poll
       description: Returns all that is ready, up to `max`. In `cluster` and `broadcast` it starts at each queue's first
-        unsettled message, so what was not committed comes again.
+        unsettled message, so what was not committed comes again. A push group answers 409.
       x-access: consume
       requestBody:
         required: false
@@ -606,7 +647,7 @@ paths:
       summary: Receive, by SSE
       description: Each delivery is an unnamed event whose `data` is a `Message`; settle it with the other calls.
         `Last-Event-ID` is never a commit. In `cluster` and `broadcast`, a newer stream under the same name ends this
-        one with a `replaced` event.
+        one with a `replaced` event. A push group answers 409.
       x-access: consume
       parameters:
         - name: consumer
@@ -1046,6 +1087,27 @@ paths:
             application/json:
               schema: { $ref: '#/components/schemas/Check' }
         default: { $ref: '#/components/responses/Problem' }
+  /v1/producers/{producer}/rotate-secret:
+    parameters:
+      - { $ref: '#/components/parameters/producer_in_path' }
+    post:
+      operationId: rotateProducerSecret
+      tags: [ Transactions ]
+      summary: Give a producer a new secret
+      description: During the overlap each check carries the signatures of both the new secret and the one before it.
+      x-access: admin
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/SecretRotation' }
+      responses:
+        '200':
+          description: The new secret.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Secret' }
+        default: { $ref: '#/components/responses/Problem' }
   /v1/producers/{producer}/recheck:
     parameters:
       - { $ref: '#/components/parameters/producer_in_path' }
@@ -1441,7 +1503,7 @@ webhooks:
         - name: webhook-signature
           in: header
           required: true
-          description: '`v1,` and the HMAC-SHA256 in base64.'
+          description: '`v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.'
           schema: { type: string }
       requestBody:
         required: true
@@ -1454,6 +1516,63 @@ webhooks:
           content:
             application/json:
               schema: { $ref: '#/components/schemas/CheckReply' }
+  push:
+    post:
+      operationId: answerPush
+      tags: [ Consuming ]
+      summary: A push
+      description: Sent to a group's `push.url`, and signed with its `push.secret` as Standard Webhooks specifies. In the format
+        `message` the body is a `Message`. In `raw` it is the message's own bytes, and `cloudevents` adds the `ce-*` headers of
+        CloudEvents 1.0's binary mode to that.
+      security: []
+      parameters:
+        - name: webhook-id
+          in: header
+          required: true
+          description: The message's id, the same on every attempt.
+          schema: { type: string }
+        - name: webhook-timestamp
+          in: header
+          required: true
+          description: Seconds since 1970.
+          schema: { type: string }
+        - name: webhook-signature
+          in: header
+          required: true
+          description: '`v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.'
+          schema: { type: string }
+        - name: Halfpast-Topic
+          in: header
+          description: In `raw` and `cloudevents`.
+          schema: { type: string }
+        - name: Halfpast-Tag
+          in: header
+          description: In `raw` and `cloudevents`, if the message has a tag. It is percent-encoded.
+          schema: { type: string }
+        - name: Halfpast-Attempt
+          in: header
+          description: In `raw` and `cloudevents`; from 1.
+          schema: { type: integer }
+        - name: Halfpast-Test
+          in: header
+          description: '`true` if the `test` call sent it.'
+          schema: { type: string }
+        - name: traceparent
+          in: header
+          description: The message's, if it has a valid one.
+          schema: { type: string }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/Message' }
+          '*/*':
+            schema: { type: string, format: binary }
+      responses:
+        2XX: { description: Acks the message. }
+        '410': { description: Nacks it and pauses the group. }
+        '429': { description: 'The whole group waits for `Retry-After`, or 5 s.' }
+        default: { description: Nacks it. `Retry-After` sets the delay. }
 components:
   securitySchemes:
     bearer:
@@ -1960,6 +2079,9 @@ components:
         redriven:
           type: boolean
           description: In a delivery of a redriven dead letter.
+        test:
+          type: boolean
+          description: In a push that the `test` call sent; no such message exists.
         error:
           type: string
           description: 'In a dead letter or a blocked message: the last error.'
@@ -2170,7 +2292,7 @@ components:
       properties:
         mode:
           type: [ string, 'null' ]
-          description: '`cluster` (default), `broadcast`, `shared` or `ordered`. Fixed at creation.'
+          description: '`cluster` (default), `broadcast`, `shared` (the default with `push`) or `ordered`. Fixed at creation.'
         start:
           type: [ string, 'null' ]
           description: '`earliest` (default), `latest` or a time. Counts at creation, and for each new broadcast consumer.'
@@ -2200,7 +2322,7 @@ components:
         max_in_flight:
           type: [ integer, 'null' ]
           description: The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there
-            is no limit.
+            is no limit, or 16 with `push`.
           minimum: 1
         rate:
           type: [ number, 'null' ]
@@ -2208,8 +2330,88 @@ components:
           description: Deliveries a second; in `broadcast`, to each consumer. No span of `t` seconds has more than `rate` x
             `t` + max(1, `rate`). By default there is no limit.
           minimum: 0.001
+        push:
+          description: Has the messages sent to a URL, in `shared` and `ordered`. `null` makes it a pull group again.
+          oneOf:
+            - { $ref: '#/components/schemas/PushSettings' }
+            - { type: 'null' }
       examples:
         - { mode: shared, tags: paid || shipped, max_attempts: 5 }
+    PushSettings:
+      type: object
+      description: Merged by field, as a group's settings are. The secret is kept.
+      additionalProperties: false
+      properties:
+        url:
+          type: [ string, 'null' ]
+          description: Where each message is posted. A new push needs it.
+        timeout:
+          type: [ string, 'null' ]
+          description: For one request and its reply. Default `10s`, at most `15m`. A push is leased for 5 s more.
+        format:
+          type: [ string, 'null' ]
+          description: '`message` (default), `raw` or `cloudevents`.'
+        headers:
+          type: [ object, 'null' ]
+          description: Added to each request. They are replaced as a whole.
+          additionalProperties: { type: string }
+      examples:
+        - { url: https://example.com/hooks/orders, timeout: 10s, format: message, headers: { X-Team: mail } }
+    Push:
+      type: object
+      description: A push group's endpoint, and how it is doing.
+      required: [ url, timeout, format, headers, status ]
+      properties:
+        url:
+          type: string
+          description: Without `admin`, credentials and query are hidden.
+        timeout: { $ref: '#/components/schemas/Duration' }
+        format:
+          type: string
+          enum: [ message, raw, cloudevents ]
+        headers:
+          type: object
+          description: Without `admin`, each value is `[hidden]`.
+          additionalProperties: { type: string }
+        secret:
+          type: string
+          description: Signs the pushes (`whsec_...`). Shown only with `admin`.
+        status:
+          type: string
+          description: '`throttled` waits after a 429, `failing` only probes, and `gone` was paused by a 410.'
+          enum: [ ok, throttled, failing, gone ]
+        last_error:
+          type: string
+          description: Of the latest push that failed, even if others have succeeded since.
+        last_success_at: { type: string, format: date-time }
+    PushTest:
+      type: object
+      description: A test push and what came back.
+      required: [ ok, took ]
+      properties:
+        ok: { type: boolean, description: The reply was a 2xx. }
+        took: { $ref: '#/components/schemas/Duration' }
+        status:
+          type: integer
+          description: The HTTP status, if there was a reply.
+        reply: { type: string, description: The start of the reply. }
+        error: { type: string, description: Why it is not ok. }
+    SecretRotation:
+      type: object
+      description: How to change over to a new secret.
+      additionalProperties: false
+      properties:
+        overlap:
+          $ref: '#/components/schemas/Duration'
+          description: How long the secret that is replaced signs too. Default `24h`, at most `30d`; `0s` ends it at once.
+      examples:
+        - { overlap: 24h }
+    Secret:
+      type: object
+      description: A signing secret.
+      required: [ secret ]
+      properties:
+        secret: { type: string, description: '`whsec_...`, as Standard Webhooks specifies.' }
     GroupMode:
       type: string
       description: Who gets which message.
@@ -2286,6 +2488,7 @@ components:
         consumer_expiry: { $ref: '#/components/schemas/Duration' }
         max_in_flight: { type: integer, description: Absent if there is no limit. }
         rate: { type: number, format: double, description: Absent if there is no limit. }
+        push: { $ref: '#/components/schemas/Push' }
         paused: { type: boolean }
         created_at: { type: string, format: date-time }
         lag:

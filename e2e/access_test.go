@@ -47,6 +47,7 @@ func TestAccess(t *testing.T) {
 		"a producer's admin decides its transactions":   aProducersAdminDecidesItsTransactions,
 		"a key sees only its own":                       listsAreScoped,
 		"secrets are only for admins":                   secretsAreHidden,
+		"push is only for admins":                       pushNeedsAdmin,
 		"a key is shown once and stored as a hash":      keysAreHashed,
 		"revoking ends streams on every node":           revokingEndsStreams,
 		"a ticket reads one topic through its filter":   ticketsAreNarrow,

@@ -15,6 +15,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/oapi-codegen/nullable"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -123,6 +124,18 @@ var strict = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarsha
 		*t, err = mq.ParseTime("", text)
 		return err
 	}),
+	// A nullable decodes itself, and would let unknown fields pass.
+	json.UnmarshalFunc(func(data []byte, push *nullable.Nullable[api.PushSettings]) error {
+		var sent *api.PushSettings
+		if err := json.Unmarshal(data, &sent, json.RejectUnknownMembers(true)); err != nil {
+			return explainPush(err)
+		}
+		push.SetNull()
+		if sent != nil {
+			push.Set(*sent)
+		}
+		return nil
+	}),
 	// Left out, either number would be 0, and a seek would go to the start of queue 0.
 	json.UnmarshalFunc(func(data []byte, o *api.Offset) error {
 		var sent struct {
@@ -140,6 +153,13 @@ var strict = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarsha
 		return nil
 	}),
 )))
+
+func explainPush(err error) error {
+	if e, ok := errors.AsType[*json.SemanticError](err); ok && e.JSONPointer == "" {
+		return mq.Invalid("", `has the wrong type; send an object such as {"url": "https://example.com/hooks"}, or null`)
+	}
+	return explain(err, new(api.PushSettings))
+}
 
 func unmarshal(data []byte, into any) error { return explain(json.Unmarshal(data, into, strict), into) }
 
@@ -198,6 +218,7 @@ func unknownMember(field string, of reflect.Type) error {
 
 var durationFields = []string{
 	"delay", "wait", "lease", "retention", "backoff", "consumer_expiry", "check_after", "check_interval", "check_timeout", "ttl",
+	"timeout", "overlap",
 }
 
 func wrongType(field string, want reflect.Type) error {

@@ -10,22 +10,30 @@ import (
 
 func (s *server) ListAllGroups(w http.ResponseWriter, r *http.Request, params api.ListAllGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		return brokerOf(w).Groups(r.Context(), callerOf(w).Readable(access.Topic), page)
+		list, err := brokerOf(w).Groups(r.Context(), callerOf(w).Readable(access.Topic), page)
+		return hidePushSecretsIn(w, list), err
 	})
 }
 
 func (s *server) ListGroups(w http.ResponseWriter, r *http.Request, topic string, params api.ListGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		return brokerOf(w).GroupsOf(r.Context(), topic, page)
+		list, err := brokerOf(w).GroupsOf(r.Context(), topic, page)
+		return hidePushSecretsIn(w, list), err
 	})
 }
 
 func (s *server) PutGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.GroupSettings) { s.put(w)(brokerOf(w).PutGroup(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.GroupSettings) {
+		view, created, err := brokerOf(w).PutGroup(r.Context(), topic, group, in, requireGroupAdmin(w, topic, group))
+		hidePushSecrets(w, &view)
+		s.put(w)(view, created, err)
+	})
 }
 
 func (s *server) GetGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	s.ok(w)(brokerOf(w).Group(r.Context(), topic, group))
+	view, err := brokerOf(w).Group(r.Context(), topic, group)
+	hidePushSecrets(w, &view)
+	s.ok(w)(view, err)
 }
 
 func (s *server) DeleteGroup(w http.ResponseWriter, r *http.Request, topic, group string, params api.DeleteGroupParams) {

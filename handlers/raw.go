@@ -25,7 +25,8 @@ func (s *server) PublishRaw(w http.ResponseWriter, r *http.Request, topic string
 		s.fail(w, err)
 		return
 	}
-	req := &broker.PublishRequest{Topic: topic, Batch: api.Batch{Messages: []api.NewMessage{m}}, Origin: mq.Origin{SentJSON: sentJSON}}
+	origin := mq.Origin{SentJSON: sentJSON, Event: eventOf(r)}
+	req := &broker.PublishRequest{Topic: topic, Batch: api.Batch{Messages: []api.NewMessage{m}}, Origin: origin}
 	s.publish(w, r, req, params.IdempotencyKey)
 }
 

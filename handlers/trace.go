@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -16,14 +15,12 @@ const (
 	baggageHeader     = "Baggage"
 )
 
-var traceparentForm = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}$`)
-
 // tidyTrace leaves at most one of each trace header, and none that is empty, as the generated router refuses both.
 // W3C Trace Context says to ignore a malformed or repeated parent together with its state, and to join repeats of the
 // other two.
 func tidyTrace(header http.Header) {
 	parents := header[traceparentHeader]
-	if len(parents) > 1 || len(parents) == 1 && !traceparentForm.MatchString(parents[0]) {
+	if len(parents) > 1 || len(parents) == 1 && !mq.TraceparentForm.MatchString(parents[0]) {
 		delete(header, traceparentHeader)
 		delete(header, tracestateHeader)
 	}

@@ -2,12 +2,12 @@ package handlers
 
 import (
 	"net/http"
-	"net/url"
 
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/webhook"
 )
 
 func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string) {
@@ -82,10 +82,6 @@ func hideSecrets(p *api.Producer, caller *access.Principal) {
 	if caller.May(api.ActionAdmin, access.Producer, p.Name) {
 		return
 	}
-	full := mq.Deref(p.CheckURL)
-	p.Secret, p.CheckURL = nil, nil
-	if u, err := url.Parse(full); err == nil {
-		u.User, u.RawQuery, u.Fragment = nil, "", ""
-		p.CheckURL = mq.NonZero(u.String())
-	}
+	p.Secret = nil
+	p.CheckURL = mq.NonZero(webhook.BareURL(mq.Deref(p.CheckURL)))
 }

@@ -17,6 +17,9 @@ func (t *tx) storeEffects(s *Snapshot, effects *group.Effects) {
 		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
 			s.Group.ID, s.Consumer, effects.RedrivesSettled)
 	}
+	if effects.Pause {
+		t.pauseGone(s.Group)
+	}
 	if len(effects.Errors) > 0 {
 		t.storeErrors(s.key(), effects.Errors)
 	}

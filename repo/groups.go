@@ -204,6 +204,9 @@ func (r Groups) SetPaused(ctx context.Context, topic, name string, paused bool) 
 			return err
 		}
 		t.queue(`UPDATE halfpast.groups SET paused = $2, revision = `+nextVersion+` WHERE id = $1`, g.ID, paused)
+		if !paused && g.Push != nil {
+			t.queue(`UPDATE halfpast.groups SET settings = $2 WHERE id = $1`, g.ID, g.ResumedSettings())
+		}
 		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		status, err = r.readStatus(t, topic, name)
 		return err

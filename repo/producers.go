@@ -14,11 +14,12 @@ type Producers struct{ *database }
 
 // producers returns the producers that meet a condition on p. The condition may go on to ORDER BY.
 func (t *tx) producers(condition string, args ...any) (producers []mq.Producer, err error) {
-	t.queue(`SELECT id, name, secret, p.check_settings, created_at FROM halfpast.producers p WHERE `+condition, args...).
+	t.queue(`SELECT id, name, secret, old_secret, old_secret_until_ms, p.check_settings, created_at
+		FROM halfpast.producers p WHERE `+condition, args...).
 		each(func(row pgx.Row) error {
 			var p mq.Producer
 			var settings []byte
-			err := row.Scan(&p.ID, &p.Name, &p.Secret, &settings, &p.CreatedAt)
+			err := row.Scan(&p.ID, &p.Name, &p.Secret, &p.OldSecret.Secret, &p.OldSecret.Until, &settings, &p.CreatedAt)
 			p.ReadSettings(settings)
 			producers = append(producers, p)
 			return err

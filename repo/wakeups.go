@@ -101,5 +101,8 @@ func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 			upkeepDelay, maxSleep, mq.IdempotencyMemory, mq.DecisionMemory).scan(&at)
 		return nil
 	})
-	return at, err
+	if err != nil {
+		return at, err
+	}
+	return r.nextPush(ctx, at)
 }

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
@@ -23,7 +23,7 @@ const (
 type checks struct {
 	Options
 	repo    repo.Checks
-	client  *checkback.Client
+	client  *webhook.Client
 	alarms  *alarms[wake.Key]
 	changed signal
 
@@ -39,7 +39,7 @@ type lane struct {
 	inFlight int
 }
 
-func newChecks(r repo.Checks, client *checkback.Client, alarms *alarms[wake.Key], opts Options) *checks {
+func newChecks(r repo.Checks, client *webhook.Client, alarms *alarms[wake.Key], opts Options) *checks {
 	return &checks{Options: opts, repo: r, client: client, alarms: alarms, changed: newSignal(), lanes: map[int64]*lane{}}
 }
 

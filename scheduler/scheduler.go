@@ -11,7 +11,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/checkback"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
@@ -51,7 +51,7 @@ type Scheduler struct {
 }
 
 // New returns a scheduler.
-func New(r *repo.Repo, hub *wake.Hub, client *checkback.Client, opts Options) *Scheduler {
+func New(r *repo.Repo, hub *wake.Hub, client *webhook.Client, opts Options) *Scheduler {
 	alarms := newAlarms[wake.Key](r.Now)
 	jobs := newRunner(r.Now, r.Upkeep, opts.Trouble)
 	timers := newTimers(r.Timers, jobs, opts.Fired)

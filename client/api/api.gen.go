@@ -92,6 +92,21 @@ const (
 	ProducerOnExhaustedRollback ProducerOnExhausted = "rollback"
 )
 
+// Defines values for PushFormat.
+const (
+	PushFormatCloudevents PushFormat = "cloudevents"
+	PushFormatMessage     PushFormat = "message"
+	PushFormatRaw         PushFormat = "raw"
+)
+
+// Defines values for PushStatus.
+const (
+	PushStatusFailing   PushStatus = "failing"
+	PushStatusGone      PushStatus = "gone"
+	PushStatusOk        PushStatus = "ok"
+	PushStatusThrottled PushStatus = "throttled"
+)
+
 // Defines values for TransactionDecidedBy.
 const (
 	TransactionDecidedByAPI        TransactionDecidedBy = "api"
@@ -380,7 +395,10 @@ type Group struct {
 	OldestAge   Duration         `json:"oldest_age"`
 	OnExhausted GroupOnExhausted `json:"on_exhausted"`
 	Paused      bool             `json:"paused"`
-	Queues      []GroupQueue     `json:"queues"`
+
+	// Push A push group's endpoint, and how it is doing.
+	Push   Push         `json:"push,omitempty,omitzero"`
+	Queues []GroupQueue `json:"queues"`
 
 	// Rate Absent if there is no limit.
 	Rate     float64 `json:"rate,omitempty,omitzero"`
@@ -442,14 +460,17 @@ type GroupSettings struct {
 	// MaxAttempts Nacks and expired leases that a message may cost; 0 is no limit. Default 17.
 	MaxAttempts nullable.Nullable[int] `json:"max_attempts,omitempty,omitzero"`
 
-	// MaxInFlight The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there is no limit.
+	// MaxInFlight The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there is no limit, or 16 with `push`.
 	MaxInFlight nullable.Nullable[int] `json:"max_in_flight,omitempty,omitzero"`
 
-	// Mode `cluster` (default), `broadcast`, `shared` or `ordered`. Fixed at creation.
+	// Mode `cluster` (default), `broadcast`, `shared` (the default with `push`) or `ordered`. Fixed at creation.
 	Mode nullable.Nullable[string] `json:"mode,omitempty,omitzero"`
 
 	// OnExhausted `dead_letter` (default), or `block` (not in `shared`).
 	OnExhausted nullable.Nullable[string] `json:"on_exhausted,omitempty,omitzero"`
+
+	// Push Has the messages sent to a URL, in `shared` and `ordered`. `null` makes it a pull group again.
+	Push nullable.Nullable[PushSettings] `json:"push,omitempty,omitzero"`
 
 	// Rate Deliveries a second; in `broadcast`, to each consumer. No span of `t` seconds has more than `rate` x `t` + max(1, `rate`). By default there is no limit.
 	Rate nullable.Nullable[float64] `json:"rate,omitempty,omitzero"`
@@ -602,6 +623,9 @@ type Message struct {
 
 	// Tag For tag filters.
 	Tag string `json:"tag,omitempty,omitzero"`
+
+	// Test In a push that the `test` call sent; no such message exists.
+	Test bool `json:"test,omitempty,omitzero"`
 
 	// Timer On a pending timer, and on a message that came from a named one.
 	//
@@ -952,6 +976,75 @@ type Published struct {
 	Timer Name `json:"timer,omitempty,omitzero"`
 }
 
+// Push A push group's endpoint, and how it is doing.
+type Push struct {
+	Format PushFormat `json:"format"`
+
+	// Headers Without `admin`, each value is `[hidden]`.
+	Headers map[string]string `json:"headers"`
+
+	// LastError Of the latest push that failed, even if others have succeeded since.
+	LastError     string    `json:"last_error,omitempty,omitzero"`
+	LastSuccessAt time.Time `json:"last_success_at,omitempty,omitzero"`
+
+	// Secret Signs the pushes (`whsec_...`). Shown only with `admin`.
+	Secret string `json:"secret,omitempty,omitzero"`
+
+	// Status `throttled` waits after a 429, `failing` only probes, and `gone` was paused by a 410.
+	Status PushStatus `json:"status"`
+
+	// Timeout Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
+	//
+	// Examples: 30m
+	Timeout Duration `json:"timeout"`
+
+	// URL Without `admin`, credentials and query are hidden.
+	URL string `json:"url"`
+}
+
+// PushFormat defines model for Push.Format.
+type PushFormat string
+
+// PushStatus `throttled` waits after a 429, `failing` only probes, and `gone` was paused by a 410.
+type PushStatus string
+
+// PushSettings Merged by field, as a group's settings are. The secret is kept.
+//
+// Examples: {"format":"message","headers":{"X-Team":"mail"},"timeout":"10s","url":"https://example.com/hooks/orders"}
+type PushSettings struct {
+	// Format `message` (default), `raw` or `cloudevents`.
+	Format nullable.Nullable[string] `json:"format,omitempty,omitzero"`
+
+	// Headers Added to each request. They are replaced as a whole.
+	Headers nullable.Nullable[map[string]string] `json:"headers,omitempty,omitzero"`
+
+	// Timeout For one request and its reply. Default `10s`, at most `15m`. A push is leased for 5 s more.
+	Timeout nullable.Nullable[string] `json:"timeout,omitempty,omitzero"`
+
+	// URL Where each message is posted. A new push needs it.
+	URL nullable.Nullable[string] `json:"url,omitempty,omitzero"`
+}
+
+// PushTest A test push and what came back.
+type PushTest struct {
+	// Error Why it is not ok.
+	Error string `json:"error,omitempty,omitzero"`
+
+	// Ok The reply was a 2xx.
+	Ok bool `json:"ok"`
+
+	// Reply The start of the reply.
+	Reply string `json:"reply,omitempty,omitzero"`
+
+	// Status The HTTP status, if there was a reply.
+	Status int `json:"status,omitempty,omitzero"`
+
+	// Took Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
+	//
+	// Examples: 30m
+	Took Duration `json:"took"`
+}
+
 // QueueRange The offsets that a queue holds.
 type QueueRange struct {
 	// Floor The oldest offset kept.
@@ -1072,6 +1165,22 @@ type ScheduleSettings struct {
 
 	// Timezone An IANA name. Default `UTC`.
 	Timezone nullable.Nullable[string] `json:"timezone,omitempty,omitzero"`
+}
+
+// Secret A signing secret.
+type Secret struct {
+	// Secret `whsec_...`, as Standard Webhooks specifies.
+	Secret string `json:"secret"`
+}
+
+// SecretRotation How to change over to a new secret.
+//
+// Examples: {"overlap":"24h"}
+type SecretRotation struct {
+	// Overlap How long the secret that is replaced signs too. Default `24h`, at most `30d`; `0s` ends it at once.
+	//
+	// Examples: 30m
+	Overlap Duration `json:"overlap,omitempty,omitzero"`
 }
 
 // SeekRequest Exactly one of `to` and `offsets`.
@@ -1617,8 +1726,35 @@ type AnswerCheckParams struct {
 	// WebhookTimestamp Seconds since 1970.
 	WebhookTimestamp string `json:"webhook-timestamp"`
 
-	// WebhookSignature `v1,` and the HMAC-SHA256 in base64.
+	// WebhookSignature `v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.
 	WebhookSignature string `json:"webhook-signature"`
+}
+
+// AnswerPushParams defines parameters for AnswerPush.
+type AnswerPushParams struct {
+	// WebhookID The message's id, the same on every attempt.
+	WebhookID string `json:"webhook-id"`
+
+	// WebhookTimestamp Seconds since 1970.
+	WebhookTimestamp string `json:"webhook-timestamp"`
+
+	// WebhookSignature `v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.
+	WebhookSignature string `json:"webhook-signature"`
+
+	// HalfpastTopic In `raw` and `cloudevents`.
+	HalfpastTopic string `json:"Halfpast-Topic,omitempty,omitzero"`
+
+	// HalfpastTag In `raw` and `cloudevents`, if the message has a tag. It is percent-encoded.
+	HalfpastTag string `json:"Halfpast-Tag,omitempty,omitzero"`
+
+	// HalfpastAttempt In `raw` and `cloudevents`; from 1.
+	HalfpastAttempt int `json:"Halfpast-Attempt,omitempty,omitzero"`
+
+	// HalfpastTest `true` if the `test` call sent it.
+	HalfpastTest string `json:"Halfpast-Test,omitempty,omitzero"`
+
+	// Traceparent The message's, if it has a valid one.
+	Traceparent string `json:"traceparent,omitempty,omitzero"`
 }
 
 // GetHealth is GET /healthz: is the process alive?
@@ -1792,6 +1928,18 @@ func (c *Client) RecheckTransactions(ctx context.Context, producer string) (Coun
 	r := newRequest("POST", "/v1/producers/{producer}/recheck")
 	r.setPath("producer", producer)
 	var reply Count
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// RotateProducerSecret is POST /v1/producers/{producer}/rotate-secret: give a producer a new secret
+//
+// During the overlap each check carries the signatures of both the new secret and the one before it.
+func (c *Client) RotateProducerSecret(ctx context.Context, producer string, body SecretRotation) (Secret, error) {
+	r := newRequest("POST", "/v1/producers/{producer}/rotate-secret")
+	r.setPath("producer", producer)
+	r.body = body
+	var reply Secret
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }
@@ -1986,7 +2134,7 @@ func (c *Client) GetGroup(ctx context.Context, topic string, group string) (Grou
 
 // PutGroup is PUT /v1/topics/{topic}/groups/{group}: create or update a group
 //
-// Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to messages not yet passed.
+// Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to messages not yet passed. Setting `push`, and any `PUT` of a push group, needs `admin`.
 func (c *Client) PutGroup(ctx context.Context, topic string, group string, body GroupSettings) (Group, error) {
 	r := newRequest("PUT", "/v1/topics/{topic}/groups/{group}")
 	r.setPath("topic", topic)
@@ -2145,7 +2293,7 @@ func (c *Client) PauseGroup(ctx context.Context, topic string, group string) (Gr
 
 // ReceiveMessages is POST /v1/topics/{topic}/groups/{group}/receive: receive, by long poll
 //
-// Returns all that is ready, up to `max`. In `cluster` and `broadcast` it starts at each queue's first unsettled message, so what was not committed comes again.
+// Returns all that is ready, up to `max`. In `cluster` and `broadcast` it starts at each queue's first unsettled message, so what was not committed comes again. A push group answers 409.
 func (c *Client) ReceiveMessages(ctx context.Context, topic string, group string, body ReceiveRequest) (Received, error) {
 	r := newRequest("POST", "/v1/topics/{topic}/groups/{group}/receive")
 	r.setPath("topic", topic)
@@ -2207,6 +2355,19 @@ func (c *Client) RetryNow(ctx context.Context, topic string, group string) (Grou
 	return reply, err
 }
 
+// RotateGroupSecret is POST /v1/topics/{topic}/groups/{group}/rotate-secret: give a push group a new secret
+//
+// During the overlap each push carries the signatures of both the new secret and the one before it.
+func (c *Client) RotateGroupSecret(ctx context.Context, topic string, group string, body SecretRotation) (Secret, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/groups/{group}/rotate-secret")
+	r.setPath("topic", topic)
+	r.setPath("group", group)
+	r.body = body
+	var reply Secret
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
 // SeekGroup is POST /v1/topics/{topic}/groups/{group}/seek: move a group
 //
 // Safe while consumers are live: their receipts and epochs become stale.
@@ -2216,6 +2377,18 @@ func (c *Client) SeekGroup(ctx context.Context, topic string, group string, body
 	r.setPath("group", group)
 	r.body = body
 	var reply SeekResult
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// TestPush is POST /v1/topics/{topic}/groups/{group}/test: send a test push
+//
+// Sends one signed request, about no real message, to a push group's URL. It changes nothing in the group.
+func (c *Client) TestPush(ctx context.Context, topic string, group string) (PushTest, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/groups/{group}/test")
+	r.setPath("topic", topic)
+	r.setPath("group", group)
+	var reply PushTest
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }

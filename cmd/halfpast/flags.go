@@ -13,9 +13,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/halfpast/halfpast/handlers"
-	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/filter"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/webhook"
 )
 
 type serveCommand struct {
@@ -70,7 +70,7 @@ func serveDefaults() kong.Vars {
 // settings are the flags, checked and ready for use.
 type settings struct {
 	limits  mq.Limits
-	guard   checkback.Guard
+	guard   webhook.Guard
 	origins []string
 }
 

@@ -8,12 +8,12 @@ import (
 	"github.com/halfpast/halfpast/handlers"
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/broker"
-	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/namespace"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/repo"
 	"github.com/halfpast/halfpast/scheduler"
 )
@@ -34,9 +34,10 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	counts := metrics.New(currentVersion())
 	troubles := trouble.New(log, counts.Failed)
 	relay := wake.NewRelay(db.Nodes, func(err error) { troubles.Report("hints", err) })
-	checks := checkback.NewClient(s.guard)
+	webhooks := webhook.NewClient(s.guard)
 	cache := logcache.New(cacheBytes(c.MaxBytesInFlight))
 	waiters := broker.NewWaiters(c.MaxWaiting)
+	pushRoom := broker.NewPushRoom(int(c.MaxBytesInFlight) / 4)
 
 	// What each has of its own while it is open.
 	build := func(ctx context.Context, db *repo.Repo) (namespace.Parts, error) {
@@ -51,16 +52,16 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 		if err != nil {
 			return namespace.Parts{}, err
 		}
-		clock := scheduler.New(db, hub, checks, scheduler.Options{
+		clock := scheduler.New(db, hub, webhooks, scheduler.Options{
 			ChecksPerProducer: c.MaxChecksPerProducer, Log: troubles.Log(), Trouble: troubles, Fired: counts.Fired, Checked: counts.Checked,
 		})
-		b := broker.New(db, hub, checks, broker.Options{
+		b := broker.New(db, hub, webhooks, broker.Options{
 			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Cache: cache, Log: troubles.Log(), Trouble: troubles,
-			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add,
+			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add, PushRoom: pushRoom, Pushed: counts.Pushed,
 		})
 		return namespace.Parts{
 			Repo: db, Hub: hub, Broker: b, Scheduler: clock, Keys: keys, Metrics: counts,
-			Background: []func(context.Context){clock.Run, b.Run, keys.Run},
+			Background: []func(context.Context){clock.Run, b.Run, b.RunPushes, keys.Run},
 		}, nil
 	}
 	namespaces, err := namespace.Open(ctx, db, build, log, troubles)

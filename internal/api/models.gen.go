@@ -253,6 +253,51 @@ func (e ProducerOnExhausted) Valid() bool {
 	}
 }
 
+// Defines values for PushFormat.
+const (
+	PushFormatCloudevents PushFormat = "cloudevents"
+	PushFormatMessage     PushFormat = "message"
+	PushFormatRaw         PushFormat = "raw"
+)
+
+// Valid indicates whether the value is a known member of the PushFormat enum.
+func (e PushFormat) Valid() bool {
+	switch e {
+	case PushFormatCloudevents:
+		return true
+	case PushFormatMessage:
+		return true
+	case PushFormatRaw:
+		return true
+	default:
+		return false
+	}
+}
+
+// Defines values for PushStatus.
+const (
+	PushStatusFailing   PushStatus = "failing"
+	PushStatusGone      PushStatus = "gone"
+	PushStatusOk        PushStatus = "ok"
+	PushStatusThrottled PushStatus = "throttled"
+)
+
+// Valid indicates whether the value is a known member of the PushStatus enum.
+func (e PushStatus) Valid() bool {
+	switch e {
+	case PushStatusFailing:
+		return true
+	case PushStatusGone:
+		return true
+	case PushStatusOk:
+		return true
+	case PushStatusThrottled:
+		return true
+	default:
+		return false
+	}
+}
+
 // Defines values for TransactionDecidedBy.
 const (
 	TransactionDecidedByAPI        TransactionDecidedBy = "api"
@@ -571,7 +616,10 @@ type Group struct {
 	OldestAge   Duration         `json:"oldest_age"`
 	OnExhausted GroupOnExhausted `json:"on_exhausted"`
 	Paused      bool             `json:"paused"`
-	Queues      []GroupQueue     `json:"queues"`
+
+	// Push A push group's endpoint, and how it is doing.
+	Push   *Push        `json:"push,omitempty"`
+	Queues []GroupQueue `json:"queues"`
 
 	// Rate Absent if there is no limit.
 	Rate     *float64 `json:"rate,omitempty"`
@@ -633,14 +681,17 @@ type GroupSettings struct {
 	// MaxAttempts Nacks and expired leases that a message may cost; 0 is no limit. Default 17.
 	MaxAttempts nullable.Nullable[int] `json:"max_attempts,omitempty"`
 
-	// MaxInFlight The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there is no limit.
+	// MaxInFlight The most unsettled deliveries of the whole group; in `broadcast`, of each consumer. By default there is no limit, or 16 with `push`.
 	MaxInFlight nullable.Nullable[int] `json:"max_in_flight,omitempty"`
 
-	// Mode `cluster` (default), `broadcast`, `shared` or `ordered`. Fixed at creation.
+	// Mode `cluster` (default), `broadcast`, `shared` (the default with `push`) or `ordered`. Fixed at creation.
 	Mode nullable.Nullable[string] `json:"mode,omitempty"`
 
 	// OnExhausted `dead_letter` (default), or `block` (not in `shared`).
 	OnExhausted nullable.Nullable[string] `json:"on_exhausted,omitempty"`
+
+	// Push Has the messages sent to a URL, in `shared` and `ordered`. `null` makes it a pull group again.
+	Push nullable.Nullable[PushSettings] `json:"push,omitempty"`
 
 	// Rate Deliveries a second; in `broadcast`, to each consumer. No span of `t` seconds has more than `rate` x `t` + max(1, `rate`). By default there is no limit.
 	Rate nullable.Nullable[float64] `json:"rate,omitempty"`
@@ -793,6 +844,9 @@ type Message struct {
 
 	// Tag For tag filters.
 	Tag *string `json:"tag,omitempty"`
+
+	// Test In a push that the `test` call sent; no such message exists.
+	Test *bool `json:"test,omitempty"`
 
 	// Timer On a pending timer, and on a message that came from a named one.
 	//
@@ -1143,6 +1197,75 @@ type Published struct {
 	Timer *Name `json:"timer,omitempty"`
 }
 
+// Push A push group's endpoint, and how it is doing.
+type Push struct {
+	Format PushFormat `json:"format"`
+
+	// Headers Without `admin`, each value is `[hidden]`.
+	Headers map[string]string `json:"headers"`
+
+	// LastError Of the latest push that failed, even if others have succeeded since.
+	LastError     *string    `json:"last_error,omitempty"`
+	LastSuccessAt *time.Time `json:"last_success_at,omitempty"`
+
+	// Secret Signs the pushes (`whsec_...`). Shown only with `admin`.
+	Secret *string `json:"secret,omitempty"`
+
+	// Status `throttled` waits after a 429, `failing` only probes, and `gone` was paused by a 410.
+	Status PushStatus `json:"status"`
+
+	// Timeout Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
+	//
+	// Examples: 30m
+	Timeout Duration `json:"timeout"`
+
+	// URL Without `admin`, credentials and query are hidden.
+	URL string `json:"url"`
+}
+
+// PushFormat defines model for Push.Format.
+type PushFormat string
+
+// PushStatus `throttled` waits after a 429, `failing` only probes, and `gone` was paused by a 410.
+type PushStatus string
+
+// PushSettings Merged by field, as a group's settings are. The secret is kept.
+//
+// Examples: {"format":"message","headers":{"X-Team":"mail"},"timeout":"10s","url":"https://example.com/hooks/orders"}
+type PushSettings struct {
+	// Format `message` (default), `raw` or `cloudevents`.
+	Format nullable.Nullable[string] `json:"format,omitempty"`
+
+	// Headers Added to each request. They are replaced as a whole.
+	Headers nullable.Nullable[map[string]string] `json:"headers,omitempty"`
+
+	// Timeout For one request and its reply. Default `10s`, at most `15m`. A push is leased for 5 s more.
+	Timeout nullable.Nullable[string] `json:"timeout,omitempty"`
+
+	// URL Where each message is posted. A new push needs it.
+	URL nullable.Nullable[string] `json:"url,omitempty"`
+}
+
+// PushTest A test push and what came back.
+type PushTest struct {
+	// Error Why it is not ok.
+	Error *string `json:"error,omitempty"`
+
+	// Ok The reply was a 2xx.
+	Ok bool `json:"ok"`
+
+	// Reply The start of the reply.
+	Reply *string `json:"reply,omitempty"`
+
+	// Status The HTTP status, if there was a reply.
+	Status *int `json:"status,omitempty"`
+
+	// Took Numbers with units `ms`, `s`, `m`, `h` or `d`, such as `250ms` or `1h30m`.
+	//
+	// Examples: 30m
+	Took Duration `json:"took"`
+}
+
 // QueueRange The offsets that a queue holds.
 type QueueRange struct {
 	// Floor The oldest offset kept.
@@ -1263,6 +1386,22 @@ type ScheduleSettings struct {
 
 	// Timezone An IANA name. Default `UTC`.
 	Timezone nullable.Nullable[string] `json:"timezone,omitempty"`
+}
+
+// Secret A signing secret.
+type Secret struct {
+	// Secret `whsec_...`, as Standard Webhooks specifies.
+	Secret string `json:"secret"`
+}
+
+// SecretRotation How to change over to a new secret.
+//
+// Examples: {"overlap":"24h"}
+type SecretRotation struct {
+	// Overlap How long the secret that is replaced signs too. Default `24h`, at most `30d`; `0s` ends it at once.
+	//
+	// Examples: 30m
+	Overlap *Duration `json:"overlap,omitempty"`
 }
 
 // SeekRequest Exactly one of `to` and `offsets`.
@@ -1889,8 +2028,35 @@ type AnswerCheckParams struct {
 	// WebhookTimestamp Seconds since 1970.
 	WebhookTimestamp string `json:"webhook-timestamp"`
 
-	// WebhookSignature `v1,` and the HMAC-SHA256 in base64.
+	// WebhookSignature `v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.
 	WebhookSignature string `json:"webhook-signature"`
+}
+
+// AnswerPushParams defines parameters for AnswerPush.
+type AnswerPushParams struct {
+	// WebhookID The message's id, the same on every attempt.
+	WebhookID string `json:"webhook-id"`
+
+	// WebhookTimestamp Seconds since 1970.
+	WebhookTimestamp string `json:"webhook-timestamp"`
+
+	// WebhookSignature `v1,` and the HMAC-SHA256 in base64. While secrets overlap there are two, with a space between.
+	WebhookSignature string `json:"webhook-signature"`
+
+	// HalfpastTopic In `raw` and `cloudevents`.
+	HalfpastTopic *string `json:"Halfpast-Topic,omitempty"`
+
+	// HalfpastTag In `raw` and `cloudevents`, if the message has a tag. It is percent-encoded.
+	HalfpastTag *string `json:"Halfpast-Tag,omitempty"`
+
+	// HalfpastAttempt In `raw` and `cloudevents`; from 1.
+	HalfpastAttempt *int `json:"Halfpast-Attempt,omitempty"`
+
+	// HalfpastTest `true` if the `test` call sent it.
+	HalfpastTest *string `json:"Halfpast-Test,omitempty"`
+
+	// Traceparent The message's, if it has a valid one.
+	Traceparent *string `json:"traceparent,omitempty"`
 }
 
 // CreateAPIKeyJSONRequestBody defines body for CreateAPIKey for application/json ContentType.
@@ -1901,6 +2067,9 @@ type PutNamespaceJSONRequestBody = NamespaceSettings
 
 // PutProducerJSONRequestBody defines body for PutProducer for application/json ContentType.
 type PutProducerJSONRequestBody = ProducerSettings
+
+// RotateProducerSecretJSONRequestBody defines body for RotateProducerSecret for application/json ContentType.
+type RotateProducerSecretJSONRequestBody = SecretRotation
 
 // PrepareTransactionJSONRequestBody defines body for PrepareTransaction for application/json ContentType.
 type PrepareTransactionJSONRequestBody = NewTransaction
@@ -1941,6 +2110,9 @@ type ReceiveMessagesJSONRequestBody = ReceiveRequest
 // ReleaseMessagesJSONRequestBody defines body for ReleaseMessages for application/json ContentType.
 type ReleaseMessagesJSONRequestBody = Receipts
 
+// RotateGroupSecretJSONRequestBody defines body for RotateGroupSecret for application/json ContentType.
+type RotateGroupSecretJSONRequestBody = SecretRotation
+
 // SeekGroupJSONRequestBody defines body for SeekGroup for application/json ContentType.
 type SeekGroupJSONRequestBody = SeekRequest
 
@@ -1958,3 +2130,6 @@ type MoveTimerJSONRequestBody = TimerMove
 
 // AnswerCheckJSONRequestBody defines body for AnswerCheck for application/json ContentType.
 type AnswerCheckJSONRequestBody = CheckRequest
+
+// AnswerPushJSONRequestBody defines body for AnswerPush for application/json ContentType.
+type AnswerPushJSONRequestBody = Message

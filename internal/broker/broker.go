@@ -15,11 +15,11 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
-	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/repo"
 )
 
@@ -32,16 +32,19 @@ type Options struct {
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time
+	PushRoom   *PushRoom                 // shared by all namespaces
 	Checked    func(mq.Check)
+	Pushed     func(outcome *mq.PushOutcome, took time.Duration)
 	Waiting    func(change float64) // counts this namespace's polls and streams in and out
 }
 
 // Broker serves requests.
 type Broker struct {
 	Options
-	repo   *repo.Repo
-	hub    *wake.Hub
-	checks *checkback.Client
+	repo     *repo.Repo
+	hub      *wake.Hub
+	webhooks *webhook.Client
+	pushes   *pushes
 
 	stopping chan struct{} // closed by Drain
 	stop     sync.Once
@@ -59,10 +62,10 @@ type Broker struct {
 // Allow refuses a topic that the caller may not take an action on.
 type Allow func(action api.Action, topic string) error
 
-// New returns a broker. Its Run must be running.
-func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *Broker {
+// New returns a broker. Its Run and RunPushes must be running.
+func New(r *repo.Repo, hub *wake.Hub, webhooks *webhook.Client, opts Options) *Broker {
 	b := &Broker{
-		Options: opts, repo: r, hub: hub, checks: checks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
+		Options: opts, repo: r, hub: hub, webhooks: webhooks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
 		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
 	}
 	r.Events().Appended.Subscribe(b.Appended)
@@ -71,6 +74,7 @@ func New(r *repo.Repo, hub *wake.Hub, checks *checkback.Client, opts Options) *B
 	hub.On(wake.State, b.onStateHint)
 	hub.On(wake.Lease, b.onStateHint)
 	hub.On(wake.Resync, b.onResync)
+	b.pushes = newPushes(b)
 	return b
 }
 

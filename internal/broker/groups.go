@@ -8,9 +8,12 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// PutGroup creates or updates a group.
-func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings) (view api.Group, created bool, err error) {
+// PutGroup creates or updates a group. notAdmin is nil, or the refusal for a caller that lacks admin.
+func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings, notAdmin error) (view api.Group, created bool, err error) {
 	s, created, err := b.repo.Groups.Put(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) {
+		if err := checkPushChange(&g, in, notAdmin); err != nil {
+			return g, err
+		}
 		return g.With(in, &b.Limits)
 	})
 	if err != nil {

@@ -21,7 +21,7 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 		Tags: g.Settings.Tags, Filter: g.Settings.Filter, Lease: mq.ShowDuration(g.Settings.Lease), MaxAttempts: g.Settings.MaxAttempts,
 		Backoff: mq.ShowDurations(g.Settings.Backoff), OnExhausted: api.GroupOnExhausted(g.Settings.OnExhausted),
 		ConsumerExpiry: mq.ShowDuration(g.Settings.ConsumerExpiry), Paused: g.Paused, CreatedAt: g.CreatedAt,
-		MaxInFlight: mq.NonZero(g.MaxInFlight), Rate: mq.NonZero(g.Rate),
+		MaxInFlight: mq.NonZero(g.MaxInFlight), Rate: mq.NonZero(g.Rate), Push: pushView(s),
 		Lag: s.Lag(), Dead: s.Dead(), InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked,
 		Expired: totals.Expired, Finished: totals.Finished, OldestAge: "0s",
 	}

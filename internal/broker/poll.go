@@ -22,10 +22,7 @@ const (
 
 func (b *Broker) onResync(wake.Key) {
 	b.topics.Clear()
-	select {
-	case b.pollNow <- struct{}{}:
-	default:
-	}
+	raise(b.pollNow)
 }
 
 // Run polls for what hints may have missed, and drops what is idle, until ctx ends.

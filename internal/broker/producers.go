@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 
 	"github.com/halfpast/halfpast/internal/api"
-	"github.com/halfpast/halfpast/internal/checkback"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/repo"
 )
 
@@ -15,12 +15,12 @@ import (
 func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings) (api.Producer, bool, error) {
 	status, created, err := b.repo.Producers.Put(ctx, name, func(p mq.Producer) (mq.Producer, error) {
 		if url, err := in.CheckURL.Get(); err == nil {
-			if err := checkback.ValidateURL(url); err != nil {
+			if err := webhook.ValidateURL(url); err != nil {
 				return p, mq.Invalid("check_url", "%v", err)
 			}
 		}
 		if p.Secret == "" {
-			p.Secret = checkback.NewSecret()
+			p.Secret = mq.NewSecret()
 		}
 		return p.With(in)
 	})
@@ -81,7 +81,7 @@ func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (
 		return mq.Check{}, err
 	}
 	defer b.dismissWaiter()
-	return b.checks.Ask(ctx, p, req, b.repo.Now())
+	return b.webhooks.Ask(ctx, p, req, b.repo.Now())
 }
 
 // TestProducer sends a check about no real transaction.

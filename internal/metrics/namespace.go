@@ -23,6 +23,7 @@ type Namespace struct {
 	delivered prometheus.Counter
 	lateness  prometheus.Histogram
 	checks    *prometheus.CounterVec
+	pushes    pushCounts
 	// Waiting counts the polls and streams that are open.
 	Waiting prometheus.Gauge
 }
@@ -56,6 +57,7 @@ func newNamespace(name string, registry *prometheus.Registry) *Namespace {
 		checks: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "halfpast_checks_total", Help: "Check-backs that this node has made.",
 		}, []string{"outcome"}),
+		pushes:  newPushCounts(with),
 		Waiting: with.NewGauge(prometheus.GaugeOpts{Name: "halfpast_waiting_requests", Help: "Polls and streams open on this node."}),
 	}
 	registerer.MustRegister(n.state)

@@ -184,6 +184,7 @@ func (r *reading) readGroups(ctx context.Context, db *repo.Repo, troubles *troub
 			r.add(groupBlocked, totals.Blocked, labels...)
 			r.add(groupFinished, totals.Finished, labels...)
 			r.add(groupExpired, totals.Expired, labels...)
+			r.addPushStatus(g)
 		}
 		return next, err
 	})

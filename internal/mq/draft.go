@@ -40,6 +40,8 @@ type Origin struct {
 	Schedule      string
 	// OrderKey is the transaction's. A message with none of its own takes it, except in a topic with priority levels.
 	OrderKey string
+	// Event is the ce-* headers of a raw publish, decoded. Like the trace, they are kept only as far as they fit.
+	Event map[string]string
 	// SentJSON is the request of a raw publish of JSON, if it has whitespace that the body may lose.
 	SentJSON []byte
 }
@@ -79,6 +81,7 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 	if topic.Priority {
 		f.Priority = new(d.Queue)
 	}
+	f.Properties = l.withEvent(f.Properties, origin.Event)
 	f.Properties = l.withTrace(f.Properties, origin.Trace)
 	d.Message = &Message{ID: d.ID, Meta: noteSpaces(f.encode(), origin.SentJSON, body), Body: body}
 	d.Message.fields.Store(f)

@@ -33,6 +33,8 @@ type GroupSettings struct {
 	ConsumerExpiry string   `json:"consumer_expiry"`
 	MaxInFlight    *int     `json:"max_in_flight,omitzero"`
 	Rate           *float64 `json:"rate,omitzero"`
+
+	Push *PushSettings `json:"push,omitzero"` // nil in a pull group
 }
 
 // DefaultGroupSettings returns the settings of a group created with an empty body.
@@ -55,6 +57,7 @@ type Policy struct {
 	ConsumerExpiry time.Duration
 	MaxInFlight    int     // 0 for no limit
 	Rate           float64 // deliveries a second; 0 for no limit
+	Push           *Push   // nil in a pull group
 }
 
 // ByOffset reports whether the mode is one in which a consumer holds whole queues and commits offsets.
@@ -95,9 +98,12 @@ func (g *Group) StateOf(consumer string) string {
 
 // With returns the group after a PUT. A group with no id is being created.
 func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
-	s, def, mode := &g.Settings, DefaultGroupSettings(), g.Settings.Mode
-	if g.Topic.Priority {
-		def.Mode = string(ModeShared) // the only one that it can have
+	s := &g.Settings
+	mode := s.Mode
+	push := g.patchPush(in.Push)
+	def := DefaultGroupSettings()
+	if g.Topic.Priority || push != nil && g.ID == 0 || g.Push != nil {
+		def.Mode = string(ModeShared) // neither a priority topic nor a push can have the usual default
 	}
 	if g.ID == 0 {
 		*s = def
@@ -113,6 +119,7 @@ func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
 	patch(&s.ConsumerExpiry, in.ConsumerExpiry, def.ConsumerExpiry)
 	patchOptional(&s.MaxInFlight, in.MaxInFlight)
 	patchOptional(&s.Rate, in.Rate)
+	s.Push = push
 
 	var err error
 	g.Policy, err = s.policy(limits)
@@ -122,6 +129,8 @@ func (g Group) With(in api.GroupSettings, limits *Limits) (Group, error) {
 		err = immutable("mode", mode, "group")
 	case g.Topic.Priority && g.Mode != ModeShared:
 		err = Invalid("mode", `topic %q has priority levels, so its groups must be "shared"`, g.Topic.Name)
+	case push != nil && g.ByOffset():
+		err = Invalid("push", `a %s group cannot have it; use a group whose mode is "shared" or "ordered"`, g.Mode)
 	case g.Block && g.Mode == ModeShared:
 		err = Invalid("on_exhausted", `a shared group has no order to hold up; use "dead_letter", or mode "ordered"`)
 	}
@@ -156,6 +165,11 @@ func (s *GroupSettings) policy(limits *Limits) (Policy, error) {
 	p.check(err)
 	policy.Filter, err = limits.CompileFilter(s.Tags, s.Filter)
 	p.check(err)
+	policy.Push, err = s.Push.parse()
+	p.check(err)
+	if policy.Push != nil && policy.MaxInFlight == 0 {
+		policy.MaxInFlight = DefaultPushesInFlight
+	}
 	return policy, p.err
 }
 

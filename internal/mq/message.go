@@ -108,6 +108,17 @@ func (m *Message) Fields() *Fields {
 	return f
 }
 
+// HasProperties spares a caller the decoding of a message that has none. As with binaryMark, users' text cannot imitate
+// the member's name.
+func (m *Message) HasProperties() bool { return bytes.Contains(m.Meta, []byte(`,"properties":{`)) }
+
+// Specimen returns a message that is in no log, for a test request. Its body is one line of JSON.
+func Specimen(id uuid.UUID, tag string, body []byte, now time.Time) *Message {
+	now = now.Truncate(time.Millisecond)
+	fields := Fields{PublishedAt: now, Tag: tag}
+	return &Message{ID: id, Meta: fields.encode(), Body: body, StoredAt: now}
+}
+
 // Fired returns the message of a timer as it enters the log. A pending timer keeps its due time apart, as it may move.
 func (m *Message) Fired(due time.Time) *Message {
 	meta := appendTime(append(make([]byte, 0, len(m.Meta)+48), `{"deliver_at":`...), due)

@@ -22,6 +22,7 @@ type Producer struct {
 	ID        int64
 	Name      string
 	Secret    string
+	OldSecret OldSecret
 	Settings  ProducerSettings
 	CreatedAt time.Time
 
@@ -45,6 +46,14 @@ func (p Producer) With(in api.ProducerSettings) (Producer, error) {
 	patch(&s.MaxChecks, in.MaxChecks, def.MaxChecks)
 	patch(&s.OnExhausted, in.OnExhausted, def.OnExhausted)
 	err := p.parse()
+	return p, err
+}
+
+// WithNewSecret returns the producer after a rotation of its secret.
+func (p Producer) WithNewSecret(in api.SecretRotation, now time.Time) (Producer, error) {
+	old, err := Retire(p.Secret, in, now)
+	p.Secret = NewSecret()
+	p.OldSecret = old
 	return p, err
 }
 

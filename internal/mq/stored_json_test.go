@@ -39,6 +39,11 @@ func TestStoredJSON(t *testing.T) {
 			Mode: "shared", Start: "latest", Tags: "*", Filter: "a = 1", Lease: "1s", MaxAttempts: 2, Backoff: []string{"1m"},
 			OnExhausted: "block", ConsumerExpiry: "1h", MaxInFlight: new(3), Rate: new(0.5),
 		},
+		`{"url":"u","timeout":"1s","format":"raw","headers":{"A":"b"},"secret":"new","old_secret":{"secret":"old","until":5},` +
+			`"generation":6}`: &PushSettings{
+			URL: "u", Timeout: "1s", Format: "raw", Headers: map[string]string{"A": "b"}, Secret: "new",
+			OldSecret: OldSecret{Secret: "old", Until: 5}, Generation: 6,
+		},
 		`{"check_url":"u","check_after":"1s","check_interval":"2s","check_timeout":"3s","max_checks":4,"on_exhausted":"park"}`: &ProducerSettings{
 			CheckURL: "u", CheckAfter: "1s", CheckInterval: "2s", CheckTimeout: "3s", MaxChecks: 4, OnExhausted: "park",
 		},

@@ -174,7 +174,7 @@ func (r *Registry) closeIfIdle(ctx context.Context, s *slot, patience time.Durat
 	i, lastUsed := s.instance, s.lastUsed
 	unused := i != nil && s.users == 0 && time.Since(lastUsed) > patience
 	r.mu.Unlock()
-	if !unused || i.Scheduler.Busy(idleAfter) {
+	if !unused || i.Scheduler.Busy(idleAfter) || i.Broker.Pushing() {
 		return nil
 	}
 	next, err := i.Repo.Upkeep.NextWork(ctx)

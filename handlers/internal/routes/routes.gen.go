@@ -69,6 +69,9 @@ type ServerInterface interface {
 	// RecheckTransactions Check unresolved transactions again
 	// (POST /v1/producers/{producer}/recheck)
 	RecheckTransactions(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
+	// RotateProducerSecret Give a producer a new secret
+	// (POST /v1/producers/{producer}/rotate-secret)
+	RotateProducerSecret(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
 	// TestProducer Send a test check
 	// (POST /v1/producers/{producer}/test)
 	TestProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
@@ -165,12 +168,18 @@ type ServerInterface interface {
 	// RetryNow End every backoff
 	// (POST /v1/topics/{topic}/groups/{group}/retry-now)
 	RetryNow(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
+	// RotateGroupSecret Give a push group a new secret
+	// (POST /v1/topics/{topic}/groups/{group}/rotate-secret)
+	RotateGroupSecret(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
 	// SeekGroup Move a group
 	// (POST /v1/topics/{topic}/groups/{group}/seek)
 	SeekGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
 	// StreamGroup Receive, by SSE
 	// (GET /v1/topics/{topic}/groups/{group}/stream)
 	StreamGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params StreamGroupParams)
+	// TestPush Send a test push
+	// (POST /v1/topics/{topic}/groups/{group}/test)
+	TestPush(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
 	// LookupMessages Find messages by key
 	// (GET /v1/topics/{topic}/lookup)
 	LookupMessages(w http.ResponseWriter, r *http.Request, topic TopicInPath, params LookupMessagesParams)
@@ -332,6 +341,12 @@ func (_ Unimplemented) PutProducer(w http.ResponseWriter, r *http.Request, produ
 // RecheckTransactions Check unresolved transactions again
 // (POST /v1/producers/{producer}/recheck)
 func (_ Unimplemented) RecheckTransactions(w http.ResponseWriter, r *http.Request, producer ProducerInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RotateProducerSecret Give a producer a new secret
+// (POST /v1/producers/{producer}/rotate-secret)
+func (_ Unimplemented) RotateProducerSecret(w http.ResponseWriter, r *http.Request, producer ProducerInPath) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -527,6 +542,12 @@ func (_ Unimplemented) RetryNow(w http.ResponseWriter, r *http.Request, topic To
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
+// RotateGroupSecret Give a push group a new secret
+// (POST /v1/topics/{topic}/groups/{group}/rotate-secret)
+func (_ Unimplemented) RotateGroupSecret(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
 // SeekGroup Move a group
 // (POST /v1/topics/{topic}/groups/{group}/seek)
 func (_ Unimplemented) SeekGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
@@ -536,6 +557,12 @@ func (_ Unimplemented) SeekGroup(w http.ResponseWriter, r *http.Request, topic T
 // StreamGroup Receive, by SSE
 // (GET /v1/topics/{topic}/groups/{group}/stream)
 func (_ Unimplemented) StreamGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params StreamGroupParams) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// TestPush Send a test push
+// (POST /v1/topics/{topic}/groups/{group}/test)
+func (_ Unimplemented) TestPush(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1145,6 +1172,32 @@ func (siw *ServerInterfaceWrapper) RecheckTransactions(w http.ResponseWriter, r 
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.RecheckTransactions(w, r, producer)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RotateProducerSecret operation middleware
+func (siw *ServerInterfaceWrapper) RotateProducerSecret(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "producer" -------------
+	var producer ProducerInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "producer", chi.URLParam(r, "producer"), &producer, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "producer", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RotateProducerSecret(w, r, producer)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2634,6 +2687,41 @@ func (siw *ServerInterfaceWrapper) RetryNow(w http.ResponseWriter, r *http.Reque
 	handler.ServeHTTP(w, r)
 }
 
+// RotateGroupSecret operation middleware
+func (siw *ServerInterfaceWrapper) RotateGroupSecret(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "group" -------------
+	var group GroupInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "group", chi.URLParam(r, "group"), &group, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "group", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RotateGroupSecret(w, r, topic, group)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
 // SeekGroup operation middleware
 func (siw *ServerInterfaceWrapper) SeekGroup(w http.ResponseWriter, r *http.Request) {
 
@@ -2737,6 +2825,41 @@ func (siw *ServerInterfaceWrapper) StreamGroup(w http.ResponseWriter, r *http.Re
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.StreamGroup(w, r, topic, group, params)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// TestPush operation middleware
+func (siw *ServerInterfaceWrapper) TestPush(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "group" -------------
+	var group GroupInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "group", chi.URLParam(r, "group"), &group, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "group", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.TestPush(w, r, topic, group)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4035,6 +4158,12 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/retry-now", wrapper.RetryNow)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/test", wrapper.TestPush)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/rotate-secret", wrapper.RotateGroupSecret)
+	})
+	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/topics/{topic}/groups/{group}/retries", wrapper.ListRetries)
 	})
 	r.Group(func(r chi.Router) {
@@ -4116,6 +4245,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 		r.Post(options.BaseURL+"/v1/producers/{producer}/test", wrapper.TestProducer)
 	})
 	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/producers/{producer}/rotate-secret", wrapper.RotateProducerSecret)
+	})
+	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/producers/{producer}/recheck", wrapper.RecheckTransactions)
 	})
 	r.Group(func(r chi.Router) {
@@ -4191,6 +4323,9 @@ type WebhookReceiverInterface interface {
 	// The check-back
 	// HandleAnswerCheckWebhook handles the POST webhook for check.
 	HandleAnswerCheckWebhook(w http.ResponseWriter, r *http.Request, params AnswerCheckParams)
+	// A push
+	// HandleAnswerPushWebhook handles the POST webhook for push.
+	HandleAnswerPushWebhook(w http.ResponseWriter, r *http.Request, params AnswerPushParams)
 }
 
 // WebhookReceiverMiddlewareFunc wraps an http.Handler with cross-
@@ -4282,6 +4417,188 @@ func AnswerCheckWebhookHandler(si WebhookReceiverInterface, errHandler func(w ht
 		}
 
 		si.HandleAnswerCheckWebhook(w, r, params)
+	})
+	for _, mw := range middlewares {
+		h = mw(h)
+	}
+	return h
+}
+
+// AnswerPushWebhookHandler returns the http.Handler for the push webhook.
+// Mount this at the URL path advertised to webhook senders. errHandler
+// may be nil; if so, parameter-binding errors return 400 with the error
+// message. Middlewares are applied in the order provided -- the last
+// argument becomes the outermost wrapper.
+func AnswerPushWebhookHandler(si WebhookReceiverInterface, errHandler func(w http.ResponseWriter, r *http.Request, err error), middlewares ...WebhookReceiverMiddlewareFunc) http.Handler {
+	if errHandler == nil {
+		errHandler = func(w http.ResponseWriter, r *http.Request, err error) {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		}
+	}
+	var h http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var err error
+		_ = err
+
+		// Parameter object where we will unmarshal all parameters from the request.
+		var params AnswerPushParams
+
+		// ------------- Required header parameter "webhook-id" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("webhook-id")]; found {
+			var WebhookID string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "webhook-id", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "webhook-id", valueList[0], &WebhookID, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "webhook-id", Err: err})
+				return
+			}
+			params.WebhookID = WebhookID
+
+		} else {
+			err := fmt.Errorf("Header parameter webhook-id is required, but not found")
+			errHandler(w, r, &RequiredHeaderError{ParamName: "webhook-id", Err: err})
+			return
+		}
+
+		// ------------- Required header parameter "webhook-timestamp" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("webhook-timestamp")]; found {
+			var WebhookTimestamp string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "webhook-timestamp", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "webhook-timestamp", valueList[0], &WebhookTimestamp, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "webhook-timestamp", Err: err})
+				return
+			}
+			params.WebhookTimestamp = WebhookTimestamp
+
+		} else {
+			err := fmt.Errorf("Header parameter webhook-timestamp is required, but not found")
+			errHandler(w, r, &RequiredHeaderError{ParamName: "webhook-timestamp", Err: err})
+			return
+		}
+
+		// ------------- Required header parameter "webhook-signature" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("webhook-signature")]; found {
+			var WebhookSignature string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "webhook-signature", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "webhook-signature", valueList[0], &WebhookSignature, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: true, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "webhook-signature", Err: err})
+				return
+			}
+			params.WebhookSignature = WebhookSignature
+
+		} else {
+			err := fmt.Errorf("Header parameter webhook-signature is required, but not found")
+			errHandler(w, r, &RequiredHeaderError{ParamName: "webhook-signature", Err: err})
+			return
+		}
+
+		// ------------- Optional header parameter "Halfpast-Topic" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("Halfpast-Topic")]; found {
+			var HalfpastTopic string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "Halfpast-Topic", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "Halfpast-Topic", valueList[0], &HalfpastTopic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "Halfpast-Topic", Err: err})
+				return
+			}
+			params.HalfpastTopic = &HalfpastTopic
+
+		}
+
+		// ------------- Optional header parameter "Halfpast-Tag" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("Halfpast-Tag")]; found {
+			var HalfpastTag string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "Halfpast-Tag", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "Halfpast-Tag", valueList[0], &HalfpastTag, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "Halfpast-Tag", Err: err})
+				return
+			}
+			params.HalfpastTag = &HalfpastTag
+
+		}
+
+		// ------------- Optional header parameter "Halfpast-Attempt" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("Halfpast-Attempt")]; found {
+			var HalfpastAttempt int
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "Halfpast-Attempt", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "Halfpast-Attempt", valueList[0], &HalfpastAttempt, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "integer", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "Halfpast-Attempt", Err: err})
+				return
+			}
+			params.HalfpastAttempt = &HalfpastAttempt
+
+		}
+
+		// ------------- Optional header parameter "Halfpast-Test" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("Halfpast-Test")]; found {
+			var HalfpastTest string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "Halfpast-Test", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "Halfpast-Test", valueList[0], &HalfpastTest, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "Halfpast-Test", Err: err})
+				return
+			}
+			params.HalfpastTest = &HalfpastTest
+
+		}
+
+		// ------------- Optional header parameter "traceparent" -------------
+		if valueList, found := r.Header[http.CanonicalHeaderKey("traceparent")]; found {
+			var Traceparent string
+			n := len(valueList)
+			if n != 1 {
+				errHandler(w, r, &TooManyValuesForParamError{ParamName: "traceparent", Count: n})
+				return
+			}
+
+			err = runtime.BindStyledParameterWithOptions("simple", "traceparent", valueList[0], &Traceparent, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+			if err != nil {
+				errHandler(w, r, &InvalidParamFormatError{ParamName: "traceparent", Err: err})
+				return
+			}
+			params.Traceparent = &Traceparent
+
+		}
+
+		si.HandleAnswerPushWebhook(w, r, params)
 	})
 	for _, mw := range middlewares {
 		h = mw(h)

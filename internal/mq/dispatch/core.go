@@ -51,6 +51,7 @@ type Core struct {
 	waiters   list.List  // of *Request: those that have been in a step and still want messages, longest waiting first
 	brief     []*Request // the waiters that stay only until a step has looked everywhere
 	receives  int        // requests that want messages, among the arrivals and the waiters
+	pushers   int        // those of them that are a pusher's
 	consumers roster
 
 	due        bool      // a step must be made, even if no request has come
@@ -111,8 +112,15 @@ func (c *Core) Waiting() bool { return c.receives > 0 }
 func (c *Core) arrive(r *Request) {
 	c.arrivals = append(c.arrivals, r)
 	if r.Receive != nil {
-		c.receives++
+		c.countReceive(r, 1)
 		c.consumers.enter(r.Receive.Consumer)
+	}
+}
+
+func (c *Core) countReceive(r *Request, change int) {
+	c.receives += change
+	if r.Receive.Push {
+		c.pushers += change
 	}
 }
 
@@ -201,7 +209,7 @@ func (c *Core) answer(r *Request, err error, now time.Time) {
 		r.place = nil
 	}
 	if r.Receive != nil {
-		c.receives--
+		c.countReceive(r, -1)
 		c.consumers.leave(r.Receive.Consumer, now)
 	}
 	r.over = true

@@ -29,7 +29,9 @@ type Request struct {
 
 	// The core sets these before it answers.
 	Deliveries []group.Delivery
-	Replaced   bool // the consumer has opened a newer stream
+	Group      *mq.Group // for a pusher: the settings under which its deliveries were leased
+	LeasedAt   time.Time // and when
+	Replaced   bool      // the consumer has opened a newer stream
 	Err        error
 
 	place   *list.Element // among the waiters, from its first step on

@@ -280,8 +280,11 @@ func (c *Core) conclude(now time.Time) {
 		}
 	}
 	for _, r := range s.served {
+		r.Group = m.Group
+		r.LeasedAt = time.UnixMilli(m.Now())
 		c.answer(r, nil, now)
 	}
+	c.refuseOtherKind(m, now)
 	// Retries are loaded only at the start of a step, and only as many as were wanted then.
 	if c.waiters.Len() > 0 && (unproved || s.cut || m.RetriesWanted(1) > 0) {
 		c.news = true
@@ -293,6 +296,25 @@ func (c *Core) conclude(now time.Time) {
 		c.brief = nil
 	}
 	c.plan(m)
+}
+
+// refuseOtherKind ends the consumers' waits in a push group, and a pusher's in a pull group. A PUT can turn either into
+// the other while they wait.
+func (c *Core) refuseOtherKind(m *group.Machine, now time.Time) {
+	if m.Group.Push == nil && c.pushers == 0 {
+		return
+	}
+	for e := c.waiters.Front(); e != nil; {
+		r := e.Value.(*Request)
+		e = e.Next()
+		switch {
+		case m.Serves(r.Receive):
+		case r.Receive.Push:
+			c.answer(r, m.Group.RequirePush(), now)
+		default:
+			c.answer(r, m.Group.RefusePull(), now)
+		}
+	}
 }
 
 // plan sets the alarm for the next instant at which time alone changes the state, and says how long acks may linger.

@@ -168,6 +168,12 @@ func (m *Machine) RetriesWanted(demand int) int {
 	if m.RetryDue == 0 || m.RetryDue > m.now || m.Group.Paused || m.Absent {
 		return 0
 	}
+	if m.choosesOne() && m.pushRoom() == 0 {
+		return 0 // they stay where an operator can list them
+	}
+	if m.choosesOne() {
+		demand = maxProbeChoice
+	}
 	for i := range m.Queues {
 		m.Queues[i].each(pagesWith(deliverablePhases), func(s *Span) {
 			if s.deliverable() && !m.holdsUp(s) {

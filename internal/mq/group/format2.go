@@ -14,6 +14,34 @@ func (c *codec) walkState(s *State) {
 	c.flag(&s.Absent)
 	c.numbers(&s.ClockEra)
 	c.numbers(&s.Meter.Spent, &s.Meter.At, &s.Meter.BehindAt, &s.TTLExpired)
+	c.walkEndpoint(&s.Endpoint)
+}
+
+// walkEndpoint takes one byte for a group that has never pushed.
+func (c *codec) walkEndpoint(e *Endpoint) {
+	known := e.LastError != "" || e.LastSuccess != 0
+	c.flag(&known)
+	if !known && !c.writing {
+		*e = Endpoint{} // the head may be read over one that a step has changed and not stored
+	}
+	if !known {
+		return
+	}
+	c.text(&e.LastError)
+	c.numbers(&e.LastSuccess, &e.Generation, &e.ProbeGap, &e.ProbeAt, &e.ThrottledUntil, &e.HeadStartUntil)
+	c.flags(&e.Gone, &e.Several, &e.Yields)
+	integer(c, &e.Failures)
+	c.walkPosition(&e.FirstFail)
+	walkSlice(c, &e.Refusals, func(r *Refusal) {
+		c.walkPosition(&r.Position)
+		c.near(&r.Due, e.ThrottledUntil)
+		c.flag(&r.Overtaken)
+	})
+}
+
+func (c *codec) walkPosition(p *Position) {
+	integer(c, &p.Queue)
+	c.numbers(&p.Offset)
 }
 
 func (c *codec) walkCursor(q *Cursor) {

@@ -51,11 +51,13 @@ type Effects struct {
 	// Errors are the changes to the errors of messages that hold up a key or a queue. An empty one deletes its row.
 	// They are kept out of the state, as they are large and only operators read them.
 	Errors map[Position]string
+	// Pause pauses the group, as its endpoint has answered 410.
+	Pause bool
 }
 
 // None reports whether there is nothing to write.
 func (e *Effects) None() bool {
-	return len(e.Unpark)+len(e.Park)+len(e.DeadLetters)+len(e.RedrivesSettled)+len(e.Errors) == 0
+	return len(e.Unpark)+len(e.Park)+len(e.DeadLetters)+len(e.RedrivesSettled)+len(e.Errors) == 0 && !e.Pause
 }
 
 // Machine is one step of a state, at one instant. If Dirty, nothing that it returned holds until the state and the
@@ -77,6 +79,7 @@ type Machine struct {
 func Begin(s *State, g *mq.Group, bounds mq.Bounds, now time.Time) *Machine {
 	m := &Machine{State: s, Group: g, Bounds: bounds, now: now.UnixMilli(), nanos: now.UnixNano()}
 	m.moveInlineErrors()
+	m.followGeneration()
 	if s.Absent {
 		return m
 	}
@@ -152,6 +155,7 @@ func (m *Machine) Wake(waiting bool) (time.Time, bool) {
 		consider(m.RetryDue)
 		consider(m.SeenUntil)
 		consider(m.rateAllowsAt())
+		consider(m.pushesWaitUntil())
 		for _, stall := range m.Stalls {
 			consider(stall.ProbeAt)
 		}

@@ -1,6 +1,6 @@
 package group
 
-// RetryNow ends every backoff, block and stall. The caller makes the parked messages due now.
+// RetryNow ends every backoff, block, stall and wait for an endpoint. The caller makes the parked messages due now.
 func (m *Machine) RetryNow() {
 	for queue := range m.Queues {
 		m.Queues[queue].update(pagesWith(holdUpPhases), func(s *Span) {
@@ -12,6 +12,7 @@ func (m *Machine) RetryNow() {
 		})
 	}
 	m.endStalls()
+	m.restoreFullSpeed()
 	if m.RetryDue != 0 {
 		m.retryAt(m.now)
 	}

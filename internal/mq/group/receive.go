@@ -17,6 +17,7 @@ type Request struct {
 	Lease    time.Duration // 0 for the group's
 	Stream   int64         // above 0 for a stream
 	Batch    int64         // to add to a poll's deliveries, their Batch
+	Push     bool          // it is a pusher's, and not a consumer's
 	Counted  int           // deliveries that this step has already given the poll, and that will be repeated to it
 }
 
@@ -40,6 +41,8 @@ type order struct {
 	queued  bool // the stream has deliveries from before that are not settled
 	stalled bool
 	probing bool // the stalled stream may be sent one of its messages again
+
+	passesOver func(*Span) bool // nil unless only some of what was delivered before will do
 }
 
 // fits reports whether there is room for a message. Once one does not fit none does, or order would break.
@@ -63,6 +66,9 @@ func (m *Machine) Receive(r Request) []Delivery {
 		return nil
 	}
 	o.Lease = cmp.Or(o.Lease, m.Group.Lease)
+	if r.Push {
+		o.Lease = m.Group.Push.Lease()
+	}
 	o.queued = o.stalled || o.room < r.Max
 	m.limitByRate(o)
 	if o.room == 0 {
@@ -72,9 +78,12 @@ func (m *Machine) Receive(r Request) []Delivery {
 	if probe {
 		m.beginProbe(o)
 	}
-	if m.Group.ByOffset() {
+	switch {
+	case m.Group.ByOffset():
 		m.receiveQueues(o)
-	} else {
+	case m.choosesOne():
+		m.receiveOne(o)
+	default:
 		m.receiveMessages(o)
 	}
 	if len(o.out) == 0 {
@@ -323,7 +332,7 @@ func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
 	m.dropError(queue, &s)
 	s.void()
 	s.Token = m.next()
-	if o.Batch == 0 && o.Stream == 0 && o.Max > 1 && !m.Group.ByOffset() {
+	if o.Batch == 0 && o.Stream == 0 && o.Max > 1 && !o.Push && !m.Group.ByOffset() {
 		o.Batch = s.Token
 	}
 	lease := o.Lease.Milliseconds()

@@ -110,7 +110,12 @@ func (m *Machine) inFlight(stream int64) (n int) {
 
 // Room returns how many messages a request could take.
 func (m *Machine) Room(r Request) int {
-	if r.Stream == 0 {
+	switch {
+	case !m.Serves(&r):
+		return 0
+	case r.Push:
+		return min(r.Max, m.pushRoom())
+	case r.Stream == 0:
 		return r.Max
 	}
 	free := r.Max - m.inFlight(r.Stream)
@@ -156,6 +161,9 @@ func (o *order) repeatsStalled(s *Span) bool {
 
 // refuses reports whether a deliverable span must be left for another consumer.
 func (o *order) refuses(s *Span) bool {
+	if o.passesOver != nil {
+		return o.passesOver(s)
+	}
 	if o.repeatsStalled(s) {
 		return !o.probing || s.Place == Behind
 	}

@@ -48,7 +48,7 @@ type SpanState struct {
 	Spared   uint8 // how often an expired lease has left it its last attempt
 	HasError bool  // each message has its last error in a row; see Effects.Errors
 	Failures int
-	Until    int64 // end of the lease or the backoff
+	Until    int64 // end of the lease or the backoff; see also rankOf
 	Lease    int64 // by how much a settle renews it
 	Stream   int64 // the stream that it was sent on, if any
 	Batch    int64 // the poll that took it along with others, in a shared or ordered group
@@ -120,7 +120,8 @@ type State struct {
 	Absent    bool  // a broadcast consumer that is new or forgotten; it has no place in the queues
 	Meter     Meter // what has lately been delivered, while the group has a rate
 
-	TTLExpired int64 // those of Finished that were past their ttl
+	Endpoint   Endpoint // of a push group
+	TTLExpired int64    // those of Finished that were past their ttl
 
 	newerFields  string        // what a later release has added to the stored head, kept to be stored again
 	journal      *journal      // nil unless the state is stored with a journal

@@ -1,4 +1,4 @@
-package checkback
+package webhook
 
 import (
 	"errors"
@@ -15,11 +15,16 @@ import (
 	"code.dny.dev/ssrf"
 )
 
-const maxURLBytes = 2048
+const (
+	maxURLBytes = 2048
+	urlForm     = "write it as https://shop.example/hooks"
+)
+
+var errMalformedURL = errors.New("the URL is malformed; " + urlForm + ", and percent-encode special characters")
 
 var public = ssrf.New(ssrf.WithAnyPort())
 
-// Guard decides which addresses a check may go to, on any port: public ones,
+// Guard decides which addresses a request may go to, on any port: public ones,
 // and those that its fields add.
 type Guard struct {
 	Allow    []netip.Prefix
@@ -29,7 +34,7 @@ type Guard struct {
 // Check returns nil if addr may be dialled.
 func (g Guard) Check(addr netip.Addr) error {
 	if !addr.IsValid() {
-		return errors.New("a check needs an IP address that is public or in --webhook-allow")
+		return errors.New("a request needs an IP address that is public or in --webhook-allow")
 	}
 	// An IPv4 address in IPv6 form, or one with a zone, would be in no prefix.
 	addr = addr.Unmap().WithZone("")
@@ -37,7 +42,7 @@ func (g Guard) Check(addr netip.Addr) error {
 	if allowed || (g.Loopback && addr.IsLoopback()) || public.SafeAddr(addr) == nil {
 		return nil
 	}
-	return fmt.Errorf("%s is not a public address; to send checks there, start the server with --webhook-allow=%s",
+	return fmt.Errorf("%s is not a public address; to send requests there, start the server with --webhook-allow=%s",
 		addr, netip.PrefixFrom(addr, addr.BitLen()))
 }
 
@@ -51,10 +56,9 @@ func (g Guard) control(_, address string, _ syscall.RawConn) error {
 	return g.Check(target.Addr())
 }
 
-// ValidateURL checks the form of a check URL. Its address is judged only when
+// ValidateURL checks the form of a URL to send to. Its address is judged only when
 // dialled. Errors never quote the URL, which may hold credentials.
 func ValidateURL(raw string) error {
-	const form = "write it as https://shop.example/check"
 	if len(raw) > maxURLBytes {
 		return fmt.Errorf("the URL is %d bytes long; shorten it to at most %d", len(raw), maxURLBytes)
 	}
@@ -64,11 +68,11 @@ func ValidateURL(raw string) error {
 	u, err := url.Parse(raw)
 	switch {
 	case err != nil:
-		return errors.New("the URL is malformed; " + form + ", and percent-encode special characters")
+		return errMalformedURL
 	case u.Scheme != "http" && u.Scheme != "https":
-		return errors.New("the URL must start with http:// or https://; " + form)
+		return errors.New("the URL must start with http:// or https://; " + urlForm)
 	case u.Hostname() == "":
-		return errors.New("the URL has no host; " + form)
+		return errors.New("the URL has no host; " + urlForm)
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return errors.New("the URL's port must be from 1 to 65535")

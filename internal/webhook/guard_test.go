@@ -1,4 +1,4 @@
-package checkback
+package webhook
 
 import (
 	"net/netip"

@@ -1,4 +1,4 @@
-package checkback
+package webhook
 
 import (
 	"compress/gzip"
@@ -15,6 +15,8 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"go.uber.org/goleak"
+
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 const (
@@ -31,7 +33,7 @@ func producer(t *testing.T, handler http.HandlerFunc) Request {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
 	url := "http://shop:" + hidden + "@" + server.Listener.Addr().String() + "/check?token=" + hidden
-	return Request{URL: url, Secret: NewSecret(), Timeout: time.Minute, Payload: []byte(payload)}
+	return Request{URL: url, Secret: mq.NewSecret(), Timeout: time.Minute, Payload: []byte(payload)}
 }
 
 func newClient(t *testing.T, guard Guard) *Client {
@@ -87,9 +89,9 @@ func wantUnknown(t *testing.T, got Result, reason string) {
 
 func TestTheStockLibraryVerifiesACheck(t *testing.T) {
 	t.Parallel()
-	secret, ids := NewSecret(), make(chan string, 2)
+	secret, ids := mq.NewSecret(), make(chan string, 2)
 	verifier, err := standardwebhooks.NewWebhook(secret)
-	if err != nil || !strings.HasPrefix(secret, "whsec_") || secret == NewSecret() {
+	if err != nil || !strings.HasPrefix(secret, "whsec_") || secret == mq.NewSecret() {
 		t.Fatalf("secret %q: %v", secret, err)
 	}
 	req := producer(t, func(w http.ResponseWriter, r *http.Request) {
@@ -188,7 +190,7 @@ func TestAnUntrustedCertificateIsRefused(t *testing.T) {
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	wantUnknown(t, check(t, Request{URL: server.URL, Secret: NewSecret(), Timeout: time.Minute}), "certificate")
+	wantUnknown(t, check(t, Request{URL: server.URL, Secret: mq.NewSecret(), Timeout: time.Minute}), "certificate")
 }
 
 func TestAStalledReplyEndsWithTheTimeoutOrTheCaller(t *testing.T) {
