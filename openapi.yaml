@@ -21,6 +21,9 @@ info:
 
     With access control on, `x-access` on each operation says what it needs: `public`, `any` valid key, the
     `admin-token` itself, or one of the listed actions on the path's topic or producer. Where the path has neither, the action is needed on `*` for both.
+    A grant with `groups` counts only where the path names one of those groups, and in lists of groups.
+
+    Every operation but a `GET` is recorded in the audit trail, unless it has `x-audited: false`.
 servers:
   - url: http://127.0.0.1:1230
     description: The default address.
@@ -44,7 +47,7 @@ tags:
   - name: Transactions
     description: Half messages with check-back.
   - name: Access
-    description: Keys and tickets.
+    description: Keys, tickets and the audit trail.
   - name: Namespaces
     description: A namespace is a whole Halfpast of its own, under the base URL `/ns/{namespace}`.
   - name: Operations
@@ -127,6 +130,7 @@ paths:
       summary: Publish one message
       description: Creates a missing topic, unless the server forbids that.
       x-access: publish
+      x-audited: false
       parameters:
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
@@ -180,6 +184,7 @@ paths:
         properties of the same names in lower case, decoded once. They never cause a refusal, lose to `property`, and are
         no part of what an idempotency key compares.
       x-access: publish
+      x-audited: false
       parameters:
         - name: tag
           in: query
@@ -246,6 +251,7 @@ paths:
       summary: Publish, cancel and ack atomically
       description: Needs `publish` on every topic that it names, and `consume` on the topic of every receipt.
       x-access: any
+      x-audited: false
       parameters:
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
@@ -522,6 +528,7 @@ paths:
       summary: Send a test push
       description: Sends one signed request, about no real message, to a push group's URL. It changes nothing in the group.
       x-access: admin
+      x-audited: false
       responses:
         '200':
           description: What came back.
@@ -625,6 +632,7 @@ paths:
       description: Returns all that is ready, up to `max`. In `cluster` and `broadcast` it starts at each queue's first
         unsettled message, so what was not committed comes again. A push group answers 409.
       x-access: consume
+      x-audited: false
       requestBody:
         required: false
         content:
@@ -680,6 +688,7 @@ paths:
       description: In `cluster` and `broadcast`. An entry is stale if its epoch is old, the queue is another's, or it is past
         what was delivered.
       x-access: consume
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -702,6 +711,7 @@ paths:
       summary: Settle messages
       description: Each receipt settles its own message and no other.
       x-access: consume
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -724,6 +734,7 @@ paths:
       summary: Fail messages
       description: They come again after a backoff, or are dead-lettered or blocked when out of attempts.
       x-access: consume
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -746,6 +757,7 @@ paths:
       summary: Extend leases
       description: For work that takes longer than the lease.
       x-access: consume
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -768,6 +780,7 @@ paths:
       summary: Hand messages back
       description: At no cost in attempts.
       x-access: consume
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -915,6 +928,7 @@ paths:
       summary: Move a timer
       description: A 404 means that it is not pending.
       x-access: publish
+      x-audited: false
       requestBody:
         required: true
         content:
@@ -933,6 +947,7 @@ paths:
       summary: Cancel a timer
       description: A 204 means that it will never be delivered; a 404 means that it is not pending.
       x-access: publish
+      x-audited: false
       responses:
         '204': { description: Cancelled. }
         default: { $ref: '#/components/responses/Problem' }
@@ -1080,6 +1095,7 @@ paths:
       summary: Send a test check
       description: 'Sends one signed check with `test: true`.'
       x-access: admin
+      x-audited: false
       responses:
         '200':
           description: What came back.
@@ -1167,6 +1183,7 @@ paths:
         Other content under the same id, or an id that was rolled back, is a 409. Without an `id`, an `Idempotency-Key`
         makes it safe to repeat.
       x-access: publish
+      x-audited: false
       parameters:
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
@@ -1218,6 +1235,7 @@ paths:
         or `admin` on the producer. Behind an undecided transaction with the same `order_key` it is durable and final, but
         has no effect yet, and answers with `waiting_for`.
       x-access: publish
+      x-audited: false
       responses:
         '200':
           description: Decided.
@@ -1236,6 +1254,7 @@ paths:
       description: The first decision wins; after a commit this is a 409. Needs `publish` on every topic of the transaction,
         or `admin` on the producer. It never waits for an earlier transaction.
       x-access: publish
+      x-audited: false
       responses:
         '200':
           description: Decided.
@@ -1253,6 +1272,7 @@ paths:
       summary: Check a transaction now
       description: Waits for the answer, and applies it. An unknown one does not count towards `max_checks`.
       x-access: admin
+      x-audited: false
       responses:
         '200':
           description: The transaction after the check.
@@ -1396,10 +1416,39 @@ paths:
       operationId: revokeApiKey
       tags: [ Access ]
       summary: Revoke an API key
-      description: Ends its open streams and its tickets.
+      description: Ends its open streams and its tickets and, if it has an expiry, revokes the keys that it made.
       x-access: admin
       responses:
         '204': { description: Revoked. }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/audit:
+    get:
+      operationId: listAuditEvents
+      tags: [ Access ]
+      summary: List the audit trail
+      description: Who changed what, newest first. Each event is stored in the same transaction as its change, and kept for 90 days.
+      x-access: admin
+      parameters:
+        - name: since
+          in: query
+          description: Only events at or after this RFC 3339 time.
+          schema: { type: string }
+        - name: actor
+          in: query
+          description: Only events with this `actor` or `actor_id`.
+          schema: { type: string }
+        - name: topic
+          in: query
+          description: Only events of this topic, its groups and its schedules.
+          schema: { type: string }
+        - { $ref: '#/components/parameters/limit' }
+        - { $ref: '#/components/parameters/page' }
+      responses:
+        '200':
+          description: A page.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/AuditPage' }
         default: { $ref: '#/components/responses/Problem' }
   /v1/topics/{topic}/tickets:
     parameters:
@@ -1410,6 +1459,7 @@ paths:
       summary: Create a ticket
       description: A read-only `?ticket=` for `EventSource`, which cannot send a header.
       x-access: read
+      x-audited: false
       requestBody:
         required: false
         content:
@@ -3024,6 +3074,14 @@ components:
         producers:
           type: array
           items: { type: string }
+        groups:
+          type: array
+          description: >-
+            The actions then apply only to these groups of the topics, and never to a topic itself. It cannot be empty, nor
+            go with `producers` or `publish`.
+          items: { type: string }
+          x-omitzero: true
+          x-omitempty: false
     NewApiKey:
       type: object
       description: A key to create.
@@ -3034,6 +3092,9 @@ components:
         grants:
           type: array
           items: { $ref: '#/components/schemas/Grant' }
+        ttl:
+          $ref: '#/components/schemas/Duration'
+          description: How long it works; by default for ever. It never outlasts the key that makes it.
       examples:
         - name: shop
           grants:
@@ -3051,6 +3112,14 @@ components:
           type: array
           items: { $ref: '#/components/schemas/Grant' }
         created_at: { type: string, format: date-time }
+        expires_at:
+          type: string
+          format: date-time
+          description: When it stops working, with its tickets and streams. It stays in the list until it is revoked.
+        last_used_at:
+          type: string
+          format: date-time
+          description: The minute in which a request last came with it, or with one of its tickets.
         key:
           type: string
           description: The bearer token; only in the reply that creates it.
@@ -3062,6 +3131,46 @@ components:
         api_keys:
           type: array
           items: { $ref: '#/components/schemas/ApiKey' }
+        next_page:
+          type: string
+          description: Present while there is more; send it as `page`.
+    AuditEvent:
+      type: object
+      description: One call that changed something.
+      required: [ at, actor, action, detail ]
+      properties:
+        at: { type: string, format: date-time }
+        actor:
+          type: string
+          description: The key's name, or `admin`.
+        actor_id:
+          type: string
+          description: The key's id. The admin token has none.
+        action:
+          type: string
+          description: The operation's id, such as `purgeDeadLetters`.
+        topic: { type: string }
+        group: { type: string }
+        producer: { type: string }
+        detail:
+          type: object
+          description: What else the call named, and what it changed. It holds no secrets and no bodies.
+          additionalProperties: true
+      examples:
+        - at: '2026-03-01T09:30:00Z'
+          actor: admin
+          action: putGroup
+          topic: orders
+          group: billing
+          detail: { settings: { lease: 1m }, was: { lease: 30s } }
+    AuditPage:
+      type: object
+      description: One page of the audit trail.
+      required: [ events ]
+      properties:
+        events:
+          type: array
+          items: { $ref: '#/components/schemas/AuditEvent' }
         next_page:
           type: string
           description: Present while there is more; send it as `page`.

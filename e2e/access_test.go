@@ -52,6 +52,12 @@ func TestAccess(t *testing.T) {
 		"revoking ends streams on every node":           revokingEndsStreams,
 		"a ticket reads one topic through its filter":   ticketsAreNarrow,
 		"an allowed origin gets CORS":                   allowedOriginGetsCORS,
+		"a group grant opens only its group":            aGroupGrantOpensOnlyItsGroup,
+		"a group grant settles only its own receipts":   aGroupGrantSettlesOnlyItsOwnReceipts,
+		"a group grant lists only its groups":           aGroupGrantListsOnlyItsGroups,
+		"nothing outlasts its key":                      nothingOutlastsItsKey,
+		"a key shows its last use":                      aKeyShowsItsLastUse,
+		"the trail says who, and is kept for 90 days":   theTrailSaysWhoAndIsKeptFor90Days,
 	} {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()

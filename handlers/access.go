@@ -17,7 +17,9 @@ func (s *server) ListAPIKeys(w http.ResponseWriter, r *http.Request, params api.
 }
 
 func (s *server) CreateAPIKey(w http.ResponseWriter, r *http.Request) {
-	with(s, w, r, func(in api.NewAPIKey) { s.answer(w, http.StatusCreated)(keysOf(w).Create(r.Context(), in)) })
+	with(s, w, r, func(in api.NewAPIKey) {
+		s.answer(w, http.StatusCreated)(keysOf(w).Create(r.Context(), callerOf(w), in))
+	})
 }
 
 func (s *server) GetAPIKey(w http.ResponseWriter, r *http.Request, id string) {

@@ -28,6 +28,7 @@ type route struct{ method, pattern string }
 type operation struct {
 	ID          string      `yaml:"operationId"`
 	Access      string      `yaml:"x-access"`
+	Audited     *bool       `yaml:"x-audited"`
 	Parameters  []parameter `yaml:"parameters"`
 	RequestBody *struct{}   `yaml:"requestBody"`
 
@@ -148,14 +149,12 @@ func (s *server) authenticate(x *exchange, r *http.Request, query url.Values) (e
 	return err
 }
 
-// authorize checks the names in the path, and the caller's grants on the first of them.
+// authorize checks the names in the path, and the caller's grants on its group if it has one, or else on the first.
 func authorize(x *exchange, r *http.Request, matched *chi.Context) error {
-	kind, name := access.Kind(""), ""
+	var kind access.Kind
+	var name, group string
 	for i, key := range matched.URLParams.Keys {
-		value := matched.URLParams.Values[i]
-		if r.URL.RawPath != "" { // the router matched the escaped path
-			value, _ = url.PathUnescape(value)
-		}
+		value := pathValue(r, i)
 		if key == "id" || key == "api_key" {
 			continue
 		}
@@ -168,11 +167,18 @@ func authorize(x *exchange, r *http.Request, matched *chi.Context) error {
 		if i == 0 {
 			kind, name = access.Kind(key), value
 		}
+		if key == "group" {
+			group = value
+		}
 	}
 	switch actions := x.operation.actions; {
 	case x.operation.Access == adminTokenOnly:
 		return x.caller.RequireAdminToken()
 	case actions == nil:
+		return nil
+	case group != "":
+		return x.caller.RequireOnGroup(name, group, actions...)
+	case x.operation.ID == "listGroups" && len(x.caller.ReadableGroupsOf(name)) > 0: // it lists only those
 		return nil
 	case name != "":
 		return x.caller.Require(kind, name, actions...)

@@ -5,26 +5,29 @@ import (
 
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
 func (s *server) ListAllGroups(w http.ResponseWriter, r *http.Request, params api.ListAllGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		list, err := brokerOf(w).Groups(r.Context(), callerOf(w).Readable(access.Topic), page)
+		list, err := brokerOf(w).Groups(r.Context(), callerOf(w).ReadableGroups(), page)
 		return hidePushSecretsIn(w, list), err
 	})
 }
 
 func (s *server) ListGroups(w http.ResponseWriter, r *http.Request, topic string, params api.ListGroupsParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.GroupPage, error) {
-		list, err := brokerOf(w).GroupsOf(r.Context(), topic, page)
+		list, err := brokerOf(w).GroupsOf(r.Context(), topic, callerOf(w).ReadableGroupsOf(topic), page)
 		return hidePushSecretsIn(w, list), err
 	})
 }
 
 func (s *server) PutGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
 	with(s, w, r, func(in api.GroupSettings) {
-		view, created, err := brokerOf(w).PutGroup(r.Context(), topic, group, in, requireGroupAdmin(w, topic, group))
+		view, created, err := brokerOf(w).PutGroup(r.Context(), topic, group, in, broker.GroupRights{
+			NotAdmin: requireGroupAdmin(w, topic, group), GroupOnly: !callerOf(w).May(api.ActionConsume, access.Topic, topic),
+		})
 		hidePushSecrets(w, &view)
 		s.put(w)(view, created, err)
 	})

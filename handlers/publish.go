@@ -68,5 +68,6 @@ func (s *server) idempotencyKey(r *http.Request, header *string) (broker.Idempot
 
 // writerOf returns the caller of a request that writes messages.
 func writerOf(w http.ResponseWriter) broker.Caller {
-	return broker.Caller{KeyID: callerOf(w).KeyID, Allow: callerOf(w).AllowTopic}
+	caller := callerOf(w)
+	return broker.Caller{KeyID: caller.KeyID, Allow: caller.AllowTopic, AllowSettling: caller.AllowSettling}
 }

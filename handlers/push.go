@@ -3,7 +3,6 @@ package handlers
 import (
 	"net/http"
 
-	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/webhook"
 )
@@ -21,8 +20,8 @@ func (s *server) RotateProducerSecret(w http.ResponseWriter, r *http.Request, pr
 }
 
 // requireGroupAdmin refuses a caller that may neither set a group's push nor see its secrets.
-func requireGroupAdmin(w http.ResponseWriter, topic, _ string) error {
-	return callerOf(w).Require(access.Topic, topic, api.ActionAdmin)
+func requireGroupAdmin(w http.ResponseWriter, topic, group string) error {
+	return callerOf(w).RequireOnGroup(topic, group, api.ActionAdmin)
 }
 
 // hidePushSecrets leaves a caller without admin neither a push's secret nor what its URL and headers may carry as one.

@@ -59,7 +59,7 @@ func New(opts Options) (http.Handler, error) {
 	opts.Metrics.WatchReplies(s.replies.Used)
 
 	router := chi.NewRouter()
-	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit, s.guardWork), ErrorHandlerFunc: s.badParameter})
+	routes.HandlerWithOptions(s, routes.ChiServerOptions{BaseRouter: router.With(s.admit, s.guardWork, audit), ErrorHandlerFunc: s.badParameter})
 	for _, page := range []string{"/", "/docs", "/assets/*"} {
 		router.Method(http.MethodGet, page, web.Handler())
 		router.Method(http.MethodHead, page, web.Handler())

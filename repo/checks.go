@@ -168,7 +168,9 @@ func (r Checks) Restart(ctx context.Context, producerID int64) (total int64, err
 				    RETURNING prepared_at)
 				SELECT count(*), coalesce(max(prepared_at), $2) FROM t`, producerID, after, restartRows).scan(&n, &after)
 			r.announceCheck(t, producerID)
-			return nil
+			err := t.flush()
+			t.tally("count", n)
+			return err
 		})
 		total += n
 		if err != nil || n < restartRows {

@@ -144,6 +144,7 @@ func (r DeadLetters) changeEach(ctx context.Context, g *mq.Group, which Selectio
 			var changed int64
 			err := r.change(ctx, g, consumer, func(t *tx, m *group.Machine) (err error) {
 				changed, err = change(t, m, []any{g.ID, consumer, numbers[consumer], which.Through.DiedBy})
+				t.tally("count", changed)
 				return err
 			})
 			if err != nil {

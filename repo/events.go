@@ -21,6 +21,8 @@ type Events struct {
 	TopicChanged Event[int64]
 	// SetAside carries each row that has been set aside, whether by a job or by a request that had to get past it.
 	SetAside Event[*SetAsideError]
+	// Audited carries the action of each event that has entered the audit trail.
+	Audited Event[string]
 }
 
 // Due says when a topic or a producer has work to do.

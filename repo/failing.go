@@ -91,6 +91,7 @@ func (r States) Skip(ctx context.Context, g *mq.Group, consumer string, places [
 				skipped++
 			}
 		}
+		t.tally("count", skipped)
 		return nil
 	})
 	return skipped, err
@@ -103,7 +104,7 @@ func (r States) StoreDeadLetters(ctx context.Context, s *GroupStatus) error {
 		if len(state.DeadLetters) == 0 {
 			continue
 		}
-		if err := r.change(ctx, s.Group, state.Consumer, func(*tx, *group.Machine) error { return nil }); err != nil {
+		if err := r.change(Unaudited(ctx), s.Group, state.Consumer, func(*tx, *group.Machine) error { return nil }); err != nil {
 			return err
 		}
 	}

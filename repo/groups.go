@@ -138,6 +138,9 @@ func (r Groups) Put(ctx context.Context, topic, name string, createTopic bool, c
 			return err
 		}
 		created = was.ID == 0
+		if err := t.describePut(created, was.Settings, g.Settings); err != nil {
+			return err
+		}
 		if created {
 			err = r.create(t, &g)
 		} else if !reflect.DeepEqual(g.Settings, was.Settings) {
@@ -216,7 +219,7 @@ func (r Groups) SetPaused(ctx context.Context, topic, name string, paused bool) 
 
 // Touch changes a group's version, so that idle consumers on every node look at their state again.
 func (r Groups) Touch(ctx context.Context, groupID int64) error {
-	return r.write(ctx, func(t *tx) error {
+	return r.write(Unaudited(ctx), func(t *tx) error {
 		t.queue(`UPDATE halfpast.groups SET revision = `+nextVersion+` WHERE id = $1`, groupID)
 		return nil
 	})
@@ -235,8 +238,13 @@ func (r Groups) Delete(ctx context.Context, g *mq.Group, force bool) error {
 		if letters && !force {
 			return mq.InUse("group %q has dead letters; redrive or purge them, or add ?force=true to delete it anyway", g.Name)
 		}
+		var deleted int64
 		t.queue(`WITH g AS (DELETE FROM halfpast.groups WHERE id = $1 RETURNING id)
-			INSERT INTO halfpast.garbage (id, noun) SELECT id, 'group' FROM g`, g.ID)
+			INSERT INTO halfpast.garbage (id, noun) SELECT id, 'group' FROM g`, g.ID).count(&deleted)
+		if err := t.flush(); err != nil || deleted == 0 { // another call has just deleted it
+			t.unchanged()
+			return err
+		}
 		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		return nil
 	})

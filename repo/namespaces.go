@@ -80,8 +80,10 @@ func (r Namespaces) Put(ctx context.Context, name string) (e Entry, created bool
 		e, err = t.entry(name, `FOR UPDATE`)
 		created = mq.IsNotFound(err)
 		if !created {
+			t.unchanged()
 			return err
 		}
+		t.describe(mq.Detail{"created": true})
 		// The row comes first, so that a concurrent PUT waits here and then finds the namespace.
 		t.queue(`INSERT INTO "halfpast".namespaces (id, name) VALUES ($1, $2)`, newID(), name)
 		if err := t.checkSchemaIsFree(pgschema.Of(name)); err != nil {

@@ -93,7 +93,7 @@ func (r Outbox) drain(ctx context.Context, probe *outboxProbe) error {
 			return err
 		}
 		for _, topic := range probe.waiting {
-			_, err := r.Move(ctx, topic)
+			_, err := r.Move(Unaudited(ctx), topic)
 			switch {
 			case mq.Transient(err):
 				return unavailable(err) // whatever became of the move, nothing of the caller's was written

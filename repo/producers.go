@@ -109,6 +109,9 @@ func (r Producers) Put(ctx context.Context, name string, change func(mq.Producer
 		if err != nil {
 			return err
 		}
+		if err := t.describePut(created, was.Settings, p.Settings); err != nil {
+			return err
+		}
 		if created {
 			p.ID = newID()
 		}

@@ -32,6 +32,7 @@ type Repo struct {
 	Transactions Transactions
 	Checks       Checks
 	APIKeys      APIKeys
+	Audit        Audit
 	Upkeep       Upkeep
 	Nodes        Nodes
 	Health       Health
@@ -58,7 +59,7 @@ func newRepo(s *server, namespace string) *Repo {
 		database: db, Topics: Topics{db}, Log: Log{db}, Groups: Groups{db}, States: States{db}, DeadLetters: DeadLetters{db},
 		Timers: Timers{db}, Schedules: Schedules{db}, Outbox: Outbox{db}, Producers: Producers{db},
 		Transactions: Transactions{db}, Checks: Checks{db}, APIKeys: APIKeys{db}, Upkeep: Upkeep{db}, Nodes: Nodes{db},
-		Health: Health{db}, Standby: Standby{db}, Namespaces: Namespaces{db}, Wakeups: Wakeups{db},
+		Health: Health{db}, Standby: Standby{db}, Namespaces: Namespaces{db}, Wakeups: Wakeups{db}, Audit: Audit{db},
 	}
 }
 

@@ -80,7 +80,7 @@ func (r Schedules) Put(ctx context.Context, topic, name string, change func(mq.S
 		}
 		s.Error = ""
 		t.queue(store, parent.ID, name, s.Cron, s.Timezone, s.Message, s.NextAt)
-		return nil
+		return t.describePut(created, was.Settings(), s.Settings())
 	})
 	return s, created, err
 }
@@ -90,7 +90,11 @@ func (r Schedules) Delete(ctx context.Context, topicID int64, name string) (bool
 	var n int64
 	err := r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.schedules WHERE topic_id = $1 AND name = $2`, topicID, name).count(&n)
-		return nil
+		err := t.flush()
+		if n == 0 {
+			t.unchanged()
+		}
+		return err
 	})
 	return n > 0, err
 }

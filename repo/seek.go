@@ -21,6 +21,11 @@ func (r States) Seek(ctx context.Context, g *mq.Group, consumer string, offsets 
 			}
 		}
 		counts, err = t.seek(m, consumer, offsets)
+		t.tally("redelivered", counts.Redelivered)
+		t.tally("skipped", counts.Skipped)
+		if g.Mode == mq.ModeBroadcast {
+			t.tally("consumers_moved", 1)
+		}
 		if len(parked) > 0 {
 			t.queue(`DELETE FROM halfpast.retries WHERE group_id = $1 AND consumer = $2 AND letter = 0 AND queue = ANY($3)`,
 				g.ID, consumer, parked)

@@ -99,11 +99,16 @@ func (r *database) readStatus(t *tx, topic, name string) (*GroupStatus, error) {
 	return statuses[0], nil
 }
 
-// List returns a page of the groups of the topics that match one of the LIKE patterns, by topic and name.
+// List returns a page of the groups whose topic/group matches one of the LIKE patterns, by topic and name.
 func (r Groups) List(ctx context.Context, patterns []string, page mq.Page) (statuses []*GroupStatus, next *string, err error) {
 	afterTopic, afterGroup, _ := strings.Cut(page.After.Text, "/")
-	statuses, err = r.statuses(ctx, `t.name LIKE ANY($1) AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
-		patterns, afterTopic, afterGroup, page.Limit+1)
+	topics := mapSlice(patterns, func(pattern string) string { // so that the groups of other topics are never read
+		topic, _, _ := strings.Cut(pattern, "/")
+		return topic
+	})
+	statuses, err = r.statuses(ctx, `t.name LIKE ANY($1) AND t.name || '/' || g.name LIKE ANY($5)
+		AND t.name >= $2 AND (t.name, g.name) > ($2, $3) ORDER BY t.name, g.name LIMIT $4`,
+		topics, afterTopic, afterGroup, page.Limit+1, patterns)
 	statuses, next = mq.Fill(statuses, page, func(s *GroupStatus) mq.PageKey {
 		return mq.PageKey{Text: s.Group.Topic.Name + "/" + s.Group.Name}
 	})

@@ -12,9 +12,9 @@ const (
 	sweepLargeRows = 200 // where a row holds whole messages
 )
 
-// Sweep deletes idempotency keys and decisions that have been kept long enough, and reports whether there are more.
+// Sweep deletes idempotency keys, decisions and audit events that have been kept long enough, and reports whether there are more.
 func (r Upkeep) Sweep(ctx context.Context) (more bool, err error) {
-	var keys, decisions int64
+	var keys, decisions, events int64
 	err = r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.idempotency_keys WHERE ctid = ANY(ARRAY(
 			SELECT ctid FROM halfpast.idempotency_keys WHERE created_at < now() - $1::interval
@@ -25,10 +25,13 @@ func (r Upkeep) Sweep(ctx context.Context) (more bool, err error) {
 			    WHERE producer_id = p.id AND state = s.state AND prepared_at < now() - $1::interval AND decided_at < now() - $1::interval
 			    ORDER BY prepared_at LIMIT $2 FOR UPDATE SKIP LOCKED) t
 			LIMIT $2))`, mq.DecisionMemory, sweepRows).count(&decisions)
+		t.queue(`DELETE FROM halfpast.audit_events WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM halfpast.audit_events WHERE at < now() - $1::interval
+			ORDER BY at LIMIT $2 FOR UPDATE SKIP LOCKED))`, mq.AuditMemory, sweepRows).count(&events)
 		t.dropHalfRuns()
 		return nil
 	})
-	return keys == sweepRows || decisions == sweepRows, err
+	return keys == sweepRows || decisions == sweepRows || events == sweepRows, err
 }
 
 // garbageTables lists, for each kind of deleted thing, the tables that may still hold its rows.

@@ -59,9 +59,13 @@ func (r Topics) Put(ctx context.Context, name string, change func(mq.Topic) (mq.
 			was = found[0]
 		}
 		topic, err := change(was)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
+		}
+		if err := t.describePut(created, was.Settings(), topic.Settings()); err != nil {
+			return err
+		}
+		switch {
 		case created:
 			t.createTopic(topic, "")
 		case topic != was:

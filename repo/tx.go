@@ -40,6 +40,7 @@ type tx struct {
 	batch *pgx.Batch
 	sent  bool
 	after []func() // run once committed
+	notes auditNotes
 
 	awaitsStandby bool // set by awaitStandby
 }
@@ -151,6 +152,9 @@ func (r *database) run(ctx context.Context, pool *pgxpool.Pool, begin string, fn
 	r.begin(t, begin)
 	if err := fn(t); err != nil {
 		return r.fail(t, pool, err, false)
+	}
+	if writes {
+		r.audit(t)
 	}
 	if writes && answer != nil {
 		t.awaitStandby()

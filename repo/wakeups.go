@@ -87,6 +87,7 @@ func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 			    (SELECT now() FROM halfpast.waiting_chains WHERE releasing LIMIT 1),
 			    greatest(now() + $1::interval, least(
 			        now() + $2::interval,
+			        (SELECT min(at) + $5::interval FROM halfpast.audit_events),
 			        (SELECT min(created_at) + $3::interval FROM halfpast.idempotency_keys),
 			        (SELECT min(t.decided_at) + $4::interval
 			         FROM halfpast.producers p, unnest('{committed,rolled_back}'::text[]) s (state), LATERAL (
@@ -98,7 +99,7 @@ func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 			        (SELECT min(expires_at) FROM halfpast.topics t, LATERAL (
 			             SELECT `+oldestStoredAt+` + `+keepFor+` AS expires_at FROM halfpast.bounds b WHERE topic_id = t.id OFFSET 0) q
 			         WHERE expires_at > now() - interval '5 s')))))`,
-			upkeepDelay, maxSleep, mq.IdempotencyMemory, mq.DecisionMemory).scan(&at)
+			upkeepDelay, maxSleep, mq.IdempotencyMemory, mq.DecisionMemory, mq.AuditMemory).scan(&at)
 		return nil
 	})
 	if err != nil {

@@ -5,8 +5,10 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
+	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -30,6 +32,7 @@ type Keyring struct {
 	ticketSecret []byte
 	cache        *keyCache
 	recheck      chan struct{} // a hint that some node has revoked a key
+	used         chan struct{} // a key has a use that is not yet stored
 }
 
 // NewKeyring returns a keyring. With no admin token, everyone is the admin.
@@ -41,15 +44,11 @@ func NewKeyring(ctx context.Context, r *repo.Repo, hub *wake.Hub, troubles *trou
 	k := &Keyring{
 		repo: r, hub: hub, trouble: troubles, open: adminToken == "", adminHash: sha256.Sum256([]byte(adminToken)),
 		ticketSecret: append(secret, adminToken...), // so that a new admin token ends the old one's tickets
-		cache:        newKeyCache(),
+		cache:        newKeyCache(r.Now),
+		used:         make(chan struct{}, 1),
 		recheck:      make(chan struct{}, 1),
 	}
-	hub.On(wake.Keys, func(wake.Key) {
-		select {
-		case k.recheck <- struct{}{}:
-		default:
-		}
-	})
+	hub.On(wake.Keys, func(wake.Key) { signal(k.recheck) })
 	return k, nil
 }
 
@@ -95,26 +94,33 @@ func (k *Keyring) Authenticate(ctx context.Context, header string) (*Principal, 
 	if k.isAdmin(hash) {
 		return Admin, nil
 	}
-	if key := k.cache.withHash(hash); key != nil {
-		return &key.Principal, nil
-	}
-	if strings.HasPrefix(token, keyPrefix) {
+	key := k.cache.withHash(hash)
+	if key == nil && strings.HasPrefix(token, keyPrefix) {
 		stored, err := k.repo.APIKeys.ByHash(ctx, hash[:])
 		if err != nil {
 			return nil, err
 		}
 		if stored != nil {
-			return &k.cache.remember(*stored, new(hash)).Principal, nil
+			key = k.cache.remember(*stored, new(hash))
 		}
 	}
-	return nil, ErrWrongToken
+	if key == nil {
+		return nil, ErrWrongToken
+	}
+	if err := k.use(key); err != nil {
+		return nil, err
+	}
+	return &key.Principal, nil
 }
 
 // recheckEvery is how long a revoked key may still work on a node that missed the hint.
 const recheckEvery = 500 * time.Millisecond
 
-// Run drops the cached keys that other nodes have revoked, until ctx ends.
+// Run drops the cached keys that other nodes have revoked, and stores when keys were last used, until ctx ends.
 func (k *Keyring) Run(ctx context.Context) {
+	var storing sync.WaitGroup
+	defer storing.Wait()
+	storing.Go(func() { k.keepStoringUses(ctx) }) // apart, so that a write which hangs cannot delay a revocation
 	for {
 		select {
 		case <-ctx.Done():
@@ -143,8 +149,8 @@ func (k *Keyring) dropRevoked(ctx context.Context) error {
 	return nil
 }
 
-// Create makes a key. This is the only time that its secret is seen.
-func (k *Keyring) Create(ctx context.Context, in api.NewAPIKey) (api.APIKey, error) {
+// Create makes a key, which does not outlast its maker. This is the only time that its secret is seen.
+func (k *Keyring) Create(ctx context.Context, by *Principal, in api.NewAPIKey) (api.APIKey, error) {
 	if err := mq.CheckName("name", in.Name); err != nil {
 		return api.APIKey{}, err
 	}
@@ -154,7 +160,23 @@ func (k *Keyring) Create(ctx context.Context, in api.NewAPIKey) (api.APIKey, err
 	token := keyPrefix + rand.Text()
 	hash := sha256.Sum256([]byte(token))
 	key := mq.APIKey{ID: uuid.Must(uuid.NewV7()).String(), Name: in.Name, Grants: storedGrants(in.Grants)}
-	if err := k.repo.APIKeys.Create(ctx, &key, hash[:]); err != nil {
+	var endsWith *string
+	if !by.Expires.IsZero() {
+		key.ExpiresAt = new(by.Expires)
+		endsWith = new(by.KeyID)
+	}
+	if in.TTL != nil {
+		life, err := mq.ParseDuration("ttl", *in.TTL, time.Millisecond, mq.Forever)
+		if err != nil {
+			return api.APIKey{}, err
+		}
+		key.ExpiresAt = new(by.noLaterThanExpiry(mq.CeilMilli(k.repo.Now().Add(life))))
+	}
+	err := k.repo.APIKeys.Create(ctx, &key, hash[:], endsWith)
+	if errors.Is(err, repo.ErrKeyGone) {
+		return api.APIKey{}, ErrWrongToken
+	}
+	if err != nil {
 		return api.APIKey{}, err
 	}
 	view := keyView(key)
@@ -189,7 +211,7 @@ func (k *Keyring) Keys(ctx context.Context, page mq.Page) (out api.APIKeyPage, e
 	return out, err
 }
 
-// Revoke deletes a key, and ends its streams and tickets on every node.
+// Revoke deletes a key and those that end with it, and ends their streams and tickets on every node.
 func (k *Keyring) Revoke(ctx context.Context, id string) error {
 	if uuid.Validate(id) != nil {
 		return errNoKey
@@ -198,9 +220,11 @@ func (k *Keyring) Revoke(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	k.cache.forget(id)
+	for _, gone := range append(deleted, id) {
+		k.cache.forget(gone)
+	}
 	k.hub.WakeAll(wake.Key{Kind: wake.Keys})
-	if !deleted {
+	if len(deleted) == 0 {
 		return errNoKey
 	}
 	return nil

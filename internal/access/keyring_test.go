@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"testing"
+	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -42,7 +43,7 @@ func newKeyring(t *testing.T, db *repo.Repo, token string) *Keyring {
 
 func newKey(t *testing.T, k *Keyring) (key api.APIKey, header string) {
 	t.Helper()
-	key, err := k.Create(t.Context(), api.NewAPIKey{Name: "shop", Grants: []api.Grant{grant("read", "orders", "")}})
+	key, err := k.Create(t.Context(), Admin, api.NewAPIKey{Name: "shop", Grants: []api.Grant{grant("read", "orders", "")}})
 	check(t, err)
 	return key, "Bearer " + *key.Key
 }
@@ -68,6 +69,7 @@ func TestKeyring(t *testing.T) {
 		"only a live token is taken":              onlyALiveTokenIsTaken,
 		"a refresh drops just the revoked keys":   aRefreshDropsJustTheRevokedKeys,
 		"a ticket cannot be changed or outlasted": aTicketCannotBeChangedOrOutlasted,
+		"a use is written once a minute":          aUseIsWrittenOnceAMinute,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -147,4 +149,29 @@ func aTicketCannotBeChangedOrOutlasted(t *testing.T, db *repo.Repo) {
 	check(t, k.Revoke(t.Context(), key.ID))
 	_, err = k.Redeem(t.Context(), ticket)
 	wantUnauthorized(t, "after its key was revoked", err)
+}
+
+func aUseIsWrittenOnceAMinute(t *testing.T, db *repo.Repo) {
+	k := newKeyring(t, db, adminToken)
+	_, header := newKey(t, k)
+	// Under this context, a step fails if it goes to the database at all.
+	ended, end := context.WithCancel(t.Context())
+	end()
+	check(t, k.storeUses(ended))
+
+	began := db.Now().Truncate(time.Minute)
+	_, err := k.Authenticate(t.Context(), header)
+	check(t, err)
+	if k.storeUses(ended) == nil {
+		t.Error("the first use is not written")
+	}
+	check(t, k.storeUses(t.Context()))
+	for _, node := range []*Keyring{k, newKeyring(t, db, adminToken)} {
+		_, err := node.Authenticate(t.Context(), header)
+		check(t, err)
+		sameMinute := db.Now().Truncate(time.Minute).Equal(began)
+		if node.storeUses(ended) != nil && sameMinute {
+			t.Error("a second use in one minute is written")
+		}
+	}
 }

@@ -31,10 +31,11 @@ type Principal struct {
 	Grants []api.Grant
 	// Valid ends when the key is revoked. It is nil for a caller that cannot be.
 	Valid context.Context
+	// Expires is when the key or the ticket does, by the clock now. It is zero for a caller that never will.
+	Expires time.Time
+	now     func() time.Time
 
-	// Only for a ticket:
-	Expires      time.Time
-	Tags, Filter string
+	Tags, Filter string // only for a ticket
 }
 
 // Admin may do everything.
@@ -43,10 +44,22 @@ var Admin = &Principal{
 	Grants: []api.Grant{{Actions: []api.Action{api.ActionAdmin}, Topics: []string{Everything}, Producers: []string{Everything}}},
 }
 
-// patterns returns the names and prefixes of one kind on which the caller has an action.
+func allows(g api.Grant, action api.Action) bool {
+	return slices.Contains(g.Actions, action) || slices.Contains(g.Actions, api.ActionAdmin)
+}
+
+func matchesAny(patterns []string, name string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		prefix, wild := strings.CutSuffix(pattern, "*")
+		return pattern == name || wild && strings.HasPrefix(name, prefix)
+	})
+}
+
+// patterns returns the names and prefixes of one kind on which the caller has an action. A grant on groups gives
+// nothing on their topics.
 func (p *Principal) patterns(action api.Action, kind Kind) (all []string) {
 	for _, g := range p.Grants {
-		if !slices.Contains(g.Actions, action) && !slices.Contains(g.Actions, api.ActionAdmin) {
+		if !allows(g, action) || g.Groups != nil {
 			continue
 		}
 		if kind == Topic {
@@ -60,10 +73,7 @@ func (p *Principal) patterns(action api.Action, kind Kind) (all []string) {
 
 // May reports whether the caller may take an action on a topic or producer, or on Everything.
 func (p *Principal) May(action api.Action, kind Kind, name string) bool {
-	return p == Admin || slices.ContainsFunc(p.patterns(action, kind), func(pattern string) bool {
-		prefix, wild := strings.CutSuffix(pattern, "*")
-		return pattern == name || wild && strings.HasPrefix(name, prefix)
-	})
+	return p == Admin || matchesAny(p.patterns(action, kind), name)
 }
 
 // Require refuses a caller that may take none of the actions.
@@ -106,7 +116,15 @@ func (p *Principal) Readable(kind Kind) []string {
 	return like
 }
 
-// Bound returns a context that also ends when the caller's key is revoked or its ticket expires.
+// noLaterThanExpiry returns a time, or the caller's expiry if that comes first.
+func (p *Principal) noLaterThanExpiry(at time.Time) time.Time {
+	if !p.Expires.IsZero() && p.Expires.Before(at) {
+		return p.Expires
+	}
+	return at
+}
+
+// Bound returns a context that also ends when the caller's key is revoked, or its key or ticket expires.
 func (p *Principal) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
 	if p.Valid == nil && p.Expires.IsZero() {
 		return ctx, func() {}
@@ -115,7 +133,7 @@ func (p *Principal) Bound(ctx context.Context) (context.Context, context.CancelF
 	ctx, cancel := context.WithCancel(ctx)
 	var stops []func() bool
 	if !p.Expires.IsZero() {
-		stops = append(stops, time.AfterFunc(time.Until(p.Expires), cancel).Stop)
+		stops = append(stops, time.AfterFunc(p.Expires.Sub(p.now()), cancel).Stop)
 	}
 	if p.Valid != nil {
 		stops = append(stops, context.AfterFunc(p.Valid, cancel))
@@ -148,12 +166,12 @@ func checkGrant(g api.Grant, most int) error {
 	if n := len(g.Topics) + len(g.Producers); n == 0 || n > most {
 		return mq.Invalid("topics", `a grant needs 1 to %d topics or producers; send ["*"] for all`, most)
 	}
-	for field, patterns := range map[string][]string{"topics": g.Topics, "producers": g.Producers} {
+	for field, patterns := range map[string][]string{"topics": g.Topics, "producers": g.Producers, "groups": g.Groups} {
 		for _, pattern := range patterns {
 			if err := mq.CheckName(field, strings.TrimSuffix(pattern, "*")); err != nil && pattern != Everything {
 				return err
 			}
 		}
 	}
-	return nil
+	return checkGroups(g, most)
 }

@@ -79,7 +79,7 @@ func TestABoundContextEndsWithItsKeyOrTicket(t *testing.T) {
 	t.Parallel()
 	revoked, revoke := context.WithCancel(t.Context())
 	revoke()
-	for _, p := range []*Principal{{Valid: revoked}, {Expires: time.Now().Add(time.Millisecond)}} {
+	for _, p := range []*Principal{{Valid: revoked}, {Expires: time.Now().Add(time.Millisecond), now: time.Now}} {
 		ctx, cancel := p.Bound(t.Context())
 		select {
 		case <-ctx.Done():

@@ -37,7 +37,7 @@ func (k *Keyring) Issue(by *Principal, topic string, in api.NewTicket, limits *m
 			return out, err
 		}
 	}
-	out.ExpiresAt = mq.CeilMilli(k.repo.Now().Add(life))
+	out.ExpiresAt = by.noLaterThanExpiry(mq.CeilMilli(k.repo.Now().Add(life)))
 	c := claims{Topic: topic, Expires: out.ExpiresAt.UnixMilli(), KeyID: by.KeyID, Tags: mq.Deref(in.Tags), Filter: mq.Deref(in.Filter)}
 	if _, err := limits.CompileFilter(c.Tags, c.Filter); err != nil {
 		return out, err
@@ -55,13 +55,13 @@ func (k *Keyring) Redeem(ctx context.Context, ticket string) (*Principal, error)
 		mq.Unmarshal(raw[sha256.Size:], &c) != nil {
 		return nil, unauthorized("the ticket is not valid; get one from POST /v1/topics/{topic}/tickets")
 	}
-	left := time.UnixMilli(c.Expires).Sub(k.repo.Now())
-	if left <= 0 {
+	expires := time.UnixMilli(c.Expires)
+	if !k.repo.Now().Before(expires) {
 		return nil, unauthorized("the ticket has expired; get a new one")
 	}
 	p := &Principal{
 		Name: "ticket", Grants: []api.Grant{{Actions: []api.Action{api.ActionRead}, Topics: []string{c.Topic}}},
-		Expires: time.Now().Add(left), Tags: c.Tags, Filter: c.Filter,
+		Expires: expires, now: k.repo.Now, Tags: c.Tags, Filter: c.Filter,
 	}
 	if c.KeyID == "" {
 		return p, nil
@@ -76,6 +76,9 @@ func (k *Keyring) Redeem(ctx context.Context, ticket string) (*Principal, error)
 			return nil, unauthorized("the key that made the ticket was revoked; get a new ticket")
 		}
 		key = k.cache.remember(stored[0], nil)
+	}
+	if err := k.use(key); err != nil {
+		return nil, err
 	}
 	p.Valid = key.Valid
 	return p, nil

@@ -349,11 +349,17 @@ type Action string
 // APIKey An API key. Only its hash is stored.
 type APIKey struct {
 	CreatedAt time.Time `json:"created_at"`
-	Grants    []Grant   `json:"grants"`
-	ID        string    `json:"id"`
+
+	// ExpiresAt When it stops working, with its tickets and streams. It stays in the list until it is revoked.
+	ExpiresAt *time.Time `json:"expires_at,omitempty"`
+	Grants    []Grant    `json:"grants"`
+	ID        string     `json:"id"`
 
 	// Key The bearer token; only in the reply that creates it.
 	Key *string `json:"key,omitempty"`
+
+	// LastUsedAt The minute in which a request last came with it, or with one of its tickets.
+	LastUsedAt *time.Time `json:"last_used_at,omitempty"`
 
 	// Name 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
 	//
@@ -364,6 +370,35 @@ type APIKey struct {
 // APIKeyPage One page of api keys.
 type APIKeyPage struct {
 	APIKeys []APIKey `json:"api_keys"`
+
+	// NextPage Present while there is more; send it as `page`.
+	NextPage *string `json:"next_page,omitempty"`
+}
+
+// AuditEvent One call that changed something.
+//
+// Examples: {"action":"putGroup","actor":"admin","at":"2026-03-01T09:30:00Z","detail":{"settings":{"lease":"1m"},"was":{"lease":"30s"}},"group":"billing","topic":"orders"}
+type AuditEvent struct {
+	// Action The operation's id, such as `purgeDeadLetters`.
+	Action string `json:"action"`
+
+	// Actor The key's name, or `admin`.
+	Actor string `json:"actor"`
+
+	// ActorID The key's id. The admin token has none.
+	ActorID *string   `json:"actor_id,omitempty"`
+	At      time.Time `json:"at"`
+
+	// Detail What else the call named, and what it changed. It holds no secrets and no bodies.
+	Detail   map[string]any `json:"detail"`
+	Group    *string        `json:"group,omitempty"`
+	Producer *string        `json:"producer,omitempty"`
+	Topic    *string        `json:"topic,omitempty"`
+}
+
+// AuditPage One page of the audit trail.
+type AuditPage struct {
+	Events []AuditEvent `json:"events"`
 
 	// NextPage Present while there is more; send it as `page`.
 	NextPage *string `json:"next_page,omitempty"`
@@ -557,7 +592,10 @@ type ExtendRequest struct {
 
 // Grant Actions on topics and producers. A name may end in `*`.
 type Grant struct {
-	Actions   []Action `json:"actions"`
+	Actions []Action `json:"actions"`
+
+	// Groups The actions then apply only to these groups of the topics, and never to a topic itself. It cannot be empty, nor go with `producers` or `publish`.
+	Groups    []string `json:"groups,omitzero"`
 	Producers []string `json:"producers,omitempty"`
 	Topics    []string `json:"topics,omitempty"`
 }
@@ -941,6 +979,11 @@ type NewAPIKey struct {
 	//
 	// Examples: orders
 	Name Name `json:"name"`
+
+	// TTL How long it works; by default for ever. It never outlasts the key that makes it.
+	//
+	// Examples: 30m
+	TTL *Duration `json:"ttl,omitempty"`
 }
 
 // NewMessage A message to publish: exactly one of `body` and `body_base64`, and at most one of `delay`, `deliver_at` and `delay_level`.
@@ -1710,6 +1753,24 @@ type Wait = Duration
 
 // ListAPIKeysParams defines parameters for ListAPIKeys.
 type ListAPIKeysParams struct {
+	// Limit Items in a page. Default 100.
+	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
+
+	// Page `next_page` of the previous reply.
+	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// ListAuditEventsParams defines parameters for ListAuditEvents.
+type ListAuditEventsParams struct {
+	// Since Only events at or after this RFC 3339 time.
+	Since *string `form:"since,omitempty" json:"since,omitempty"`
+
+	// Actor Only events with this `actor` or `actor_id`.
+	Actor *string `form:"actor,omitempty" json:"actor,omitempty"`
+
+	// Topic Only events of this topic, its groups and its schedules.
+	Topic *string `form:"topic,omitempty" json:"topic,omitempty"`
+
 	// Limit Items in a page. Default 100.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
 

@@ -99,11 +99,15 @@ func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.D
 		out.Count, err = b.repo.DeadLetters.Count(ctx, which)
 		return out, err
 	}
+	describeSelection(ctx, in, which)
 	out.Count, err = act(ctx, s.Group, which)
 	if out.Count > 0 {
 		b.touch(ctx, s.Group)
 	}
-	return out, err
+	if err != nil {
+		return out, err
+	}
+	return out, b.repo.Audit.EnsureStored(ctx)
 }
 
 func (b *Broker) parseSelection(in api.DeadLetterSelection) (repo.Selection, error) {

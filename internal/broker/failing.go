@@ -213,6 +213,7 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 		}
 	}
 	states := slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return places[state.Consumer] == nil })
+	repo.DescribeCall(ctx, mq.Detail{"ids": auditedIDs(ids), "count": int64(0)})
 	err = b.operate(ctx, s.Group, states, func(ctx context.Context, consumer string) error {
 		n, err := b.repo.States.Skip(ctx, s.Group, consumer, places[consumer])
 		out.Count += n

@@ -8,10 +8,16 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// PutGroup creates or updates a group. notAdmin is nil, or the refusal for a caller that lacks admin.
-func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings, notAdmin error) (view api.Group, created bool, err error) {
-	s, created, err := b.repo.Groups.Put(ctx, topic, name, b.AutoCreate, func(g mq.Group) (mq.Group, error) {
-		if err := checkPushChange(&g, in, notAdmin); err != nil {
+// GroupRights are the limits of a caller that may PUT a group.
+type GroupRights struct {
+	NotAdmin  error // nil, or the refusal for what needs admin
+	GroupOnly bool  // its grant is not on the topic, so it may not create that
+}
+
+// PutGroup creates or updates a group.
+func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings, rights GroupRights) (view api.Group, created bool, err error) {
+	s, created, err := b.repo.Groups.Put(ctx, topic, name, b.AutoCreate && !rights.GroupOnly, func(g mq.Group) (mq.Group, error) {
+		if err := checkPushChange(&g, in, rights.NotAdmin); err != nil {
 			return g, err
 		}
 		return g.With(in, &b.Limits)
@@ -61,7 +67,7 @@ func (b *Broker) soundStatus(ctx context.Context, topic, name string) (*repo.Gro
 	return s, s.Err
 }
 
-// Groups lists the groups of the topics that match one of the LIKE patterns.
+// Groups lists the groups whose topic/group matches one of the LIKE patterns.
 func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (out api.GroupPage, err error) {
 	statuses, next, err := b.repo.Groups.List(ctx, patterns, page)
 	out.NextPage = next
@@ -71,15 +77,15 @@ func (b *Broker) Groups(ctx context.Context, patterns []string, page mq.Page) (o
 	return out, err
 }
 
-// GroupsOf lists a topic's groups.
-func (b *Broker) GroupsOf(ctx context.Context, topic string, page mq.Page) (api.GroupPage, error) {
+// GroupsOf is Groups for patterns that are all of one topic.
+func (b *Broker) GroupsOf(ctx context.Context, topic string, patterns []string, page mq.Page) (api.GroupPage, error) {
 	if _, err := b.repo.Topics.Get(ctx, topic); err != nil {
 		return api.GroupPage{}, err
 	}
 	if page.After.Text == "" {
 		page.After.Text = topic + "/"
 	}
-	return b.Groups(ctx, []string{mq.LikePattern(topic)}, page)
+	return b.Groups(ctx, patterns, page)
 }
 
 // DeleteGroup deletes a group.

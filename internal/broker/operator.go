@@ -30,7 +30,7 @@ func (b *Broker) operate(ctx context.Context, g *mq.Group, states []*repo.StateS
 			return err
 		}
 	}
-	return nil
+	return b.repo.Audit.EnsureStored(ctx)
 }
 
 // touch wakes a group's idle consumers on every node. If that fails, their next message or poll makes up for it.
@@ -71,6 +71,7 @@ func (b *Broker) Seek(ctx context.Context, topic, name string, in api.SeekReques
 	if mq.Deref(in.DryRun) {
 		counts, err = b.countSeek(ctx, s, targets)
 	} else {
+		describeSeek(ctx, in, s)
 		err = b.operate(ctx, s.Group, s.States, func(ctx context.Context, consumer string) error {
 			own, err := b.repo.States.Seek(ctx, s.Group, consumer, targets)
 			counts.Add(own)

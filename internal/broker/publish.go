@@ -15,6 +15,8 @@ import (
 type Caller struct {
 	KeyID string // of its API key; empty for the admin token
 	Allow Allow
+	// AllowSettling refuses the receipts of a group that the caller may not consume from.
+	AllowSettling func(topic, group string) error
 }
 
 // IdempotencyKey is the header of that name.
@@ -88,7 +90,7 @@ func (b *Broker) newPublish(ctx context.Context, req *PublishRequest) (*mq.Publi
 		}
 		p.Key = req.Idempotency.stored(fingerprint, req.Caller)
 	}
-	p.AckGroups, err = b.receiptGroups(ctx, acks, req.Caller.Allow)
+	p.AckGroups, err = b.receiptGroups(ctx, acks, req.Caller)
 	return p, err
 }
 
@@ -97,7 +99,7 @@ func (k IdempotencyKey) stored(fingerprint int64, by Caller) mq.Idempotency {
 }
 
 // receiptGroups returns those of the receipts' groups that still exist, if the caller may consume from all of them.
-func (b *Broker) receiptGroups(ctx context.Context, receipts []mq.Receipt, allow Allow) (map[int64]*mq.Group, error) {
+func (b *Broker) receiptGroups(ctx context.Context, receipts []mq.Receipt, by Caller) (map[int64]*mq.Group, error) {
 	if len(receipts) == 0 {
 		return nil, nil
 	}
@@ -109,7 +111,7 @@ func (b *Broker) receiptGroups(ctx context.Context, receipts []mq.Receipt, allow
 	found, err := b.repo.Groups.ByID(ctx, slices.Compact(ids))
 	groups := map[int64]*mq.Group{}
 	for _, g := range found {
-		if err := allow(api.ActionConsume, g.Topic.Name); err != nil {
+		if err := by.AllowSettling(g.Topic.Name, g.Name); err != nil {
 			return nil, err
 		}
 		groups[g.ID] = g

@@ -24,6 +24,7 @@ type Namespace struct {
 	lateness  prometheus.Histogram
 	checks    *prometheus.CounterVec
 	pushes    pushCounts
+	audited   *prometheus.CounterVec
 	// Waiting counts the polls and streams that are open.
 	Waiting prometheus.Gauge
 }
@@ -57,7 +58,10 @@ func newNamespace(name string, registry *prometheus.Registry) *Namespace {
 		checks: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "halfpast_checks_total", Help: "Check-backs that this node has made.",
 		}, []string{"outcome"}),
-		pushes:  newPushCounts(with),
+		pushes: newPushCounts(with),
+		audited: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "halfpast_audit_events_total", Help: "Events that this node has put in the audit trail.",
+		}, []string{"action"}),
 		Waiting: with.NewGauge(prometheus.GaugeOpts{Name: "halfpast_waiting_requests", Help: "Polls and streams open on this node."}),
 	}
 	registerer.MustRegister(n.state)
@@ -69,6 +73,7 @@ func newNamespace(name string, registry *prometheus.Registry) *Namespace {
 
 // Watch counts what a namespace's storage does.
 func (n *Namespace) Watch(db *repo.Repo) {
+	db.Events().Audited.Subscribe(func(action string) { n.audited.WithLabelValues(action).Inc() })
 	db.Events().Appended.Subscribe(func(batches []mq.Batch) {
 		for _, b := range batches {
 			n.appended.Add(float64(len(b.Messages)))

@@ -109,7 +109,7 @@ func (s *state) readAt() time.Time {
 func (s *state) read(ctx context.Context, db *repo.Repo, troubles *trouble.Reporter) error {
 	r := &reading{now: db.Clock()}
 	began := db.Now()
-	err := errors.Join(r.readBacklogs(ctx, db), r.readTopics(ctx, db), r.readGroups(ctx, db, troubles), r.readProducers(ctx, db))
+	err := errors.Join(r.readBacklogs(ctx, db), r.readTopics(ctx, db), r.readGroups(ctx, db, troubles), r.readProducers(ctx, db), r.readKeys(ctx, db))
 	if err == nil {
 		r.at = began
 	}

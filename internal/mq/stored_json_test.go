@@ -31,8 +31,8 @@ func TestStoredJSON(t *testing.T) {
 		`{"at":` + at + `,"attempt":1,"error":"e","outcome":"unknown","reply":"r","status":500,"took":"1s"}`: &Check{
 			At: someTime, Attempt: 1, Error: "e", Outcome: CheckUnknown, Reply: "r", Status: 500, Took: "1s",
 		},
-		`{"actions":["read"],"producers":["p"],"topics":["t*"]}`: &Grant{
-			Actions: []string{"read"}, Producers: []string{"p"}, Topics: []string{"t*"},
+		`{"actions":["read"],"groups":["g"],"producers":["p"],"topics":["t*"]}`: &Grant{
+			Actions: []string{"read"}, Groups: []string{"g"}, Producers: []string{"p"}, Topics: []string{"t*"},
 		},
 		`{"mode":"shared","start":"latest","tags":"*","filter":"a = 1","lease":"1s","max_attempts":2,"backoff":["1m"],` +
 			`"on_exhausted":"block","consumer_expiry":"1h","max_in_flight":3,"rate":0.5}`: &GroupSettings{

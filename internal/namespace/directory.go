@@ -57,7 +57,7 @@ func (r *Registry) announce(ctx context.Context, name string) {
 	if s != nil {
 		s.change.Lock()
 		defer s.change.Unlock()
-		r.renewLocked(ctx, []*slot{s})
+		r.renewLocked(repo.Unaudited(ctx), []*slot{s})
 	}
 }
 

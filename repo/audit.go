@@ -1,0 +1,146 @@
+package repo
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/halfpast/halfpast/internal/mq"
+)
+
+// Audit is the audit trail.
+//
+// An audited call carries its event in its context, and every write under that context stores the event in its own
+// transaction. So a new operation is recorded without asking. A write may add to the event (describe, tally,
+// describePut) or say that it has changed nothing (unchanged), and one that is no part of the call's change runs under
+// Unaudited. Group commit has a context of its own, so an audited change cannot go through a batcher.
+type Audit struct{ *database }
+
+// auditedCall is the event of one call, as its committed writes have left it. They run one after another.
+type auditedCall struct {
+	event  mq.AuditEvent
+	stored bool
+}
+
+type auditKey struct{}
+
+// Audited returns a context whose writes store an event.
+func Audited(ctx context.Context, event mq.AuditEvent) context.Context {
+	event.ID = newID()
+	return context.WithValue(ctx, auditKey{}, &auditedCall{event: event})
+}
+
+// Unaudited returns a context for the housekeeping that a call does on its way, which must not pass for its change.
+func Unaudited(ctx context.Context) context.Context {
+	return context.WithValue(ctx, auditKey{}, (*auditedCall)(nil))
+}
+
+func auditedCallOf(ctx context.Context) *auditedCall {
+	call, _ := ctx.Value(auditKey{}).(*auditedCall)
+	return call
+}
+
+// DescribeCall adds what a call asks for to the event that its writes will store.
+func DescribeCall(ctx context.Context, detail mq.Detail) {
+	if call := auditedCallOf(ctx); call != nil {
+		call.event.Detail = merged(call.event.Detail, detail)
+	}
+}
+
+func merged(a, b mq.Detail) mq.Detail {
+	both := mq.Detail{}
+	maps.Copy(both, a)
+	maps.Copy(both, b)
+	return both
+}
+
+// auditNotes are what one transaction adds to its call's event.
+type auditNotes struct {
+	detail    mq.Detail
+	unchanged bool
+}
+
+// describe adds to the detail of the call's event.
+func (t *tx) describe(detail mq.Detail) { t.notes.detail = merged(t.notes.detail, detail) }
+
+// tally adds to a count in the detail. The event so has the total of the steps that have committed, wherever the work
+// stops.
+func (t *tx) tally(name string, n int64) {
+	if call := auditedCallOf(t.ctx); call != nil {
+		before, _ := call.event.Detail[name].(int64)
+		t.describe(mq.Detail{name: before + n})
+	}
+}
+
+// unchanged says that the transaction changes nothing, and so leaves no event.
+func (t *tx) unchanged() { t.notes.unchanged = true }
+
+// describePut says what a PUT does to some settings, if anything.
+func (t *tx) describePut(created bool, before, after any) error {
+	detail, err := mq.SettingsChange(created, before, after)
+	if detail == nil {
+		t.unchanged()
+	}
+	t.describe(detail)
+	return err
+}
+
+// audit queues storing the event of the call that a write belongs to, if there is one.
+func (r *database) audit(t *tx) {
+	call := auditedCallOf(t.ctx)
+	if call == nil || t.notes.unchanged {
+		return
+	}
+	e := call.event
+	e.Detail = merged(e.Detail, t.notes.detail)
+	t.queue(`INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET detail = excluded.detail`,
+		e.ID, e.Actor, e.ActorID, e.Action, e.Topic, e.Group, e.Producer, e.Detail)
+	t.after = append(t.after, func() {
+		if !call.stored {
+			r.events.Audited.emit(e.Action)
+		}
+		call.event = e
+		call.stored = true
+	})
+}
+
+// EnsureStored stores the event of a call that works in steps, if it has found no step to make.
+func (r Audit) EnsureStored(ctx context.Context) error {
+	call := auditedCallOf(ctx)
+	if call == nil || call.stored {
+		return nil
+	}
+	return r.write(ctx, func(*tx) error { return nil })
+}
+
+// AuditFilter picks events. A field that is zero picks them all.
+type AuditFilter struct {
+	Since time.Time
+	Actor string // a name or an id
+	Topic string
+}
+
+// List returns a page of events, newest first.
+func (r Audit) List(ctx context.Context, which AuditFilter, page mq.Page) (events []mq.AuditEvent, next *string, err error) {
+	before := time.UnixMicro(page.After.N[0])
+	if page.After.N[0] == 0 {
+		before = r.Now().Add(mq.Forever)
+	}
+	ofTopic := `$1::text = ''`
+	if which.Topic != "" { // a statement of its own, so that its plan uses the index
+		ofTopic = `topic = $1`
+	}
+	err = r.read(ctx, func(t *tx) error {
+		rows := t.queue(`
+			SELECT id, at, actor, actor_id, action, topic, "group", producer, detail FROM halfpast.audit_events
+			WHERE `+ofTopic+` AND at >= $2 AND (at, id) < ($3, $4) AND ($5::text = '' OR $5 IN (actor, actor_id))
+			ORDER BY at DESC, id DESC LIMIT $6`, which.Topic, which.Since, before, page.After.N[1], which.Actor, page.Limit+1)
+		collect(rows, &events, func(e *mq.AuditEvent) []any {
+			return []any{&e.ID, &e.At, &e.Actor, &e.ActorID, &e.Action, &e.Topic, &e.Group, &e.Producer, &e.Detail}
+		})
+		return nil
+	})
+	events, next = mq.Fill(events, page, func(e mq.AuditEvent) mq.PageKey { return mq.PageKey{N: [3]int64{e.At.UnixMicro(), e.ID}} })
+	return events, next, err
+}
