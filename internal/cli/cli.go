@@ -37,6 +37,7 @@ type Commands struct {
 	Producers    producersCmd    `cmd:"" group:"manage" help:"Producers and their check-backs."`
 	Transactions transactionsCmd `cmd:"" group:"manage" help:"Transactions and their checks."`
 	APIKeys      apiKeysCmd      `cmd:"" group:"manage" name:"api-keys" help:"API keys."`
+	Audit        auditCmd        `cmd:"" group:"manage" help:"Who changed what, newest first."`
 
 	Health     healthCmd     `cmd:"" help:"Exit with 0 if the server is ready, else 1."`
 	Demo       demoCmd       `cmd:"" help:"Send a shop's traffic, so that the console has something to show."`

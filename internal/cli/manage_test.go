@@ -168,6 +168,18 @@ func TestAPIKeys(t *testing.T) {
 	sh.do(5, "publish other 1")
 	admin.do(0, "api-keys revoke "+id)
 	sh.do(5, "publish orders 1")
+
+	admin.do(2, "api-keys create billing --actions=admin --topics=orders --groups=").says("groups")
+	admin.do(2, "api-keys create billing --actions=admin --topics=orders --ttl=0").says("ttl")
+	created = admin.do(0, "api-keys create billing --actions=admin --topics=orders --groups=billing,tax --ttl=7d --json")
+	admin.do(0, "api-keys get "+created.field("id")[0]).says("admin orders billing,tax").says("Expires 2")
+	sh.token = created.field("key")[0]
+	sh.do(0, "groups put orders billing")
+	sh.do(0, "consume orders billing -n 1")
+	sh.do(5, "groups put orders mail")
+	sh.do(5, "audit")
+	admin.do(0, "audit --since=1h --actor=billing --topic=orders").says(`billing putGroup orders billing - {"created":true`)
+	admin.do(0, "audit --since=2999-01-01T00:00:00Z").says("No audit events.")
 }
 
 func TestAServerThatIsAway(t *testing.T) {
