@@ -8,8 +8,8 @@ import (
 	"github.com/go-chi/chi/v5"
 
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
-	"github.com/halfpast/halfpast/repo"
 )
 
 // audit sends the caller, the operation and the names in its path along with a request, for its writes to store. It
@@ -38,7 +38,7 @@ func audit(next http.Handler) http.Handler {
 		if r.URL.Query().Has("force") {
 			event.Detail["force"], _ = strconv.ParseBool(r.URL.Query().Get("force")) // the router refuses anything else
 		}
-		next.ServeHTTP(w, r.WithContext(repo.Audited(r.Context(), event)))
+		next.ServeHTTP(w, r.WithContext(broker.Audited(r.Context(), event)))
 	})
 }
 

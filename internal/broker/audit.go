@@ -11,6 +11,11 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
+// Audited returns a context under which every call that writes also stores an event, in the same transaction.
+func Audited(ctx context.Context, event mq.AuditEvent) context.Context {
+	return repo.Audited(ctx, event)
+}
+
 // AuditEvents lists the audit trail.
 func (b *Broker) AuditEvents(ctx context.Context, in api.ListAuditEventsParams, page mq.Page) (api.AuditPage, error) {
 	which, err := parseAuditFilter(in)
