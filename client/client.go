@@ -3,6 +3,7 @@
 //   - [Client.Publish] and [Client.PublishBatch] retry without publishing twice.
 //   - A [Producer] publishes if and only if a transaction in your own PostgreSQL or MySQL commits.
 //   - [Client.Consume] runs a handler on a group's messages, in any mode.
+//   - [PushHandler] runs one on the messages that a push group posts to your server.
 //   - [Client.API] has every other call.
 //
 // A refusal by the server is an [*api.Error], which has the problem's code.

@@ -143,6 +143,14 @@ groups:
           summary: "Messages that are out of attempts hold up {{ $labels.topic }}/{{ $labels.group }}: {{ $value }}."
           description: Their keys or queues wait until you retry or skip them.
 
+      - alert: HalfpastPushDown
+        expr: max by (job, ns, topic, group, status) (halfpast_group_push_status{status=~"failing|gone"}) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The endpoint of {{ $labels.topic }}/{{ $labels.group }} is {{ $labels.status }}."
+          description: The group shows its last error. One that is gone stays paused until you resume it.
+
       - alert: HalfpastDeadLetters
         expr: max by (job, topic, group) (halfpast_group_dead_letters) > 0
         for: 5m

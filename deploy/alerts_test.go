@@ -76,6 +76,7 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 	admin := n.With(apitest.Token(adminToken))
 	admin.Put("/v1/topics/orders/groups/billing", nil).Want(201)
 	admin.Post("/v1/topics/orders/messages", `{"body": 1}`).Want(201)
+	admin.Put("/v1/topics/quiet/groups/mailer", apitest.JSON{"push": apitest.JSON{"url": n.URL}}).Want(201)
 	admin.Put("/v1/producers/shop", nil).Want(201)
 	failRetention(t, n.DatabaseURL, admin)
 	key := admin.Post("/v1/api-keys", `{"name": "prometheus", "grants": [{"actions": ["read"], "topics": ["*"], "producers": ["*"]}]}`).
@@ -99,6 +100,7 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 		`halfpast_set_aside_rows{kind="outbox"} 0`,
 		`halfpast_group_lag{group="billing",topic="orders"} 1`,
 		`halfpast_transactions_undecided{producer="shop",state="unresolved"} 0`,
+		`halfpast_group_push_status{group="mailer",status="ok",topic="quiet"} 1`,
 		`halfpast_checks_total{outcome="unknown"} 0`,
 		`halfpast_http_requests_total{operation="publishMessage",status="201"} 1`,
 	} {

@@ -169,6 +169,25 @@ tests:
               summary: "Messages that are out of attempts hold up orders/billing: 1."
               description: Their keys or queues wait until you retry or skip them.
 
+  - name: one push endpoint keeps failing, and another is only throttled
+    interval: 1m
+    input_series:
+      - series: halfpast_group_push_status{job="halfpast",instance="a",topic="orders",group="mailer",status="failing"}
+        values: _ _ 1x9
+      - series: halfpast_group_push_status{job="halfpast",instance="b",topic="orders",group="mailer",status="failing"}
+        values: _ _ 1x9
+      - series: halfpast_group_push_status{job="halfpast",instance="a",topic="orders",group="crm",status="throttled"}
+        values: 1x11
+    alert_rule_test:
+      - { alertname: HalfpastPushDown, eval_time: 6m, exp_alerts: [] }
+      - alertname: HalfpastPushDown
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, topic: orders, group: mailer, status: failing }
+            exp_annotations:
+              summary: "The endpoint of orders/mailer is failing."
+              description: The group shows its last error. One that is gone stays paused until you resume it.
+
   - name: two nodes report three dead letters
     interval: 1m
     input_series:

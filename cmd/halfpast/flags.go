@@ -29,7 +29,7 @@ type serveCommand struct {
 	AdminToken   string   `env:"HALFPAST_ADMIN_TOKEN" group:"Access" placeholder:"TOKEN" xor:"auth" help:"Turns access control on. Prefer the variable: other users can see a flag."`
 	NoAuth       bool     `env:"HALFPAST_NO_AUTH" group:"Access" xor:"auth" help:"Serve any address and Host with no access control."`
 	AllowOrigin  []string `env:"HALFPAST_ALLOW_ORIGIN" group:"Access" placeholder:"ORIGIN" help:"Sites whose pages may call the API, such as https://shop.example.com, or *."`
-	WebhookAllow []string `env:"HALFPAST_WEBHOOK_ALLOW" group:"Access" placeholder:"CIDR" help:"Private ranges that check-backs may go to, such as 10.0.0.0/8."`
+	WebhookAllow []string `env:"HALFPAST_WEBHOOK_ALLOW" group:"Access" placeholder:"CIDR" help:"Private ranges that check-backs and pushes may go to, such as 10.0.0.0/8."`
 	TLSCert      string   `env:"HALFPAST_TLS_CERT" group:"Access" name:"tls-cert" type:"path" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate chain."`
 	TLSKey       string   `env:"HALFPAST_TLS_KEY" group:"Access" name:"tls-key" type:"path" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 

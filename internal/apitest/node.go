@@ -37,6 +37,7 @@ type Node struct {
 	other   string // the binary of another release, or "" for today's
 	listen  string
 	flags   []string
+	env     []string // added to the test's own
 	logs    buffer
 	process *process // nil when it has been stopped or killed
 	damaged bool
@@ -52,6 +53,12 @@ type process struct {
 func Start(t testing.TB, flags ...string) *Node {
 	t.Helper()
 	return StartOn(t, pgtest.URL(t), flags...)
+}
+
+// StartWithEnv is [Start] with more environment variables, each as NAME=VALUE.
+func StartWithEnv(t testing.TB, env []string, flags ...string) *Node {
+	t.Helper()
+	return startNode(t, "", pgtest.URL(t), flags, env...)
 }
 
 // StartOn runs a node on the given database. With "" it passes none, for use with
@@ -70,9 +77,9 @@ func StartOther(t testing.TB, binary, databaseURL string, flags ...string) *Node
 	return n
 }
 
-func startNode(t testing.TB, other, databaseURL string, flags []string) *Node {
+func startNode(t testing.TB, other, databaseURL string, flags []string, env ...string) *Node {
 	t.Helper()
-	n := &Node{DatabaseURL: databaseURL, t: t, other: other, listen: "127.0.0.1:0"}
+	n := &Node{DatabaseURL: databaseURL, t: t, other: other, env: env, listen: "127.0.0.1:0"}
 	for _, flag := range flags {
 		if address, ok := strings.CutPrefix(flag, "--listen="); ok {
 			n.listen = address
@@ -101,6 +108,7 @@ func (n *Node) start() (url string, err error) {
 	}
 	var stdout buffer
 	p := &process{cmd: isolate(exec.Command(binary, append(args, n.flags...)...)), exited: make(chan struct{})}
+	p.cmd.Env = append(p.cmd.Env, n.env...)
 	p.cmd.Stdout, p.cmd.Stderr = &stdout, &n.logs
 	if err := p.cmd.Start(); err != nil {
 		return "", err

@@ -28,6 +28,9 @@ type groupsCmd struct {
 	Retries  groupRetriesCmd  `cmd:"" help:"List the messages that wait for a retry and hold nothing up."`
 	Blocked  groupBlockedCmd  `cmd:"" help:"List the messages that hold up a key or a queue."`
 	Skip     groupSkipCmd     `cmd:"" help:"Dead-letter blocked messages, so that their key or queue goes on."`
+
+	Test         groupTestCmd         `cmd:"" help:"Send one signed push and show what came back."`
+	RotateSecret groupRotateSecretCmd `cmd:"" help:"Give a push group a new signing secret, and print it."`
 }
 
 type groupListCmd struct {
@@ -38,10 +41,10 @@ type groupListCmd struct {
 func (c groupListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Group]{
 		none:   "No groups. Create one: halfpast groups put TOPIC GROUP",
-		header: "TOPIC GROUP MODE LAG OLDEST IN_FLIGHT RETRYING BLOCKED DEAD PAUSED",
+		header: "TOPIC GROUP MODE LAG OLDEST IN_FLIGHT RETRYING BLOCKED DEAD PAUSED PUSH",
 		warn:   func(g api.Group) []string { return whenSet(g.Error, "Group %s of %s: %s", g.Name, g.Topic, g.Error) },
 		cells: func(g api.Group) row {
-			return row{g.Topic, g.Name, g.Mode, g.Lag, g.OldestAge, g.InFlight, g.Retrying, g.Blocked, g.Dead, g.Paused}
+			return row{g.Topic, g.Name, g.Mode, g.Lag, g.OldestAge, g.InFlight, g.Retrying, g.Blocked, g.Dead, g.Paused, g.Push.Status}
 		},
 		fetch: func(limit int, page string) ([]api.Group, string, error) {
 			if c.Topic == "" {
@@ -58,14 +61,14 @@ func (s *session) showGroup(g api.Group, err error) error {
 	if err != nil {
 		return err
 	}
-	return s.detail(g, []row{
+	return s.detail(g, append([]row{
 		{"Group", g.Name}, {"Topic", g.Topic}, {"Mode", g.Mode}, {"Paused", g.Paused},
 		{"Start", g.Start}, {"Tags", g.Tags}, {"Filter", g.Filter}, {"Lease", g.Lease}, {"Max attempts", g.MaxAttempts},
 		{"Backoff", g.Backoff}, {"On exhausted", g.OnExhausted}, {"Consumer expiry", g.ConsumerExpiry},
 		{"Max in flight", mq.NonZero(g.MaxInFlight)}, {"Rate", mq.NonZero(g.Rate)},
 		{"Lag", g.Lag}, {"Oldest", g.OldestAge}, {"In flight", g.InFlight}, {"Retrying", g.Retrying},
 		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"Finished", g.Finished}, {"Error", g.Error},
-	},
+	}, pushRows(g.Push)...),
 		section("QUEUE NEXT_OFFSET HEAD LAG HOLDER", g.Queues, func(q api.GroupQueue) row {
 			return row{q.Queue, q.NextOffset, q.Head, q.Lag, q.Holder}
 		}),
@@ -81,7 +84,7 @@ func (c groupGetCmd) Run(ctx context.Context, s *session) error {
 
 type groupPutCmd struct {
 	groupRef
-	Mode           *string  `enum:"cluster,broadcast,shared,ordered" placeholder:"MODE" help:"cluster (default), broadcast, shared or ordered. Fixed at creation."`
+	Mode           *string  `enum:"cluster,broadcast,shared,ordered" placeholder:"MODE" help:"cluster (default), broadcast, shared (default with push) or ordered. Fixed at creation."`
 	Start          *string  `placeholder:"WHERE" help:"earliest (default), latest or a time."`
 	Tags           *string  `help:"* (default) or a list such as 'paid || shipped'."`
 	Filter         *string  `placeholder:"SQL" help:"A condition on properties, such as 'total > 100'."`
@@ -90,9 +93,10 @@ type groupPutCmd struct {
 	Backoff        []string `placeholder:"DURATION" help:"The wait after each nack; the last repeats."`
 	OnExhausted    *string  `enum:"dead_letter,block" placeholder:"ACTION" help:"dead_letter (default) or block."`
 	ConsumerExpiry *string  `placeholder:"DURATION" help:"An idle broadcast consumer is forgotten after this. Default 72h."`
-	MaxInFlight    *int     `placeholder:"N" help:"The most unsettled deliveries, over all consumers. Default: no limit."`
+	MaxInFlight    *int     `placeholder:"N" help:"The most unsettled deliveries, over all consumers. Default: no limit, or 16 with push."`
 	Rate           *float64 `placeholder:"N" help:"Deliveries a second, over all consumers, from 0.001 up. Default: no limit."`
-	Reset          []string `enum:"start,tags,filter,lease,max_attempts,backoff,on_exhausted,consumer_expiry,max_in_flight,rate" placeholder:"SETTING" help:"Restore defaults: ${enum}."`
+	pushFlags
+	Reset []string `enum:"start,tags,filter,lease,max_attempts,backoff,on_exhausted,consumer_expiry,max_in_flight,rate,push,push_timeout,push_format,push_headers" placeholder:"SETTING" help:"Restore defaults: ${enum}."`
 }
 
 func (c groupPutCmd) Run(ctx context.Context, s *session) error {
@@ -104,7 +108,11 @@ func (c groupPutCmd) Run(ctx context.Context, s *session) error {
 	if len(c.Backoff) > 0 {
 		settings.Backoff = nullable.NewNullableWithValue(c.Backoff)
 	}
-	if err := reset(&settings, c.Reset); err != nil {
+	resets, err := c.apply(&settings, c.Reset)
+	if err != nil {
+		return err
+	}
+	if err := reset(&settings, resets); err != nil {
 		return err
 	}
 	return s.showGroup(s.api.PutGroup(ctx, c.Topic, c.Group, settings))

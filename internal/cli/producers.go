@@ -18,6 +18,8 @@ type producersCmd struct {
 	Put    producerPutCmd    `cmd:"" help:"Create a producer, or change the settings that are given."`
 	Delete producerDeleteCmd `cmd:"" help:"Delete a producer."`
 	Test   producerTestCmd   `cmd:"" help:"Send one signed check and show what came back."`
+
+	RotateSecret producerRotateSecretCmd `cmd:"" help:"Give a producer a new signing secret, and print it."`
 }
 
 type producerListCmd struct{ paging }

@@ -17,8 +17,9 @@ import (
 
 // The servers that this program runs in a process of their own.
 const (
-	serveCeiling = "ceiling"
-	serveNATS    = "nats"
+	serveCeiling  = "ceiling"
+	serveNATS     = "nats"
+	serveBareLoop = "bare-loop"
 )
 
 // Serve is the other side of [rig.Turn.Helper]. It runs until ctx ends.
@@ -28,6 +29,8 @@ func Serve(ctx context.Context, args []string) error {
 		return runCeiling(ctx)
 	case len(args) == 2 && args[0] == serveNATS:
 		return runNATS(ctx, args[1])
+	case len(args) == 3 && args[0] == serveBareLoop:
+		return runBareLoop(ctx, args[1], args[2])
 	}
 	return fmt.Errorf("cannot serve %q", args)
 }

@@ -1,0 +1,71 @@
+package suite
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/halfpast/halfpast/bench/internal/load"
+	"github.com/halfpast/halfpast/bench/internal/report"
+	"github.com/halfpast/halfpast/bench/internal/stats"
+	"github.com/halfpast/halfpast/bench/internal/system"
+)
+
+// pushRate drains a backlog to an endpoint that does nothing, beside a loop that only posts to it.
+func pushRate(c trial) {
+	var bare, pushed float64
+	c.apart(func(c trial) {
+		arrived := system.BareLoop(c.Turn, c.bodies.Size)
+		c.Sleep(load.WarmUp)
+		start := time.Now()
+		before := arrived.Load()
+		c.Sleep(c.Duration)
+		bare = float64(arrived.Load()-before) / time.Since(start).Seconds()
+	})
+	c.apart(func(c trial) {
+		n := c.count(50_000)
+		run := c.startPushed()
+		run.Fill(load.Bulk, n, time.Time{})
+		pushed = run.DrainRate(n)
+	})
+	c.share("A bare loop of 64 posts", bare, "Pushes, 64 in flight", pushed)
+}
+
+// pushLatency times a message from its publish until it arrives, by long poll and by push.
+func pushLatency(c trial) {
+	const perSecond = 200
+	var polled, pushed []float64
+	c.apart(func(c trial) {
+		_, run := c.start("shared")
+		polled = run.Lateness(perSecond, 0, c.latencySpan())
+	})
+	c.apart(func(c trial) { pushed = c.startPushed().Lateness(perSecond, 0, c.latencySpan()) })
+	c.times("Publish to a long poll, p50", stats.Median(polled), "Publish to a push, p50", stats.Median(pushed))
+	c.times("Publish to a long poll, p99", p99(polled), "Publish to a push, p99", p99(pushed))
+}
+
+// idlePushGroups measures what a node and PostgreSQL spend on push groups that have nothing to send.
+func idlePushGroups(c trial) {
+	n := c.count(1000)
+	db := c.Database()
+	node := c.Node(db)
+	measure := func(when string) {
+		c.Sleep(c.span(3 * time.Second))
+		meter := c.Meter()
+		span := c.span(10 * time.Second)
+		c.Sleep(span)
+		c.record("Processor time, "+when, 100*meter().Per(1).Service()/float64(span.Microseconds()), report.Percent)
+	}
+	c.setUp(node, n, func(conn *system.Conn, i int) {
+		conn.Do(http.MethodPut, numberedTopic(i)+"/groups/g", []byte(`{"mode": "shared"}`))
+	})
+	measure(number(n) + " idle pull groups")
+	settings := fmt.Appendf(nil, `{"push": {"url": %q}}`, "http://"+node.Addr+"/healthz") // nothing is ever sent there
+	c.setUp(node, n, func(conn *system.Conn, i int) { conn.Do(http.MethodPut, numberedTopic(i)+"/groups/g", settings) })
+	measure(number(n) + " idle push groups")
+}
+
+func (c trial) startPushed() *load.Run {
+	topic := system.NewTopic(c.Turn, "bench", "shared", c.bodies, c.Node(c.Database()))
+	return load.New(c.Turn, system.Pushed{Topic: topic}, c.bodies)
+}
