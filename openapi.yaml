@@ -226,6 +226,10 @@ paths:
           in: query
           description: On a priority topic.
           schema: { type: integer }
+        - name: ttl
+          in: query
+          description: Groups do not deliver it once it has been in the log for this long.
+          schema: { $ref: '#/components/schemas/Duration' }
         - { $ref: '#/components/parameters/idempotency_key' }
         - { $ref: '#/components/parameters/traceparent' }
         - { $ref: '#/components/parameters/tracestate' }
@@ -778,14 +782,14 @@ paths:
       operationId: releaseMessages
       tags: [ Consuming ]
       summary: Hand messages back
-      description: At no cost in attempts.
+      description: At no cost in attempts. They come again at once, or after `delay`.
       x-access: consume
       x-audited: false
       requestBody:
         required: true
         content:
           application/json:
-            schema: { $ref: '#/components/schemas/Receipts' }
+            schema: { $ref: '#/components/schemas/ReleaseRequest' }
       responses:
         '200':
           description: Done.
@@ -1019,6 +1023,62 @@ paths:
       x-access: publish
       responses:
         '204': { description: Deleted. }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/schedules/{schedule}/pause:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/schedule_in_path' }
+    post:
+      operationId: pauseSchedule
+      tags: [ Timers ]
+      summary: Pause a schedule
+      description: It publishes nothing by itself until it is resumed, even after a `PUT`.
+      x-access: publish
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Schedule' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/schedules/{schedule}/resume:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/schedule_in_path' }
+    post:
+      operationId: resumeSchedule
+      tags: [ Timers ]
+      summary: Resume a schedule
+      description: It goes on with its next occurrence. The runs that it missed are not made up.
+      x-access: publish
+      responses:
+        '200':
+          description: The schedule.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Schedule' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/schedules/{schedule}/run:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/schedule_in_path' }
+    post:
+      operationId: runSchedule
+      tags: [ Timers ]
+      summary: Run a schedule now
+      description: Publishes its message once, even while it is paused. Its next occurrence does not move.
+      x-access: publish
+      x-audited: false
+      parameters:
+        - { $ref: '#/components/parameters/idempotency_key' }
+      responses:
+        '201':
+          description: Committed durably.
+          headers:
+            Idempotent-Replayed: { $ref: '#/components/headers/IdempotentReplayed' }
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Published' }
         default: { $ref: '#/components/responses/Problem' }
   /v1/producers:
     get:
@@ -2040,6 +2100,9 @@ components:
           description: 0 (lowest) to `priority_levels` - 1.
           minimum: 0
           maximum: 9
+        ttl:
+          $ref: '#/components/schemas/Duration'
+          description: Counted from when it enters the log. Past it, a group finishes the message in place of delivering it.
       examples:
         - body: { order: A-1001, total: 120 }
           tag: created
@@ -2073,6 +2136,13 @@ components:
         stored_at:
           type: string
           description: When it entered the log, in whole milliseconds.
+          format: date-time
+        ttl:
+          $ref: '#/components/schemas/Duration'
+          description: If it has one, until it is in the log.
+        expires_at:
+          type: string
+          description: If it has a `ttl`, once in the log. From then on no group delivers it, except by a redrive.
           format: date-time
         body:
           description: Any JSON value. Key order, number digits and escapes are kept.
@@ -2298,16 +2368,17 @@ components:
     Schedule:
       type: object
       description: Publishes once for each occurrence.
-      required: [ name, topic, cron, timezone, message, upcoming, warnings ]
+      required: [ name, topic, cron, timezone, message, paused, upcoming, warnings ]
       properties:
         name: { $ref: '#/components/schemas/Name' }
         topic: { $ref: '#/components/schemas/Name' }
         cron: { type: string }
         timezone: { type: string }
         message: { $ref: '#/components/schemas/NewMessage' }
+        paused: { type: boolean }
         next_at:
           type: string
-          description: Absent if it never occurs again.
+          description: Absent if it is paused, or never occurs again.
           format: date-time
         last_at:
           type: string
@@ -2516,6 +2587,7 @@ components:
         - blocked
         - dead
         - expired
+        - ttl_expired
         - finished
         - oldest_age
         - queues
@@ -2556,9 +2628,13 @@ components:
           type: integer
           description: Messages lost to retention or to consumer expiry.
           format: int64
+        ttl_expired:
+          type: integer
+          description: Messages that were past their `ttl` when they would have been delivered.
+          format: int64
         finished:
           type: integer
-          description: Messages ever settled, filtered out or dead-lettered. Two readings give a rate.
+          description: Messages ever settled, filtered out, past their `ttl` or dead-lettered. Two readings give a rate.
           format: int64
         oldest_age:
           $ref: '#/components/schemas/Duration'
@@ -2697,6 +2773,18 @@ components:
       examples:
         - receipts: [ AQx2 ]
           error: card declined
+    ReleaseRequest:
+      type: object
+      description: No message is charged an attempt.
+      additionalProperties: false
+      required: [ receipts ]
+      properties:
+        receipts:
+          type: array
+          items: { type: string }
+        delay:
+          $ref: '#/components/schemas/Duration'
+          description: They come again after this long, and meanwhile hold up their key or queue as in a backoff.
     ExtendRequest:
       type: object
       description: The receipts stay valid.

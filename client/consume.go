@@ -43,8 +43,8 @@ type Subscription struct {
 }
 
 // Handler deals with one message. Returning nil settles it. An error or a panic costs it
-// an attempt, and it comes again after the group's backoff; see also [RetryAfter] and
-// [DeadLetter]. Delivery is at least once, so a handler must bear repeats.
+// an attempt, and it comes again after the group's backoff; see also [RetryAfter],
+// [ReleaseAfter] and [DeadLetter]. Delivery is at least once, so a handler must bear repeats.
 type Handler func(ctx context.Context, message api.Message) error
 
 // DeadLetter wraps a handler's error so that the message is dead-lettered at once.
@@ -55,6 +55,14 @@ func DeadLetter(err error) error { return &nackError{cause: err, dead: true} }
 func RetryAfter(err error, delay time.Duration) error {
 	return &nackError{cause: err, delay: formatDuration(delay)}
 }
+
+// ReleaseAfter returns the error with which a handler says "not yet": the message comes
+// again after delay, at no cost in attempts.
+func ReleaseAfter(delay time.Duration) error { return &releaseError{delay: formatDuration(delay)} }
+
+type releaseError struct{ delay api.Duration }
+
+func (e *releaseError) Error() string { return "released for " + e.delay }
 
 type nackError struct {
 	cause error
@@ -234,6 +242,10 @@ func (c *consumer) work(running, handling context.Context, lane []api.Message) {
 		if err == nil {
 			c.held.ack(m)
 			continue
+		}
+		if asked, ok := errors.AsType[*releaseError](err); ok {
+			c.held.releaseAfter(lane[i:], asked.delay)
+			return
 		}
 		how := failure{text: err.Error()}
 		if asked, ok := errors.AsType[*nackError](err); ok {

@@ -100,6 +100,29 @@ func TestEveryMessageIsHandledOnceAndInOrderDespiteFailures(t *testing.T) {
 	})
 }
 
+func TestReleaseAfterPutsAMessageOffAtNoCost(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	n.Put(group, `{"max_attempts": 1}`).Want(201)
+	c := connect(t, n)
+	_, err := c.Publish(t.Context(), client.Message{Topic: "orders", Body: 1, TTL: time.Hour})
+	check(t, err)
+	const delay = 100 * time.Millisecond
+	var first time.Time
+	consume(t, c, client.Subscription{}, func(_ context.Context, m api.Message) error {
+		if first.IsZero() {
+			first = time.Now()
+			return fmt.Errorf("busy: %w", client.ReleaseAfter(delay))
+		}
+		if m.Attempt != 1 || time.Since(first) < delay || m.ExpiresAt.Sub(m.StoredAt) != time.Hour {
+			t.Errorf("after %v came %+v", time.Since(first), m)
+		}
+		return nil
+	})
+	awaitFinished(t, n, 1)
+	n.Get(group).Has("dead", 0)
+}
+
 func TestShutdownSettlesWhatFinishedAndReleasesTheRest(t *testing.T) {
 	forEachMode(t, `"lease": "1h"`, func(t *testing.T, n *apitest.Node, _ string) {
 		fill(t, n, 8, 8)

@@ -29,8 +29,9 @@ type failure struct {
 
 // outcomes are receipts that wait to be settled.
 type outcomes struct {
-	acks, releases []string
-	nacks          map[failure][]string
+	acks     []string
+	releases map[api.Duration][]string // by delay
+	nacks    map[failure][]string
 }
 
 // holdings keeps a consumer's messages leased from their receive until the server knows their outcome.
@@ -106,10 +107,15 @@ func (h *holdings) nack(m api.Message, how failure) {
 	})
 }
 
-func (h *holdings) release(messages []api.Message) {
+func (h *holdings) release(messages []api.Message) { h.releaseAfter(messages, "") }
+
+func (h *holdings) releaseAfter(messages []api.Message, delay api.Duration) {
 	h.record(func(o *outcomes) {
+		if o.releases == nil {
+			o.releases = map[api.Duration][]string{}
+		}
 		for _, m := range messages {
-			o.releases = append(o.releases, m.Receipt)
+			o.releases[delay] = append(o.releases[delay], m.Receipt)
 		}
 	})
 }
@@ -144,9 +150,11 @@ func (h *holdings) settleUntil(ctx context.Context, done <-chan struct{}) {
 				return server.NackMessages(ctx, s.Topic, s.Group, request)
 			})
 		}
-		h.settle(ctx, batch.releases, func(ctx context.Context) (api.StaleReceipts, error) {
-			return server.ReleaseMessages(ctx, s.Topic, s.Group, api.Receipts{Receipts: batch.releases})
-		})
+		for delay, receipts := range batch.releases {
+			h.settle(ctx, receipts, func(ctx context.Context) (api.StaleReceipts, error) {
+				return server.ReleaseMessagesAfter(ctx, s.Topic, s.Group, api.ReleaseRequest{Receipts: receipts, Delay: delay})
+			})
+		}
 	}
 }
 

@@ -31,6 +31,8 @@ type Message struct {
 	OrderKey string
 	// Priority is 0 (lowest) to the topic's priority_levels - 1.
 	Priority int
+	// TTL, unless it is zero, is how long after it enters the log groups may still deliver it.
+	TTL time.Duration
 
 	// Set at most one of Delay, DeliverAt and DelayLevel (RocketMQ's 1 to 18).
 	// A negative Delay or a past DeliverAt is due now.
@@ -113,6 +115,9 @@ func (m Message) encode() (api.NewMessage, error) {
 	}
 	if m.Delay != 0 {
 		out.Delay = formatDuration(m.Delay)
+	}
+	if m.TTL != 0 {
+		out.TTL = formatDuration(m.TTL)
 	}
 	if err := m.checkText(); err != nil {
 		return out, err

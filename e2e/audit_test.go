@@ -11,7 +11,7 @@ import (
 )
 
 // unaudited are the operations that move messages or store nothing. Every other but a GET must be in auditedCalls.
-var unaudited = strings.Fields(`publishMessage publishRaw publishBatch moveTimer cancelTimer
+var unaudited = strings.Fields(`publishMessage publishRaw runSchedule publishBatch moveTimer cancelTimer
 	receiveMessages commitOffsets ackMessages nackMessages extendLeases releaseMessages
 	prepareTransaction commitTransaction rollbackTransaction checkTransaction testProducer testPush createTicket`)
 
@@ -64,6 +64,9 @@ var auditedCalls = []auditedCall{
 	{"putSchedule", "PUT " + auditedTopic + "/schedules/s", `{"cron": "0 0 1 1 *", "message": {"body": 1}}`, apitest.JSON{"schedule": "s"}},
 	{"", "PUT " + auditedTopic + "/schedules/s", `{"cron": "0 0 1 1 *", "message": {"body": 1}}`, nil},
 	{"putSchedule", "PUT " + auditedTopic + "/schedules/s", `{"message": {"body": "` + hush + `"}}`, apitest.JSON{"settings.message": "(hidden)"}},
+	{"pauseSchedule", "POST " + auditedTopic + "/schedules/s/pause", "", apitest.JSON{"schedule": "s", "settings.paused": true}},
+	{"", "POST " + auditedTopic + "/schedules/s/run", "", nil},
+	{"resumeSchedule", "POST " + auditedTopic + "/schedules/s/resume", "", apitest.JSON{"schedule": "s"}},
 	{"deleteSchedule", "DELETE " + auditedTopic + "/schedules/s", "", apitest.JSON{"schedule": "s"}},
 	{"", "DELETE " + auditedTopic + "/schedules/s", "", nil},
 	{"deleteTopic", "DELETE " + auditedTopic + "?force=true", "", apitest.JSON{"force": true}},

@@ -164,6 +164,9 @@ func TestAnIdleNamespaceIsClosedAndWokenForItsWork(t *testing.T) {
 	in["check"].Put("/v1/producers/p", checks.manual()).Want(201)
 	in["check"].Post("/v1/producers/p/transactions", `{"messages": [{"topic": "t", "body": 1}], "check_after": "1h"}`).Want(201)
 
+	in["timer"].Put("/v1/topics/t/schedules/paused", `{"cron": "@every 10m", "message": {"body": 0}}`).Want(201)
+	in["timer"].Post("/v1/topics/t/schedules/paused/pause", nil).Want(200)
+
 	// Each closes with a wakeup for just when its work is due.
 	apitest.Eventually(t, "the namespaces to close", func() bool {
 		return sqlValue[int](t, db, `SELECT count(*) FROM halfpast.wakeups WHERE leased`) == 0

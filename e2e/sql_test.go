@@ -237,6 +237,9 @@ func TestSQLPublishRefusesWhatTheAPIRefuses(t *testing.T) {
 		{"deliver_at", `'1', deliver_at => 'infinity'`, `"body": 1, "deliver_at": "9999-01-01T00:00:00Z"`},
 		{"timer", `'1', timer => 't'`, `"body": 1, "timer": "t"`},
 		{"timer", `'1', timer => E't\n', delay => '1s'`, `"body": 1, "timer": "t\n", "delay": "1s"`},
+		{"ttl", `'1', ttl => '0s'`, `"body": 1, "ttl": "0s"`},
+		{"ttl", `'1', ttl => '-1s'`, `"body": 1, "ttl": 60`},
+		{"ttl", `'1', ttl => '101 years'`, `"body": 1, "ttl": "36526d"`},
 		{"priority", `'1', priority => 1`, `"body": 1, "priority": 1`},
 	} {
 		wantSQLState(t, conn, s.publishSQL(c.sql), "22023", c.field)

@@ -24,7 +24,7 @@ func (s *server) ExtendLeases(w http.ResponseWriter, r *http.Request, topic, gro
 }
 
 func (s *server) ReleaseMessages(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.Receipts) { s.ok(w)(brokerOf(w).Release(r.Context(), topic, group, in)) })
+	with(s, w, r, func(in api.ReleaseRequest) { s.ok(w)(brokerOf(w).Release(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, group string) {

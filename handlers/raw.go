@@ -54,7 +54,7 @@ func (s *server) GetRawBody(w http.ResponseWriter, r *http.Request, topic, id st
 func rawFields(params api.PublishRawParams) (api.NewMessage, error) {
 	m := api.NewMessage{
 		Tag: params.Tag, Keys: params.Key, OrderKey: params.OrderKey, Delay: params.Delay, DelayLevel: params.DelayLevel,
-		Timer: params.Timer, Priority: params.Priority, Properties: map[string]string{},
+		Timer: params.Timer, Priority: params.Priority, TTL: params.TTL, Properties: map[string]string{},
 	}
 	for _, property := range params.Property {
 		name, value, ok := strings.Cut(property, "=")

@@ -39,6 +39,23 @@ func (s *server) GetSchedule(w http.ResponseWriter, r *http.Request, topic, sche
 	s.ok(w)(brokerOf(w).Schedule(r.Context(), topic, schedule))
 }
 
+func (s *server) PauseSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
+	s.ok(w)(brokerOf(w).SetSchedulePaused(r.Context(), topic, schedule, true))
+}
+
+func (s *server) ResumeSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
+	s.ok(w)(brokerOf(w).SetSchedulePaused(r.Context(), topic, schedule, false))
+}
+
+func (s *server) RunSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string, params api.RunScheduleParams) {
+	req, err := brokerOf(w).ScheduleRun(r.Context(), topic, schedule)
+	if err != nil {
+		s.fail(w, err)
+		return
+	}
+	s.publish(w, r, req, params.IdempotencyKey)
+}
+
 func (s *server) DeleteSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
 	s.noContent(w, brokerOf(w).DeleteSchedule(r.Context(), topic, schedule))
 }

@@ -204,6 +204,8 @@ func textField(m *api.NewMessage, name []byte) **string {
 		return &m.Delay
 	case "timer":
 		return &m.Timer
+	case "ttl":
+		return &m.TTL
 	}
 	return nil
 }

@@ -128,7 +128,7 @@ func (s *StateStatus) describe(p *mq.Progress, m *mq.Message, f *failure) {
 		set(mq.ProgressRetrying, span.Failures+1, group.LeaseExpired)
 	case unfinished && span.HasError:
 		set(mq.ProgressRetrying, span.Failures, f.cause)
-	case unfinished && span.Failures > 0:
+	case unfinished && (span.Failures > 0 || span.Phase == group.Backoff):
 		set(mq.ProgressRetrying, span.Failures, "")
 	case f != nil && f.dead:
 		set(mq.ProgressDead, f.attempts, f.cause)

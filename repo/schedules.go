@@ -13,12 +13,12 @@ type Schedules struct{ *database }
 
 // scheduleColumns are of s, a schedule, and t, its topic.
 const scheduleColumns = `t.id, t.name, t.queues, t.priority, s.name, s.cron, s.timezone, s.message, s.next_at, s.last_at,
-	coalesce(s.error, '')`
+	s.paused, coalesce(s.error, '')`
 
 const schedulesWithTopics = `halfpast.schedules s JOIN halfpast.topics t ON t.id = s.topic_id`
 
 func scheduleFields(s *mq.Schedule) []any {
-	return append(topicRefFields(&s.Topic), &s.Name, &s.Cron, &s.Timezone, &s.Message, &s.NextAt, &s.LastAt, &s.Error)
+	return append(topicRefFields(&s.Topic), &s.Name, &s.Cron, &s.Timezone, &s.Message, &s.NextAt, &s.LastAt, &s.Paused, &s.Error)
 }
 
 // schedule returns a schedule, or nil. lock is empty, or a locking clause.
@@ -68,21 +68,30 @@ func (r Schedules) Put(ctx context.Context, topic, name string, change func(mq.S
 			return err
 		}
 		created = was == nil
-		store := `UPDATE halfpast.schedules SET cron = $3, timezone = $4, message = $5, next_at = $6, error = NULL
+		store := `UPDATE halfpast.schedules SET cron = $3, timezone = $4, message = $5, next_at = $6, paused = $7, error = NULL
 			WHERE topic_id = $1 AND name = $2`
 		if created {
 			was = &mq.Schedule{Name: name, Topic: parent.TopicRef}
-			store = `INSERT INTO halfpast.schedules (topic_id, name, cron, timezone, message, next_at) VALUES ($1, $2, $3, $4, $5, $6)`
+			store = `INSERT INTO halfpast.schedules (topic_id, name, cron, timezone, message, next_at, paused)
+				VALUES ($1, $2, $3, $4, $5, $6, $7)`
 		}
 		s, err = change(*was)
 		if err != nil {
 			return err
 		}
 		s.Error = ""
-		t.queue(store, parent.ID, name, s.Cron, s.Timezone, s.Message, s.NextAt)
+		t.queue(store, parent.ID, name, s.Cron, s.Timezone, s.Message, s.NextAt, s.Paused)
 		return t.describePut(created, was.Settings(), s.Settings())
 	})
 	return s, created, err
+}
+
+// NoteRun records that a schedule has just been run by hand.
+func (r Schedules) NoteRun(ctx context.Context, topicID int64, name string) error {
+	return r.write(ctx, func(t *tx) error {
+		t.queue(`UPDATE halfpast.schedules SET last_at = statement_timestamp() WHERE topic_id = $1 AND name = $2`, topicID, name)
+		return nil
+	})
 }
 
 // Delete deletes a schedule, and reports whether there was one.

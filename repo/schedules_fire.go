@@ -35,7 +35,8 @@ func (r Schedules) Fire(ctx context.Context, topicID int64, since time.Time) (ne
 	}
 	putOff := func(t *tx, cause string) {
 		t.queue(`WITH aside AS (
-			UPDATE halfpast.schedules SET next_at = now() + $3::interval, error = $4 WHERE topic_id = $1 AND name = $2 RETURNING 1)`+
+			UPDATE halfpast.schedules SET next_at = CASE WHEN NOT paused THEN now() + $3::interval END, error = $4
+			WHERE topic_id = $1 AND name = $2 RETURNING 1)`+
 			requireOneRow, topicID, job.firstName, scheduleRetry, cause)
 	}
 	err = r.step(ctx, line{mq.TopicRef{ID: topicID}, move, putOff})

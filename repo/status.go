@@ -63,7 +63,7 @@ func (s *GroupStatus) Dead() (dead int64) {
 }
 
 // GroupTotals are counts over all of a group's states.
-type GroupTotals struct{ InFlight, Retrying, Blocked, Expired, Finished int64 }
+type GroupTotals struct{ InFlight, Retrying, Blocked, Expired, TTLExpired, Finished int64 }
 
 // Totals adds up the group's states.
 func (s *GroupStatus) Totals() GroupTotals {
@@ -74,6 +74,7 @@ func (s *GroupStatus) Totals() GroupTotals {
 		totals.Retrying += counts.Retrying
 		totals.Blocked += counts.Blocked
 		totals.Expired += state.Expired
+		totals.TTLExpired += state.TTLExpired
 		totals.Finished += state.Finished
 	}
 	return totals

@@ -403,7 +403,7 @@ type Group struct {
 	Expired int64  `json:"expired"`
 	Filter  string `json:"filter"`
 
-	// Finished Messages ever settled, filtered out or dead-lettered. Two readings give a rate.
+	// Finished Messages ever settled, filtered out, past their `ttl` or dead-lettered. Two readings give a rate.
 	Finished int64 `json:"finished"`
 	InFlight int64 `json:"in_flight"`
 
@@ -448,6 +448,9 @@ type Group struct {
 	//
 	// Examples: orders
 	Topic Name `json:"topic"`
+
+	// TTLExpired Messages that were past their `ttl` when they would have been delivered.
+	TTLExpired int64 `json:"ttl_expired"`
 }
 
 // GroupOnExhausted defines model for Group.OnExhausted.
@@ -614,6 +617,9 @@ type Message struct {
 	// Error In a dead letter or a blocked message: the last error.
 	Error string `json:"error,omitempty,omitzero"`
 
+	// ExpiresAt If it has a `ttl`, once in the log. From then on no group delivers it, except by a redrive.
+	ExpiresAt time.Time `json:"expires_at,omitempty,omitzero"`
+
 	// Groups In a lookup.
 	Groups []GroupStanding `json:"groups,omitzero"`
 
@@ -679,6 +685,11 @@ type Message struct {
 	//
 	// Examples: orders
 	TransactionID Name `json:"transaction_id,omitempty,omitzero"`
+
+	// TTL If it has one, until it is in the log.
+	//
+	// Examples: 30m
+	TTL Duration `json:"ttl,omitempty,omitzero"`
 }
 
 // MessageState In a lookup.
@@ -813,6 +824,11 @@ type NewMessage struct {
 	//
 	// Examples: orders
 	Topic Name `json:"topic,omitempty,omitzero"`
+
+	// TTL Counted from when it enters the log. Past it, a group finishes the message in place of delivering it.
+	//
+	// Examples: 30m
+	TTL Duration `json:"ttl,omitempty,omitzero"`
 }
 
 // NewTicket The ticket's filters apply on top of the reader's own.
@@ -1151,6 +1167,15 @@ type Received struct {
 	Stale []any `json:"stale,omitempty,omitzero"`
 }
 
+// ReleaseRequest No message is charged an attempt.
+type ReleaseRequest struct {
+	// Delay They come again after this long, and meanwhile hold up their key or queue as in a backoff.
+	//
+	// Examples: 30m
+	Delay    Duration `json:"delay,omitempty,omitzero"`
+	Receipts []string `json:"receipts"`
+}
+
 // Schedule Publishes once for each occurrence.
 type Schedule struct {
 	Cron string `json:"cron"`
@@ -1171,8 +1196,9 @@ type Schedule struct {
 	// Examples: orders
 	Name Name `json:"name"`
 
-	// NextAt Absent if it never occurs again.
+	// NextAt Absent if it is paused, or never occurs again.
 	NextAt   time.Time `json:"next_at,omitempty,omitzero"`
+	Paused   bool      `json:"paused"`
 	Timezone string    `json:"timezone"`
 
 	// Topic 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
@@ -1768,6 +1794,12 @@ type ListSchedulesParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page Page `form:"page,omitempty" json:"page,omitempty,omitzero"`
+}
+
+// RunScheduleParams defines parameters for RunSchedule.
+type RunScheduleParams struct {
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
+	IdempotencyKey IdempotencyKey `json:"Idempotency-Key,omitempty,omitzero"`
 }
 
 // ListTimersParams defines parameters for ListTimers.
@@ -2380,10 +2412,10 @@ func (c *Client) ReceiveMessages(ctx context.Context, topic string, group string
 	return reply, err
 }
 
-// ReleaseMessages is POST /v1/topics/{topic}/groups/{group}/release: hand messages back
+// ReleaseMessagesAfter is POST /v1/topics/{topic}/groups/{group}/release: hand messages back
 //
-// At no cost in attempts.
-func (c *Client) ReleaseMessages(ctx context.Context, topic string, group string, body Receipts) (StaleReceipts, error) {
+// At no cost in attempts. They come again at once, or after `delay`.
+func (c *Client) ReleaseMessagesAfter(ctx context.Context, topic string, group string, body ReleaseRequest) (StaleReceipts, error) {
 	r := newRequest("POST", "/v1/topics/{topic}/groups/{group}/release")
 	r.setPath("topic", topic)
 	r.setPath("group", group)
@@ -2574,6 +2606,43 @@ func (c *Client) PutSchedule(ctx context.Context, topic string, schedule string,
 	r.setPath("schedule", schedule)
 	r.body = body
 	var reply Schedule
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// PauseSchedule is POST /v1/topics/{topic}/schedules/{schedule}/pause: pause a schedule
+//
+// It publishes nothing by itself until it is resumed, even after a `PUT`.
+func (c *Client) PauseSchedule(ctx context.Context, topic string, schedule string) (Schedule, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/schedules/{schedule}/pause")
+	r.setPath("topic", topic)
+	r.setPath("schedule", schedule)
+	var reply Schedule
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// ResumeSchedule is POST /v1/topics/{topic}/schedules/{schedule}/resume: resume a schedule
+//
+// It goes on with its next occurrence. The runs that it missed are not made up.
+func (c *Client) ResumeSchedule(ctx context.Context, topic string, schedule string) (Schedule, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/schedules/{schedule}/resume")
+	r.setPath("topic", topic)
+	r.setPath("schedule", schedule)
+	var reply Schedule
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// RunSchedule is POST /v1/topics/{topic}/schedules/{schedule}/run: run a schedule now
+//
+// Publishes its message once, even while it is paused. Its next occurrence does not move.
+func (c *Client) RunSchedule(ctx context.Context, topic string, schedule string, params RunScheduleParams) (Published, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/schedules/{schedule}/run")
+	r.setPath("topic", topic)
+	r.setPath("schedule", schedule)
+	setParam(r.header, "Idempotency-Key", params.IdempotencyKey)
+	var reply Published
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }

@@ -21,3 +21,6 @@ actions:
     update: { x-go-type: ProblemCode }
   - target: $.components.schemas.Received.properties.stale.items
     update: { x-go-type: any }
+  # ReleaseMessages, in release.go, takes Receipts, which have no delay.
+  - target: $.paths['/v1/topics/{topic}/groups/{group}/release'].post
+    update: { operationId: releaseMessagesAfter }

@@ -624,7 +624,7 @@ type Group struct {
 	Expired int64  `json:"expired"`
 	Filter  string `json:"filter"`
 
-	// Finished Messages ever settled, filtered out or dead-lettered. Two readings give a rate.
+	// Finished Messages ever settled, filtered out, past their `ttl` or dead-lettered. Two readings give a rate.
 	Finished int64 `json:"finished"`
 	InFlight int64 `json:"in_flight"`
 
@@ -669,6 +669,9 @@ type Group struct {
 	//
 	// Examples: orders
 	Topic Name `json:"topic"`
+
+	// TTLExpired Messages that were past their `ttl` when they would have been delivered.
+	TTLExpired int64 `json:"ttl_expired"`
 }
 
 // GroupOnExhausted defines model for Group.OnExhausted.
@@ -835,6 +838,9 @@ type Message struct {
 	// Error In a dead letter or a blocked message: the last error.
 	Error *string `json:"error,omitempty"`
 
+	// ExpiresAt If it has a `ttl`, once in the log. From then on no group delivers it, except by a redrive.
+	ExpiresAt *time.Time `json:"expires_at,omitempty"`
+
 	// Groups In a lookup.
 	Groups []GroupStanding `json:"groups,omitzero"`
 
@@ -900,6 +906,11 @@ type Message struct {
 	//
 	// Examples: orders
 	TransactionID *Name `json:"transaction_id,omitempty"`
+
+	// TTL If it has one, until it is in the log.
+	//
+	// Examples: 30m
+	TTL *Duration `json:"ttl,omitempty"`
 }
 
 // MessageState In a lookup.
@@ -1034,6 +1045,11 @@ type NewMessage struct {
 	//
 	// Examples: orders
 	Topic *Name `json:"topic,omitempty"`
+
+	// TTL Counted from when it enters the log. Past it, a group finishes the message in place of delivering it.
+	//
+	// Examples: 30m
+	TTL *Duration `json:"ttl,omitempty"`
 }
 
 // NewTicket The ticket's filters apply on top of the reader's own.
@@ -1372,6 +1388,15 @@ type Received struct {
 	Stale []any `json:"stale,omitempty"`
 }
 
+// ReleaseRequest No message is charged an attempt.
+type ReleaseRequest struct {
+	// Delay They come again after this long, and meanwhile hold up their key or queue as in a backoff.
+	//
+	// Examples: 30m
+	Delay    *Duration `json:"delay,omitempty"`
+	Receipts []string  `json:"receipts"`
+}
+
 // Schedule Publishes once for each occurrence.
 type Schedule struct {
 	Cron string `json:"cron"`
@@ -1392,8 +1417,9 @@ type Schedule struct {
 	// Examples: orders
 	Name Name `json:"name"`
 
-	// NextAt Absent if it never occurs again.
+	// NextAt Absent if it is paused, or never occurs again.
 	NextAt   *time.Time `json:"next_at,omitempty"`
+	Paused   bool       `json:"paused"`
 	Timezone string     `json:"timezone"`
 
 	// Topic 1 to 127 of `A-Z a-z 0-9 _ - . :`, starting with a letter or digit. Case-sensitive.
@@ -2023,6 +2049,9 @@ type PublishRawParams struct {
 	// Priority On a priority topic.
 	Priority *int `form:"priority,omitempty" json:"priority,omitempty"`
 
+	// TTL Groups do not deliver it once it has been in the log for this long.
+	TTL *Duration `form:"ttl,omitempty" json:"ttl,omitempty"`
+
 	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
 	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
 
@@ -2043,6 +2072,12 @@ type ListSchedulesParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// RunScheduleParams defines parameters for RunSchedule.
+type RunScheduleParams struct {
+	// IdempotencyKey Bare or quoted, scoped to the path, held for 24 hours. A repeat gets the first reply. It lapses once every topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do not collide.
+	IdempotencyKey *IdempotencyKey `json:"Idempotency-Key,omitempty"`
 }
 
 // StreamMessagesParams defines parameters for StreamMessages.
@@ -2169,7 +2204,7 @@ type NackMessagesJSONRequestBody = NackRequest
 type ReceiveMessagesJSONRequestBody = ReceiveRequest
 
 // ReleaseMessagesJSONRequestBody defines body for ReleaseMessages for application/json ContentType.
-type ReleaseMessagesJSONRequestBody = Receipts
+type ReleaseMessagesJSONRequestBody = ReleaseRequest
 
 // RotateGroupSecretJSONRequestBody defines body for RotateGroupSecret for application/json ContentType.
 type RotateGroupSecretJSONRequestBody = SecretRotation

@@ -23,7 +23,7 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 		ConsumerExpiry: mq.ShowDuration(g.Settings.ConsumerExpiry), Paused: g.Paused, CreatedAt: g.CreatedAt,
 		MaxInFlight: mq.NonZero(g.MaxInFlight), Rate: mq.NonZero(g.Rate), Push: pushView(s),
 		Lag: s.Lag(), Dead: s.Dead(), InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked,
-		Expired: totals.Expired, Finished: totals.Finished, OldestAge: "0s",
+		Expired: totals.Expired, TTLExpired: totals.TTLExpired, Finished: totals.Finished, OldestAge: "0s",
 	}
 	if s.Err != nil {
 		view.Error = new(s.Err.Error())

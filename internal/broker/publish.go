@@ -67,6 +67,9 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (*mq.Publish,
 	if errors.Is(err, errReplayed) {
 		return p, nil
 	}
+	if req.Origin.Schedule != "" && err == nil && !p.Replayed {
+		b.noteScheduleRun(ctx, c.topics[req.Topic], req.Origin.Schedule)
+	}
 	for _, r := range p.Acks {
 		b.hub.WakeAll(wake.Key{Kind: wake.State, ID: r.GroupID, Name: r.Consumer})
 	}

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -22,20 +23,60 @@ func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.Sch
 	return s.View(), created, nil
 }
 
-// Schedule returns a schedule.
-func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule, error) {
-	found, err := b.repo.Topics.Get(ctx, topic)
+// SetSchedulePaused pauses or resumes a schedule.
+func (b *Broker) SetSchedulePaused(ctx context.Context, topic, name string, paused bool) (api.Schedule, error) {
+	s, _, err := b.repo.Schedules.Put(ctx, topic, name, func(s mq.Schedule) (mq.Schedule, error) {
+		if s.Cron == "" {
+			return s, noSchedule(topic, name)
+		}
+		return s.WithPaused(paused, b.repo.Now())
+	})
 	if err != nil {
 		return api.Schedule{}, err
 	}
-	s, err := b.repo.Schedules.Get(ctx, found.ID, name)
-	switch {
-	case err != nil:
+	return s.View(), nil
+}
+
+// ScheduleRun returns the publish that runs a schedule by hand. As a publish, it has its idempotency key and its limits.
+func (b *Broker) ScheduleRun(ctx context.Context, topic, name string) (*PublishRequest, error) {
+	s, err := b.schedule(ctx, topic, name)
+	if err != nil {
+		return nil, err
+	}
+	message, err := mq.DecodeMessage(s.Message)
+	if err != nil {
+		return nil, fmt.Errorf("read the message of schedule %q: %w", name, err)
+	}
+	return &PublishRequest{Topic: topic, Batch: api.Batch{Messages: []api.NewMessage{message}}, Origin: mq.Origin{Schedule: name}}, nil
+}
+
+// noteScheduleRun moves a schedule's last_at after a run by hand. The message is stored by now, so a failure here must
+// not fail the request.
+func (b *Broker) noteScheduleRun(ctx context.Context, topic mq.TopicRef, name string) {
+	if err := b.repo.Schedules.NoteRun(ctx, topic.ID, name); err != nil {
+		b.Trouble.Report("schedule", err, "topic", topic.Name)
+	}
+}
+
+// Schedule returns a schedule.
+func (b *Broker) Schedule(ctx context.Context, topic, name string) (api.Schedule, error) {
+	s, err := b.schedule(ctx, topic, name)
+	if err != nil {
 		return api.Schedule{}, err
-	case s == nil:
-		return api.Schedule{}, noSchedule(topic, name)
 	}
 	return s.View(), nil
+}
+
+func (b *Broker) schedule(ctx context.Context, topic, name string) (*mq.Schedule, error) {
+	found, err := b.repo.Topics.Get(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	s, err := b.repo.Schedules.Get(ctx, found.ID, name)
+	if err == nil && s == nil {
+		return nil, noSchedule(topic, name)
+	}
+	return s, err
 }
 
 // Schedules lists a topic's schedules.

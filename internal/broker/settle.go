@@ -20,8 +20,15 @@ func (b *Broker) Ack(ctx context.Context, topic, name string, in api.Receipts) (
 }
 
 // Release hands messages back at no cost.
-func (b *Broker) Release(ctx context.Context, topic, name string, in api.Receipts) (api.StaleReceipts, error) {
-	return b.settle(ctx, topic, name, in.Receipts, (*group.Machine).Release)
+func (b *Broker) Release(ctx context.Context, topic, name string, in api.ReleaseRequest) (api.StaleReceipts, error) {
+	if in.Delay == nil {
+		return b.settle(ctx, topic, name, in.Receipts, (*group.Machine).Release)
+	}
+	delay, err := mq.ParseDuration("delay", *in.Delay, 0, b.Limits.Delay)
+	if err != nil {
+		return api.StaleReceipts{}, err
+	}
+	return b.settle(ctx, topic, name, in.Receipts, func(m *group.Machine, r []mq.Receipt) []mq.Receipt { return m.ReleaseAfter(r, delay) })
 }
 
 // Nack fails messages. Its error is cleaned and cut, not refused: the nack matters more than its text.

@@ -67,7 +67,8 @@ func (s *session) showGroup(g api.Group, err error) error {
 		{"Backoff", g.Backoff}, {"On exhausted", g.OnExhausted}, {"Consumer expiry", g.ConsumerExpiry},
 		{"Max in flight", mq.NonZero(g.MaxInFlight)}, {"Rate", mq.NonZero(g.Rate)},
 		{"Lag", g.Lag}, {"Oldest", g.OldestAge}, {"In flight", g.InFlight}, {"Retrying", g.Retrying},
-		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"Finished", g.Finished}, {"Error", g.Error},
+		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"TTL expired", g.TTLExpired},
+		{"Finished", g.Finished}, {"Error", g.Error},
 	}, pushRows(g.Push)...),
 		section("QUEUE NEXT_OFFSET HEAD LAG HOLDER", g.Queues, func(q api.GroupQueue) row {
 			return row{q.Queue, q.NextOffset, q.Head, q.Lag, q.Holder}

@@ -94,8 +94,24 @@ func TestTimersAndSchedules(t *testing.T) {
 	sh.do(0, "schedules list orders").says("nightly @daily Asia/Shanghai")
 	sh.run("schedules", "put", "orders", "nightly", "--cron=0 15 10 ? * 6L").says("UPCOMING\nSat ", "T10:15:00+08:00", "FRIL")
 	sh.do(0, "schedules list orders").says("Schedule nightly: The day of the week")
+	sh.do(0, "schedules put orders nightly 1 --ttl=1h").says("TTL 1h")
+	sh.do(0, "schedules pause orders nightly").says("Paused schedule nightly.")
+	sh.do(0, "schedules get orders nightly").says("Paused true", "Next -")
+	sh.do(0, "schedules run orders nightly").says("Published ")
+	sh.do(0, "schedules resume orders nightly").says("Next run: 2")
 	sh.do(0, "schedules delete orders nightly")
 	sh.do(3, "schedules get orders nightly")
+}
+
+func TestFlowControlFlags(t *testing.T) {
+	t.Parallel()
+	n, sh := start(t)
+	sh.do(0, "groups put orders g --max-in-flight=3 --rate=0.5").says("Max in flight 3", "Rate 0.5", "TTL expired 0")
+	sh.do(0, "groups put orders g --reset=max_in_flight,rate").says("Max in flight -", "Rate -")
+	sh.do(2, "groups put orders g --rate=0").says("rate")
+	sh.do(2, "publish orders 1 --ttl=0s").says("ttl")
+	sh.do(0, "publish orders 1 --ttl=7d")
+	n.Get("/v1/topics/orders/messages").Time("messages.0.expires_at")
 }
 
 func TestListsFollowPages(t *testing.T) {

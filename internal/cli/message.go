@@ -33,6 +33,7 @@ type labels struct {
 	Property    map[string]string `mapsep:"none" placeholder:"NAME=VALUE" help:"A property, for filters. May be repeated."`
 	ContentType string            `help:"A label, returned as given."`
 	Priority    int               `help:"On a priority topic: from 0, the lowest."`
+	TTL         string            `name:"ttl" placeholder:"DURATION" help:"Groups do not deliver it once it has been in the log for this long."`
 	Text        bool              `xor:"form" help:"Send the body as a string, even if it looks like JSON."`
 	Binary      bool              `xor:"form" help:"Send the body as bytes, exactly as they are."`
 }
@@ -40,6 +41,7 @@ type labels struct {
 func (l labels) message() api.NewMessage {
 	return api.NewMessage{
 		Tag: l.Tag, Keys: l.Key, OrderKey: l.OrderKey, Properties: l.Property, ContentType: l.ContentType, Priority: l.Priority,
+		TTL: l.TTL,
 	}
 }
 
@@ -160,6 +162,13 @@ func forLibrary(m api.NewMessage) (client.Message, error) {
 	}
 	if m.BodyBase64 != nil {
 		out.Body = m.BodyBase64
+	}
+	if m.TTL != "" {
+		ttl, err := mq.ParseDuration("ttl", m.TTL, time.Millisecond, mq.Forever)
+		if err != nil {
+			return out, err
+		}
+		out.TTL = ttl
 	}
 	if m.Delay == "" {
 		return out, nil

@@ -54,6 +54,8 @@ func cell(value any) string {
 		text = optional(v)
 	case *int64:
 		text = optional(v)
+	case *float64:
+		text = optional(v)
 	default:
 		text = fmt.Sprint(v)
 	}

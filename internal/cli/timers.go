@@ -57,7 +57,7 @@ func (c timerGetCmd) Run(ctx context.Context, s *session) error {
 	}
 	return s.detail(m, []row{
 		{"Timer", m.Timer}, {"Due", m.DeliverAt}, {"Id", m.ID}, {"Published", m.PublishedAt}, {"Tag", m.Tag},
-		{"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)}, {"Body", bodyOf(m)},
+		{"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)}, {"TTL", m.TTL}, {"Body", bodyOf(m)},
 	})
 }
 
@@ -95,6 +95,9 @@ type schedulesCmd struct {
 	Get    scheduleGetCmd    `cmd:"" help:"Show a schedule."`
 	Put    schedulePutCmd    `cmd:"" help:"Create a schedule, or change what is given."`
 	Delete scheduleDeleteCmd `cmd:"" help:"Delete a schedule."`
+	Pause  schedulePauseCmd  `cmd:"" help:"Stop publishing until it is resumed."`
+	Resume scheduleResumeCmd `cmd:"" help:"Go on with the next run. Missed runs are not made up."`
+	Run    scheduleRunCmd    `cmd:"" help:"Publish once, now, even while it is paused."`
 }
 
 type scheduleListCmd struct {
@@ -105,8 +108,8 @@ type scheduleListCmd struct {
 func (c scheduleListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Schedule]{
 		none:   "No schedules.",
-		header: "SCHEDULE CRON TIMEZONE NEXT LAST",
-		cells:  func(x api.Schedule) row { return row{x.Name, x.Cron, x.Timezone, x.NextAt, x.LastAt} },
+		header: "SCHEDULE CRON TIMEZONE NEXT LAST PAUSED",
+		cells:  func(x api.Schedule) row { return row{x.Name, x.Cron, x.Timezone, x.NextAt, x.LastAt, x.Paused} },
 		warn:   scheduleWarnings,
 		fetch: func(limit int, page string) ([]api.Schedule, string, error) {
 			reply, err := s.api.ListSchedules(ctx, c.Topic, api.ListSchedulesParams{Limit: limit, Page: page})
@@ -135,8 +138,8 @@ func (s *session) showSchedule(x api.Schedule, err error) error {
 	m := x.Message
 	return s.detail(x, []row{
 		{"Schedule", x.Name}, {"Topic", x.Topic}, {"Cron", x.Cron}, {"Time zone", x.Timezone}, {"Next", x.NextAt}, {"Last", x.LastAt},
-		{"Tag", m.Tag}, {"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)},
-		{"Body", bodyText(m.Body, m.BodyBase64)},
+		{"Paused", x.Paused}, {"Tag", m.Tag}, {"Keys", m.Keys}, {"Order key", m.OrderKey}, {"Properties", pairs(m.Properties)},
+		{"TTL", m.TTL}, {"Body", bodyText(m.Body, m.BodyBase64)},
 	}, section("UPCOMING", x.Upcoming, func(run time.Time) row { return row{run.Format(runLayout)} }))
 }
 
@@ -161,7 +164,7 @@ func (c schedulePutCmd) Run(ctx context.Context, s *session) error {
 		if err := c.Labels.fill(&settings.Message, []byte(*c.Body), ""); err != nil {
 			return err
 		}
-	} else if l := c.Labels; len(l.Key)+len(l.Property) > 0 || l.Tag+l.OrderKey+l.ContentType != "" || l.Priority != 0 {
+	} else if l := c.Labels; len(l.Key)+len(l.Property) > 0 || l.Tag+l.OrderKey+l.ContentType+l.TTL != "" || l.Priority != 0 {
 		return badInput("a schedule's message is replaced whole, so give its body too")
 	}
 	return s.showSchedule(s.api.PutSchedule(ctx, c.Topic, c.Schedule, settings))
@@ -171,4 +174,37 @@ type scheduleDeleteCmd struct{ scheduleRef }
 
 func (c scheduleDeleteCmd) Run(ctx context.Context, s *session) error {
 	return s.done(s.api.DeleteSchedule(ctx, c.Topic, c.Schedule), "Deleted schedule %s.", c.Schedule)
+}
+
+type schedulePauseCmd struct{ scheduleRef }
+
+func (c schedulePauseCmd) Run(ctx context.Context, s *session) error {
+	x, err := s.api.PauseSchedule(ctx, c.Topic, c.Schedule)
+	if err != nil {
+		return err
+	}
+	return s.result(x, "Paused schedule %s.", x.Name)
+}
+
+type scheduleResumeCmd struct{ scheduleRef }
+
+func (c scheduleResumeCmd) Run(ctx context.Context, s *session) error {
+	x, err := s.api.ResumeSchedule(ctx, c.Topic, c.Schedule)
+	if err != nil {
+		return err
+	}
+	return s.result(x, "Resumed schedule %s. Next run: %s.", x.Name, cell(x.NextAt))
+}
+
+type scheduleRunCmd struct {
+	scheduleRef
+	IdempotencyKey string `placeholder:"KEY" help:"Makes it safe to run the same command again within 24 hours."`
+}
+
+func (c scheduleRunCmd) Run(ctx context.Context, s *session) error {
+	p, err := s.api.RunSchedule(ctx, c.Topic, c.Schedule, api.RunScheduleParams{IdempotencyKey: c.IdempotencyKey})
+	if err != nil {
+		return err
+	}
+	return s.result(p, "Published %s at queue %s, offset %s.", p.ID, cell(p.Queue), cell(p.Offset))
 }

@@ -41,11 +41,12 @@ var (
 	groupLag       = gauge("group_lag", "Unfinished messages, counted before filters.", "topic", "group")
 	groupOldest    = gauge("group_oldest_age_seconds", "Age of the oldest unfinished message.", "topic", "group")
 	groupInFlight  = gauge("group_in_flight", "Messages leased to consumers.", "topic", "group")
-	groupRetrying  = gauge("group_retrying", "Messages that failed and will come again.", "topic", "group")
+	groupRetrying  = gauge("group_retrying", "Messages that failed or were put off, and will come again.", "topic", "group")
 	groupBlocked   = gauge("group_blocked", "Messages out of attempts that hold up a key or queue.", "topic", "group")
 	groupDead      = gauge("group_dead_letters", "Dead letters.", "topic", "group")
-	groupFinished  = counter("group_finished_total", "Messages settled, filtered out or dead-lettered.", "topic", "group")
+	groupFinished  = counter("group_finished_total", "Messages settled, filtered out, past their ttl or dead-lettered.", "topic", "group")
 	groupExpired   = counter("group_expired_total", "Messages lost to retention or consumer expiry.", "topic", "group")
+	groupPastTTL   = counter("group_ttl_expired_total", "Messages finished without a delivery because they were past their ttl.", "topic", "group")
 	undecided      = gauge("transactions_undecided", "Undecided transactions, counted up to 10,000.", "producer", "state")
 	commitsWaiting = gauge("transactions_waiting", "Commits that wait for an earlier transaction, counted up to 10,000.", "producer")
 	oldestWaiting  = gauge("transactions_waiting_oldest_age_seconds", "Time since the oldest of those was committed.", "producer")
@@ -184,6 +185,7 @@ func (r *reading) readGroups(ctx context.Context, db *repo.Repo, troubles *troub
 			r.add(groupBlocked, totals.Blocked, labels...)
 			r.add(groupFinished, totals.Finished, labels...)
 			r.add(groupExpired, totals.Expired, labels...)
+			r.add(groupPastTTL, totals.TTLExpired, labels...)
 			r.addPushStatus(g)
 		}
 		return next, err

@@ -31,7 +31,7 @@ var shownSettings = []string{
 	"mode", "start", "tags", "filter", "lease", "max_attempts", "backoff", "on_exhausted", "consumer_expiry",
 	"max_in_flight", "rate", "push.timeout", "push.format",
 	"check_after", "check_interval", "check_timeout", "max_checks",
-	"cron", "timezone",
+	"cron", "timezone", "paused",
 }
 
 // urlSettings are shown without their credentials and query.
@@ -134,5 +134,5 @@ func (t Topic) Settings() Detail {
 
 // Settings returns a schedule's settings under the API's names.
 func (s *Schedule) Settings() Detail {
-	return Detail{"cron": s.Cron, "timezone": s.Timezone, "message": s.Message}
+	return Detail{"cron": s.Cron, "timezone": s.Timezone, "message": s.Message, "paused": s.Paused}
 }

@@ -65,6 +65,10 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 	if err := l.checkLabels(f); err != nil {
 		return d, err
 	}
+	f.TTLMillis, err = parseTTL(in.TTL)
+	if err != nil {
+		return d, err
+	}
 	d.Due, err = l.timerDue(in, origin.Now)
 	if err != nil {
 		return d, err

@@ -21,7 +21,7 @@ import (
 // the read path decodes nothing unless a filter or an order key asks for it.
 type Message struct {
 	ID   uuid.UUID
-	Meta []byte // Fields, as a JSON object; it may end with a note of whitespace (see raw.go)
+	Meta []byte // Fields, as a JSON object; see also ttl.go for its start, and raw.go for its end
 	Body []byte // one line of JSON, or any bytes if Fields.Binary
 
 	// Set once the message is in the log.
@@ -49,6 +49,7 @@ type Fields struct {
 	Producer      string            `json:"producer"`
 	TransactionID string            `json:"transaction_id"`
 	Binary        bool              `json:"binary"`
+	TTLMillis     int64             `json:"ttl_ms"`
 }
 
 // binaryMark ends the Meta of a binary message. Users' text is always inside a string, so it cannot imitate this.
@@ -56,7 +57,8 @@ const binaryMark = `,"binary":true}`
 
 // encode writes the fields that are set. It is by hand because it runs for every published message.
 func (f *Fields) encode() []byte {
-	out := appendTime(append(make([]byte, 0, 128), `{"published_at":`...), f.PublishedAt)
+	out := openMeta(make([]byte, 0, 128), f.TTLMillis)
+	out = appendTime(append(out, `"published_at":`...), f.PublishedAt)
 	for _, member := range [...][2]string{
 		{`,"content_type":`, f.ContentType}, {`,"tag":`, f.Tag}, {`,"order_key":`, f.OrderKey}, {`,"timer":`, f.Timer},
 		{`,"schedule":`, f.Schedule}, {`,"producer":`, f.Producer}, {`,"transaction_id":`, f.TransactionID},
@@ -121,8 +123,10 @@ func Specimen(id uuid.UUID, tag string, body []byte, now time.Time) *Message {
 
 // Fired returns the message of a timer as it enters the log. A pending timer keeps its due time apart, as it may move.
 func (m *Message) Fired(due time.Time) *Message {
-	meta := appendTime(append(make([]byte, 0, len(m.Meta)+48), `{"deliver_at":`...), due)
-	return &Message{ID: m.ID, Body: m.Body, Meta: append(append(meta, ','), m.Meta[1:]...)}
+	ttlMillis, rest := m.cutTTL()
+	meta := openMeta(make([]byte, 0, len(m.Meta)+48), ttlMillis)
+	meta = appendTime(append(meta, `"deliver_at":`...), due)
+	return &Message{ID: m.ID, Body: m.Body, Meta: append(append(meta, ','), m.Meta[rest:]...)}
 }
 
 func (m *Message) binary() bool { return bytes.HasSuffix(m.Meta, []byte(binaryMark)) }
@@ -130,10 +134,14 @@ func (m *Message) binary() bool { return bytes.HasSuffix(m.Meta, []byte(binaryMa
 // Size is an upper bound on the bytes that the message takes in a reply.
 func (m *Message) Size() int {
 	const envelope = 560 // the longest topic, id, offset, time, receipt and epoch, with their names
-	if m.binary() {
-		return envelope + len(m.Meta) + base64.StdEncoding.EncodedLen(len(m.Body))
+	size := envelope + len(m.Meta)
+	if m.hasTTL() {
+		size += expiresAtBytes
 	}
-	return envelope + len(m.Meta) + len(m.Body)
+	if m.binary() {
+		return size + base64.StdEncoding.EncodedLen(len(m.Body))
+	}
+	return size + len(m.Body)
 }
 
 // Matches reports whether a filter accepts the message.
@@ -209,11 +217,15 @@ func (m *Message) AppendHead(dst []byte, topic string) []byte {
 	dst = strconv.AppendInt(append(dst, `","queue":`...), int64(m.Queue), 10)
 	dst = strconv.AppendInt(append(dst, `,"offset":`...), m.Offset, 10)
 	dst = append(appendTime(append(dst, `,"stored_at":`...), m.StoredAt), ',')
+	ttlMillis, rest := m.cutTTL()
+	if ttlMillis != 0 {
+		dst = append(appendTime(append(dst, `"expires_at":`...), m.expiresAt(ttlMillis)), ',')
+	}
 	if m.binary() {
-		return append(append(dst, m.Meta[1:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
+		return append(append(dst, m.Meta[rest:len(m.Meta)-len(binaryMark)]...), `,"body_base64":"`...)
 	}
 	shown, _ := m.cutSpaces()
-	return append(append(dst, shown[1:]...), `,"body":`...)
+	return append(append(dst, shown[rest:]...), `,"body":`...)
 }
 
 // View returns the message as the API shows it, for replies that add to it.
@@ -234,6 +246,13 @@ func (m *Message) View(topic string) api.Message {
 		view.Queue = new(m.Queue)
 		view.Offset = new(m.Offset)
 		view.StoredAt = new(m.StoredAt.UTC())
+	}
+	switch {
+	case f.TTLMillis == 0:
+	case m.StoredAt.IsZero():
+		view.TTL = new(FormatDuration(time.Duration(f.TTLMillis) * time.Millisecond))
+	default:
+		view.ExpiresAt = new(m.expiresAt(f.TTLMillis))
 	}
 	return view
 }

@@ -15,7 +15,8 @@ type Schedule struct {
 	Cron     string
 	Timezone string
 	Message  []byte // as EncodeMessage wrote it
-	NextAt   *time.Time
+	Paused   bool
+	NextAt   *time.Time // nil while it is paused, so that nothing which looks for due work finds it
 	LastAt   *time.Time
 	Error    string // why its last run could not be published; empty if it was
 }
@@ -38,7 +39,7 @@ func (s *Schedule) View() api.Schedule {
 	message, _ := DecodeMessage(s.Message)
 	view := api.Schedule{
 		Topic: s.Topic.Name, Name: s.Name, Cron: s.Cron, Timezone: s.Timezone, Message: message,
-		NextAt: s.NextAt, LastAt: s.LastAt, Error: NonZero(s.Error),
+		Paused: s.Paused, NextAt: s.NextAt, LastAt: s.LastAt, Error: NonZero(s.Error),
 	}
 	spec, err := cronspec.Parse(s.Cron, s.Timezone)
 	if err != nil {
@@ -80,8 +81,28 @@ func (l *Limits) ScheduleWith(s Schedule, in api.ScheduleSettings, now time.Time
 	if s.Cron == was.Cron && s.Timezone == was.Timezone {
 		return s, nil // a deploy must not skip an occurrence that is due, nor restart an @every
 	}
-	var err error
-	s.NextAt, err = NextOccurrence(&s, now)
+	return s.plannedFrom(now)
+}
+
+// WithPaused returns the schedule after a pause or a resume. The runs that a pause has missed are not made up.
+func (s Schedule) WithPaused(paused bool, now time.Time) (Schedule, error) {
+	if s.Paused == paused {
+		return s, nil
+	}
+	s.Paused = paused
+	if paused {
+		s.NextAt = nil
+		return s, nil
+	}
+	return s.plannedFrom(now)
+}
+
+// plannedFrom returns the schedule with its first run after a time. It checks the expression even if it is paused.
+func (s Schedule) plannedFrom(now time.Time) (Schedule, error) {
+	next, err := NextOccurrence(&s, now)
+	if !s.Paused {
+		s.NextAt = next
+	}
 	return s, err
 }
 

@@ -29,6 +29,7 @@ type storedMessage struct {
 	Tag         *string           `json:"tag,omitempty"`
 	Timer       *string           `json:"timer,omitempty"`
 	Topic       *string           `json:"topic,omitempty"`
+	TTL         *string           `json:"ttl,omitempty"`
 }
 
 // storedTimerRef is to a request's cancel what storedMessage is to its message.

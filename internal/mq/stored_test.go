@@ -41,9 +41,12 @@ func TestStoredMeta(t *testing.T) {
 	full := draftOf(t, fullMessage(), orders, Origin{Producer: "shop", TransactionID: "pay-1"}).Message
 	binary := draftOf(t, api.NewMessage{BodyBase64: []byte{0}, Priority: new(2)},
 		TopicRef{Queues: 3, Priority: true}, Origin{Schedule: "nightly"}).Message
+	brief := draftOf(t, api.NewMessage{Body: []byte(`1`), TTL: new("1m")}, orders, Origin{}).Message
 
 	for want, m := range map[string]*Message{
-		`{` + published + `}`: plain,
+		`{"ttl_ms":60000,` + published + `}`:                                     brief,
+		`{"ttl_ms":60000,"deliver_at":"2030-01-02T15:04:05Z",` + published + `}`: brief.Fired(someTime),
+		`{` + published + `}`:                                                    plain,
 		`{` + published + `,"content_type":"application/json","tag":"paid","order_key":"user-7","timer":"unpaid","producer":"shop",` +
 			`"transaction_id":"pay-1","keys":["A-1001","张三"],"properties":{"note":"<a> \"b\"\n"}}`: full,
 		`{` + published + `,"schedule":"nightly","priority":2,"binary":true}`: binary,

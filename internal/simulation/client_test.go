@@ -52,7 +52,7 @@ type request struct {
 type action struct {
 	verb       verb
 	deliveries []group.Delivery
-	delay      time.Duration // of a nack
+	delay      time.Duration // of a nack or a release
 }
 
 type verb string
@@ -106,7 +106,7 @@ func (r *request) apply(m *group.Machine) settle {
 	case nack, giveUp:
 		stale = m.Nack(receipts, group.Failure{Error: "no", Delay: &r.action.delay, Dead: r.action.verb == giveUp})
 	case release:
-		stale = m.Release(receipts)
+		stale = m.ReleaseAfter(receipts, r.action.delay)
 	case extend:
 		stale = m.Extend(receipts, lease)
 	}

@@ -36,6 +36,7 @@ const (
 	settled    fate = "settled"
 	dead       fate = "dead-lettered"
 	skipped    fate = "skipped"
+	pastTTL    fate = "past its ttl"
 )
 
 func (l *ledger) clone() *ledger { return new(maps.Clone(*l)) }
@@ -58,8 +59,10 @@ func (w *world) owed(state string, m *mq.Message) bool {
 
 // claims is what a node will tell its clients if a store succeeds.
 type claims struct {
-	settles []settle
-	leases  []claimedLease
+	settles    []settle
+	leases     []claimedLease
+	began      instant
+	deliveries int // the leases, and the repeats
 }
 
 type claimedLease struct {
@@ -75,7 +78,9 @@ func (a *actor) claims(effects *group.Effects) (c claims) {
 		}
 	}
 	a.settles = nil
+	c.began = a.began
 	for _, r := range a.open {
+		c.deliveries += len(r.Deliveries)
 		for _, d := range r.Deliveries {
 			if !d.Repeat {
 				c.leases = append(c.leases, claimedLease{d, r.client.name, a.leaseEnd(d)})
@@ -98,8 +103,9 @@ func (a *actor) leaseEnd(d group.Delivery) int64 {
 }
 
 // checkCommit checks a store that has just succeeded, and enters it in the ledger.
-func (w *world) checkCommit(write write, c claims) {
+func (w *world) checkCommit(write write, c claims, before *group.State) {
 	state := write.consumer
+	after := w.storedState(state)
 	w.counts["commits"]++
 	w.lastCommit = c
 	if write.from == 0 {
@@ -114,9 +120,13 @@ func (w *world) checkCommit(write write, c claims) {
 		w.enterSettle(state, s)
 	}
 	w.enterDeadLetters(state, write.effects.DeadLetters)
+	w.enterPastTTL(state, c, before, after)
 	for _, l := range c.leases {
+		w.must(l.Redriven || !l.PastTTL(c.began.clock.UnixMilli()), "%s is delivered past its ttl", place{l.Message})
 		w.enterLease(state, l)
 	}
+	w.checkRate(state, c)
+	w.checkMaxInFlight(state, c, before, after)
 }
 
 // endHolds lets a whole queue go once any of its leases may have ended, as the offset modes do.
@@ -166,7 +176,7 @@ func (w *world) enterSettle(state string, s settle) {
 		default:
 			w.ledger.update(state, affected, func(e *entry) { e.until = 0 })
 			e = entry{leases: e.leases}
-			if s.action.verb == nack {
+			if s.action.verb != giveUp {
 				e.notBefore = s.machine.Now() + s.action.delay.Milliseconds()
 			}
 		}
@@ -285,7 +295,7 @@ func (w *world) checkReceived(r *request) {
 	commits := w.counts["commits"] - r.commits
 	w.must(n > 0 || commits > 0 || r.wouldGet == 0, "a receive got nothing, though %d messages were ready", r.wouldGet)
 	onlyItsOwn := commits == 1 && n > 0 && len(w.lastCommit.leases) == n && len(w.lastCommit.settles) == 0
-	if c := w.config; onlyItsOwn && c.Mode == mq.ModeShared && !c.Filter && c.KeepUnconsumed && r.Receive.MaxBytes == plenty {
+	if c := w.config; onlyItsOwn && c.Mode == mq.ModeShared && !c.Filter && !c.TTL && c.KeepUnconsumed && r.Receive.MaxBytes == plenty {
 		w.must(n >= r.wouldGet, "a receive got %d messages, though %d were ready", n, r.wouldGet)
 	}
 }
@@ -315,13 +325,17 @@ func (w *world) checkAccounts() {
 		m, _ := w.db.machine(state, w.clock(0))
 		w.must(m.Dead == int64(len(row.letters)), "%d dead letters are counted, and %d stored", m.Dead, len(row.letters))
 		w.must(len(row.retries) == 0, "retries are left behind: %+v", row.retries)
-		var lost int64
+		var lost, lostWithTTL int64
 		for _, message := range slices.Concat(w.db.log...) {
 			if e := w.entry(state, message); message.Matches(w.db.group.Filter) && e.fate == unfinished && !e.beforeJoin {
 				lost++
+				if message.PastTTL(w.latest.UnixMilli()) {
+					lostWithTTL++
+				}
 			}
 		}
 		w.counts["messages expired"] += int(lost)
+		lost -= min(lostWithTTL, m.TTLExpired) // a node may count those before it hears of the new floor
 		w.must(lost <= m.Expired, "retention took %d unfinished messages, and %d are counted as expired", lost, m.Expired)
 	}
 }

@@ -87,6 +87,7 @@ func (db *model) bounds() mq.Bounds {
 func (db *model) Publish(queue int, messages []*mq.Message) error {
 	for _, m := range messages {
 		m.Queue = queue
+		m.StoredAt = db.now().Truncate(time.Millisecond)
 		m.Offset = int64(len(db.log[queue]))
 		db.log[queue] = append(db.log[queue], m)
 	}

@@ -219,6 +219,8 @@ type actor struct {
 	settles  []settle   // what the requests' Settle functions have done since the last store
 	lockedIn int64      // the era in which it took the lock that it holds, or 0
 	alarms   []time.Time
+	began    instant // of the step's last try
+	reading  bool    // the step has paused for a read, so began stands
 }
 
 // post hands the core an event. Others may come before it is next asked what to do.
@@ -235,7 +237,11 @@ func (a *actor) run() {
 	if a.dead {
 		return
 	}
+	if !a.reading {
+		a.began = a.instant()
+	}
 	out := a.core.Next(a.now())
+	a.reading = a.reading && out.Call == nil && !out.Again
 	for _, answer := range out.Answers {
 		i := slices.IndexFunc(a.open, func(r *request) bool { return &r.Request == answer })
 		a.must(i >= 0, "a request is answered twice")
@@ -382,9 +388,10 @@ func (a *actor) store(effects *group.Effects) {
 		if !locked && a.db.locks[w.consumer] {
 			return nil, repo.ErrConflict
 		}
+		before := a.storedState(w.consumer)
 		err := a.db.apply(w)
 		if err == nil {
-			a.checkCommit(w, claims)
+			a.checkCommit(w, claims, before)
 		}
 		return dispatch.Stored{}, err
 	}, func(dispatch.Event) {
@@ -394,6 +401,7 @@ func (a *actor) store(effects *group.Effects) {
 }
 
 func (a *actor) read(call dispatch.Call) {
+	a.reading = true
 	s := a.snapshot
 	if _, ok := call.(dispatch.ReadLog); ok {
 		a.counts["reads of the log"]++

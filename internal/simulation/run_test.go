@@ -38,6 +38,10 @@ func (w *world) run() {
 	w.duringStorm(120*time.Millisecond, func() { w.publish(1+w.random.IntN(pick(w, 1, 4, 12)), 0) })
 	w.duringStorm(700*time.Millisecond, w.operate)
 	w.duringStorm(600*time.Millisecond, w.retain)
+	if w.config.Flow {
+		w.changeFlow()
+		w.duringStorm(3*time.Second, w.changeFlow)
+	}
 	w.duringStorm(400*time.Millisecond, w.strike)
 	w.duringStorm(400*time.Millisecond, func() { w.standby = &history{w.db.clone(), w.ledger.clone()} })
 	w.pass(stormLasts)
@@ -66,8 +70,9 @@ func (w *world) publish(count int, mark byte) {
 	for i := range messages {
 		w.published++
 		messages[i] = &mq.Message{
-			ID:   uuid.UUID{byte(w.published), mark},
-			Meta: fmt.Appendf(nil, `{"tag":%q,"order_key":%q}`, pick(w, "wanted", "wanted", "other"), pick(w, "", "a", "b", "c", "d", "e")),
+			ID: uuid.UUID{byte(w.published), mark},
+			Meta: fmt.Appendf(nil, `{%s"tag":%q,"order_key":%q}`, w.someTTL(), pick(w, "wanted", "wanted", "other"),
+				pick(w, "", "a", "b", "c", "d", "e")),
 			Body: make([]byte, pick(w, 10, 10, 10, 2500)),
 		}
 	}
@@ -83,9 +88,10 @@ func (w *world) strike() {
 		n.crash()
 	case w.fault("step of a node's clock", 0.15):
 		n.skew = w.upTo(lease) - lease/2
+		w.flow.skewed = true
 		w.followClocks()
 	case w.fault("step of the database's clock", 0.15):
-		w.offset += w.upTo(4*lease) - 2*lease
+		w.stepClock(w.upTo(4*lease) - 2*lease)
 		w.followClocks()
 	case w.fault("failover that loses nothing", 0.15):
 		w.failOver(history{w.db, w.ledger})
@@ -115,6 +121,9 @@ func (w *world) failOver(to history) {
 	w.upsets++
 	to.db.era = w.db.era + 1 + w.random.Int64N(1<<40)
 	to.db.locks = map[string]bool{}
+	if to.db != w.db {
+		clear(w.flow.batches) // the state has forgotten some of them
+	}
 	w.db = to.db
 	w.ledger = to.ledger
 }
@@ -208,6 +217,9 @@ func (w *world) heal() {
 	w.followClocks()
 	if w.db.group.Paused {
 		w.setPaused(false)
+	}
+	if g := w.db.group; g.Rate != 0 {
+		w.setFlow(g.MaxInFlight, calmRate)
 	}
 	w.pass(stormFades)
 	if w.lostTouch {

@@ -75,7 +75,8 @@ func TestSimulation(t *testing.T) {
 	// A simulation that never gets somewhere proves nothing about it.
 	for _, name := range []string{
 		"conflicts", "locks", "lingers", "reads of a log that had moved", "streams replaced", "dead letters",
-		"redriven deliveries", "seeks", "messages expired", "fault: failover that loses commits",
+		"redriven deliveries", "seeks", "messages expired", "messages past their ttl", "commits at max_in_flight", "commits at the rate",
+		"fault: failover that loses commits",
 	} {
 		if total[name] == 0 && !t.Failed() {
 			t.Errorf("there were no %s", name)

@@ -44,6 +44,7 @@ type world struct {
 	published  int
 	leased     map[int64]bool // every token that was ever stored, in any history
 	lastCommit claims
+	flow       flowRecord
 	counts     counts
 
 	story   hash.Hash64
@@ -64,6 +65,8 @@ type config struct {
 	Priority       bool
 	Filter         bool
 	Block          bool
+	Flow           bool // the group has max_in_flight or a rate, and the operator changes them
+	TTL            bool // some messages have one
 	KeepUnconsumed bool
 	Pooled         bool // nodes get no hints
 	CacheBytes     int
@@ -86,6 +89,8 @@ func newWorld(seed uint64) *world {
 	}
 	c.Priority = c.Mode == mq.ModeShared && c.Queues > 1 && w.chance(0.3)
 	c.Block = c.Mode != mq.ModeShared && w.chance(0.3)
+	c.Flow = w.chance(0.4)
+	c.TTL = w.chance(0.3)
 	w.config = c
 
 	g := &mq.Group{
@@ -103,6 +108,7 @@ func newWorld(seed uint64) *world {
 	}
 	w.db = newModel(g, func() time.Time { return w.clock(0) })
 	w.ledger = &ledger{}
+	w.flow.batches = map[string][]batch{}
 	for i := range c.Nodes {
 		w.nodes = append(w.nodes, newNode(w, i))
 	}

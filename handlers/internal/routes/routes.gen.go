@@ -213,6 +213,15 @@ type ServerInterface interface {
 	// PutSchedule Create or update a schedule
 	// (PUT /v1/topics/{topic}/schedules/{schedule})
 	PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
+	// PauseSchedule Pause a schedule
+	// (POST /v1/topics/{topic}/schedules/{schedule}/pause)
+	PauseSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
+	// ResumeSchedule Resume a schedule
+	// (POST /v1/topics/{topic}/schedules/{schedule}/resume)
+	ResumeSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
+	// RunSchedule Run a schedule now
+	// (POST /v1/topics/{topic}/schedules/{schedule}/run)
+	RunSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath, params RunScheduleParams)
 	// StreamMessages Stream without a group
 	// (GET /v1/topics/{topic}/stream)
 	StreamMessages(w http.ResponseWriter, r *http.Request, topic TopicInPath, params StreamMessagesParams)
@@ -632,6 +641,24 @@ func (_ Unimplemented) GetSchedule(w http.ResponseWriter, r *http.Request, topic
 // PutSchedule Create or update a schedule
 // (PUT /v1/topics/{topic}/schedules/{schedule})
 func (_ Unimplemented) PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// PauseSchedule Pause a schedule
+// (POST /v1/topics/{topic}/schedules/{schedule}/pause)
+func (_ Unimplemented) PauseSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// ResumeSchedule Resume a schedule
+// (POST /v1/topics/{topic}/schedules/{schedule}/resume)
+func (_ Unimplemented) ResumeSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// RunSchedule Run a schedule now
+// (POST /v1/topics/{topic}/schedules/{schedule}/run)
+func (_ Unimplemented) RunSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath, params RunScheduleParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -3484,6 +3511,19 @@ func (siw *ServerInterfaceWrapper) PublishRaw(w http.ResponseWriter, r *http.Req
 		return
 	}
 
+	// ------------- Optional query parameter "ttl" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "ttl", r.URL.Query(), &params.TTL, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "ttl"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "ttl", Err: err})
+		}
+		return
+	}
+
 	headers := r.Header
 
 	// ------------- Optional header parameter "Idempotency-Key" -------------
@@ -3724,6 +3764,135 @@ func (siw *ServerInterfaceWrapper) PutSchedule(w http.ResponseWriter, r *http.Re
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.PutSchedule(w, r, topic, schedule)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// PauseSchedule operation middleware
+func (siw *ServerInterfaceWrapper) PauseSchedule(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "schedule" -------------
+	var schedule ScheduleInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "schedule", chi.URLParam(r, "schedule"), &schedule, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "schedule", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.PauseSchedule(w, r, topic, schedule)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// ResumeSchedule operation middleware
+func (siw *ServerInterfaceWrapper) ResumeSchedule(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "schedule" -------------
+	var schedule ScheduleInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "schedule", chi.URLParam(r, "schedule"), &schedule, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "schedule", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.ResumeSchedule(w, r, topic, schedule)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// RunSchedule operation middleware
+func (siw *ServerInterfaceWrapper) RunSchedule(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "schedule" -------------
+	var schedule ScheduleInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "schedule", chi.URLParam(r, "schedule"), &schedule, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "schedule", Err: err})
+		return
+	}
+
+	// Parameter object where we will unmarshal all parameters from the context
+	var params RunScheduleParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "Idempotency-Key" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("Idempotency-Key")]; found {
+		var IdempotencyKey IdempotencyKey
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "Idempotency-Key", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "Idempotency-Key", valueList[0], &IdempotencyKey, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "Idempotency-Key", Err: err})
+			return
+		}
+
+		params.IdempotencyKey = &IdempotencyKey
+
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.RunSchedule(w, r, topic, schedule, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4322,6 +4491,15 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Put(options.BaseURL+"/v1/topics/{topic}/schedules/{schedule}", wrapper.PutSchedule)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/schedules/{schedule}/pause", wrapper.PauseSchedule)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/schedules/{schedule}/resume", wrapper.ResumeSchedule)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/schedules/{schedule}/run", wrapper.RunSchedule)
 	})
 	r.Group(func(r chi.Router) {
 		r.Get(options.BaseURL+"/v1/producers", wrapper.ListProducers)

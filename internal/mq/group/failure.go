@@ -73,7 +73,6 @@ type Failure struct {
 
 // fail charges an attempt to a message that is out of the state, and puts it where it waits for the next.
 func (m *Machine) fail(queue int, s Span, f Failure) {
-	q := &m.Queues[queue]
 	m.recall(queue, s)
 	s.Token = 0
 	s.SpanState = SpanState{Failures: s.Failures + 1}
@@ -81,21 +80,30 @@ func (m *Machine) fail(queue int, s Span, f Failure) {
 	if f.Delay != nil {
 		delay = *f.Delay
 	}
-	due := m.now + delay.Milliseconds() + 1
 	switch {
 	case f.Dead:
 		m.deadLetter(queue, s, f.Error)
 	case m.exhausted(s.Failures):
 		m.exhaust(queue, s, f.Error)
+	default:
+		m.putOff(queue, s, delay, f.Error)
+	}
+}
+
+// putOff puts a message that is out of the state where it waits until a delay has passed.
+func (m *Machine) putOff(queue int, s Span, delay time.Duration, cause string) {
+	q := &m.Queues[queue]
+	due := m.now + delay.Milliseconds() + 1
+	switch {
 	case delay == 0:
 		q.put(s)
 	case m.holdsUp(&s):
 		s.Phase = Backoff
 		s.Until = due
-		m.keepError(queue, &s, f.Error)
+		m.keepError(queue, &s, cause)
 		q.put(s)
 	default:
-		m.Park = append(m.Park, Retry{Queue: queue, Offset: s.From, Letter: s.Letter, Failures: s.Failures, Due: due, Error: f.Error})
+		m.Park = append(m.Park, Retry{Queue: queue, Offset: s.From, Letter: s.Letter, Failures: s.Failures, Due: due, Error: cause})
 		m.retryAt(due)
 		if s.Letter == 0 {
 			q.Parked++

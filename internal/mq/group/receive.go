@@ -183,10 +183,16 @@ func (m *Machine) takeReady(o *order, queue int) bool {
 		}
 		offset = s.From
 		message := m.messageOf(queue, s)
-		if message == nil || !o.fits(message) {
+		switch {
+		case message == nil:
+			return false
+		case message.PastTTL(m.now):
+			m.finishPastTTL(queue, q.cut(&q.spans, at, offset))
+		case o.fits(message):
+			m.lease(o, queue, q.cut(&q.spans, at, offset), message)
+		default:
 			return false
 		}
-		m.lease(o, queue, q.cut(&q.spans, at, offset), message)
 	}
 	return false
 }
@@ -208,7 +214,7 @@ func (m *Machine) takeWaiting(o *order, queue int) bool {
 	return o.room > 0
 }
 
-// takeOfKey leases the first waiting message of a key that the filter accepts. It reports whether later messages may
+// takeOfKey leases the first waiting message of a key that the group wants. It reports whether later messages may
 // follow.
 func (m *Machine) takeOfKey(o *order, queue int, key uint64) bool {
 	q := &m.Queues[queue]
@@ -225,14 +231,32 @@ func (m *Machine) takeOfKey(o *order, queue int, key uint64) bool {
 			rest = Wait{From: message.Offset + 1, Count: w.Count - 1, Cut: w.Cut}
 		}
 		q.setWait(key, rest)
-		if message.Matches(m.Group.Filter) {
+		if !m.finishUnwanted(message) {
 			m.lease(o, queue, Span{From: message.Offset, To: message.Offset + 1, Key: key}, message)
 			m.nextOfKey(queue, key) // so that the committed offset is exact
 			return true
 		}
-		m.Finished++
-		m.Dirty = true
 	}
+}
+
+// finishUnwanted finishes a message that is about to be delivered for the first time, if the filter refuses it or it is
+// past its ttl. It reports whether it did.
+func (m *Machine) finishUnwanted(message *mq.Message) bool {
+	if message.Matches(m.Group.Filter) {
+		if !message.PastTTL(m.now) {
+			return false
+		}
+		m.TTLExpired++
+	}
+	m.Finished++
+	m.Dirty = true
+	return true
+}
+
+// finishPastTTL finishes a message that is out of the state, in place of delivering it again.
+func (m *Machine) finishPastTTL(queue int, s Span) {
+	m.TTLExpired++
+	m.finish(queue, &s)
 }
 
 // nextOfKey finds a key's first waiting message, or nil if it has none. It is not ok if the log cut the search short.
@@ -265,7 +289,7 @@ func (m *Machine) nextOfKey(queue int, key uint64) (message *mq.Message, ok bool
 	return nil, true
 }
 
-// takeFresh moves the cursor on, leasing what the filter accepts and no key holds up. It reports false if the log
+// takeFresh moves the cursor on, leasing what the group wants and no key holds up. It reports false if the log
 // cut it short.
 func (m *Machine) takeFresh(o *order, queue int) bool {
 	q := &m.Queues[queue]
@@ -293,12 +317,15 @@ func (m *Machine) pass(o *order, queue int, message *mq.Message) bool {
 		key = message.OrderHash()
 	}
 	w, waiting := q.Waiting[key]
-	switch {
-	case waiting: // filtered when its turn comes, so that Count holds if the filter changes
+	if waiting { // it is filtered when its turn comes, so that Count holds if the filter changes
 		w.Count++
 		q.setWait(key, w)
-	case !message.Matches(m.Group.Filter):
-		m.Finished++
+		return true
+	}
+	if m.finishUnwanted(message) {
+		return true
+	}
+	switch {
 	case q.busy[key]:
 		if q.Full() {
 			return false

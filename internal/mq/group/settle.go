@@ -79,10 +79,15 @@ func (m *Machine) Nack(receipts []mq.Receipt, f Failure) (stale []mq.Receipt) {
 
 // Release hands messages back at no cost.
 func (m *Machine) Release(receipts []mq.Receipt) (stale []mq.Receipt) {
+	return m.ReleaseAfter(receipts, 0)
+}
+
+// ReleaseAfter hands messages back at no cost. They come again after a delay, which they wait out as they would a backoff.
+func (m *Machine) ReleaseAfter(receipts []mq.Receipt, delay time.Duration) (stale []mq.Receipt) {
 	return m.withAll(receipts, func(queue int, s Span) {
 		m.recall(queue, s)
 		s.void()
-		m.Queues[queue].put(s)
+		m.putOff(queue, s, delay, "")
 	})
 }
 

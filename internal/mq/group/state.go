@@ -155,7 +155,7 @@ func (s *State) Counts() Counts {
 				set(&c.Consumers, span.Consumer, c.Consumers[span.Consumer]+span.size())
 			case span.Phase == Blocked:
 				c.Blocked += span.size()
-			case span.Phase == Lapsed || span.Failures > 0:
+			case span.Phase == Lapsed || span.Phase == Backoff || span.Failures > 0:
 				c.Retrying += span.size()
 			}
 		})
