@@ -217,7 +217,7 @@ func observe(messages []api.Message) []history.Message {
 			Label: string(bytes.Trim(m.Body, `"`)), ID: m.ID, Key: value(m.OrderKey), Epoch: value(m.Epoch),
 			Place: &history.Place{Queue: value(m.Queue), Offset: value(m.Offset)}, StoredAt: value(m.StoredAt),
 			Schedule: value(m.Schedule), Receipt: value(m.Receipt), Attempt: value(m.Attempt), Redriven: value(m.Redriven),
-			DeadAt: value(m.DeadAt), Consumer: value(m.Consumer),
+			DeadAt: value(m.DeadAt), Consumer: value(m.Consumer), ExpiresAt: value(m.ExpiresAt),
 		}
 		if m.Schedule != nil { // all of its runs have one body
 			seen[i].Label += "@" + m.ID

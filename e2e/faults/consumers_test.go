@@ -102,16 +102,23 @@ func (c *client) work(ctx context.Context, g history.Group, got api.Received) {
 }
 
 func (c *client) settle(kind history.Kind, g history.Group, verb string, messages []api.Message) {
+	c.settleAs(history.Op{Kind: kind, Group: g.Name}, verb, messages)
+}
+
+func (c *client) settleAs(op history.Op, verb string, messages []api.Message) {
 	var body api.NackRequest // with only its receipts, it is the body of an ack or a release too
-	if kind == history.DeadLetter {
+	if op.Kind == history.DeadLetter {
 		body.Dead = new(true)
+	}
+	if op.Delay > 0 {
+		body.Delay = new(op.Delay.String())
 	}
 	for _, m := range messages {
 		body.Receipts = append(body.Receipts, value(m.Receipt))
 	}
 	var reply api.StaleReceipts
-	op := history.Op{Kind: kind, Group: g.Name, Messages: observe(messages)}
-	c.call(&op, post(c.groupPath(g.Name)+"/"+verb, body), &reply)
+	op.Messages = observe(messages)
+	c.call(&op, post(c.groupPath(op.Group)+"/"+verb, body), &reply)
 	for i, receipt := range body.Receipts {
 		op.Messages[i].Stale = slices.Contains(reply.Stale, receipt)
 	}

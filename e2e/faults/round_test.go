@@ -14,6 +14,7 @@ import (
 	"github.com/halfpast/halfpast/e2e/faults/history"
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 // auditorName is the client who drains a workload.
@@ -31,7 +32,7 @@ type workload struct {
 }
 
 // workloads all run at once, through the same nodes and faults.
-var workloads = []workload{mixed, seeking, failing, expiring, chained}
+var workloads = []workload{mixed, seeking, failing, expiring, limited, chained}
 
 // run is one workload in one round.
 type run struct {
@@ -131,7 +132,10 @@ func (r *run) setUp() {
 	}
 	r.put(r.topicPath(), topic)
 	for _, g := range r.Groups {
-		r.put(r.groupPath(g.Name), object{"mode": g.Mode, "lease": g.Lease.String(), "max_attempts": g.MaxAttempts, "backoff": []string{"100ms"}})
+		r.put(r.groupPath(g.Name), object{
+			"mode": g.Mode, "lease": g.Lease.String(), "max_attempts": g.MaxAttempts, "backoff": []string{"100ms"},
+			"max_in_flight": mq.NonZero(g.MaxInFlight), "rate": mq.NonZero(g.Rate),
+		})
 		if g.Mode != api.GroupModeBroadcast {
 			continue
 		}
@@ -233,6 +237,7 @@ func (c *client) auditGroup(g history.Group) bool {
 	audit.End = time.Now()
 	audit.Messages = letters
 	audit.ExpiredCount = after.Expired
+	audit.TTLExpired = after.TTLExpired
 	for _, queue := range after.Queues {
 		audit.Appended += queue.Head
 	}

@@ -42,9 +42,18 @@ var mixed = workload{
 	},
 }
 
-// putSchedule makes a schedule that runs on up to three consecutive seconds, and then not for a year. A run does not
-// say which occurrence it is for, so one too many shows only in a schedule that has few.
+// putSchedule makes a schedule, and has the audit wait for its last run.
 func (c *client) putSchedule(context.Context) {
+	op := c.newSchedule()
+	name := op.Messages[0].Label
+	if last := op.Occurrences[len(op.Occurrences)-1]; op.OwesLastRun() {
+		c.owe(func(m history.Message) bool { return m.Schedule == name && !m.StoredAt.Before(last) })
+	}
+}
+
+// newSchedule makes a schedule that runs on up to three consecutive seconds, and then not for a year. A run does not
+// say which occurrence it is for, so one too many shows only in a schedule that has few.
+func (c *client) newSchedule() history.Op {
 	notes, messages := c.draft(1)
 	message := api.NewMessage{Body: messages[0].Body}
 	op := history.Op{Kind: history.Schedule, Messages: notes}
@@ -58,7 +67,5 @@ func (c *client) putSchedule(context.Context) {
 	name := notes[0].Label
 	c.call(&op, request{method: http.MethodPut, path: c.topicPath() + "/schedules/" + name, body: object{"cron": cron, "message": message}}, nil)
 	c.record(op)
-	if last := op.Occurrences[len(op.Occurrences)-1]; op.OwesLastRun() {
-		c.owe(func(m history.Message) bool { return m.Schedule == name && !m.StoredAt.Before(last) })
-	}
+	return op
 }

@@ -123,7 +123,7 @@ func index(h History) *checker {
 
 func (c *checker) note(m sighting) {
 	switch m.op.Kind {
-	case Schedule:
+	case Schedule, Pause, Resume, Run:
 		return // its runs are the messages
 	case Ack, Advance, Return, DeadLetter, Redrive:
 		return // their places only repeat an earlier reply's

@@ -35,6 +35,10 @@ var groupChecks = []func(*subscription){
 	eachMessage((*subscription).checkDeadStaysDead),
 	eachMessage((*subscription).checkRedriven),
 	eachMessage((*subscription).checkAttempts),
+	eachMessage((*subscription).checkPutOff),
+	eachMessage((*subscription).checkTTL),
+	(*subscription).checkRate,
+	(*subscription).checkMaxInFlight,
 	(*subscription).checkDeliveryOrder,
 	(*subscription).checkHolders,
 	(*subscription).checkKeptUntilFinished,
@@ -149,6 +153,7 @@ func (c *checker) checkAllFinished(subscriptions []*subscription) {
 			}
 		}
 	}
+	unfinished = c.checkTTLExpired(subscriptions, unfinished)
 	c.found = append(c.found, c.checkExpired(subscriptions, unfinished)...)
 }
 
@@ -217,7 +222,8 @@ func (s *subscription) checkDeliveryOrder() {
 		for _, m := range op.Messages {
 			before := predecessors[m.Label]
 			if before != nil && !m.Redriven && !inReply[before.Label] && !streamed[streamLane{op.Client, op.Stream, before.Label}] {
-				if earlier(s.mayFinishAt(before.Label), s.mayExpireAt(before)).After(op.End) {
+				mayGoAt := earlier(s.mayExpireAt(before), mayPassTTLAt(before))
+				if earlier(s.mayFinishAt(before.Label), mayGoAt).After(op.End) {
 					s.report(Reordered, []string{before.Label, m.Label}, "%s got the second while the first was unsettled", op.Client)
 				}
 			}

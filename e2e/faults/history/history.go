@@ -29,7 +29,10 @@ const (
 	Publish    Kind = "publish"          // a repeat under an idempotency key is another operation with the same messages
 	PublishSQL Kind = "publish from SQL" // a whole transaction, which failed if it was rolled back
 	Schedule   Kind = "put a schedule"   // once; its one message has the schedule's name as its label
-	Cancel     Kind = "cancel"           // of a timer, by deleting or replacing it; stale if there was no such timer
+	Pause      Kind = "pause a schedule"
+	Resume     Kind = "resume a schedule"
+	Run        Kind = "run a schedule" // by hand; these three name it as Schedule does
+	Cancel     Kind = "cancel"         // of a timer, by deleting or replacing it; stale if there was no such timer
 	Prepare    Kind = "prepare"
 	Commit     Kind = "commit"
 	Rollback   Kind = "rollback"
@@ -69,20 +72,21 @@ type Place struct {
 
 // Message is a message as one operation saw it.
 type Message struct {
-	Label    string // the sender's name for it, carried in the body
-	ID       string // the server's, once known
-	Key      string
-	Place    *Place
-	Due      time.Time // as sent: it must not enter the log earlier
-	StoredAt time.Time
-	Schedule string // that published it; each run needs a label of its own
-	Epoch    int64
-	Receipt  string
-	Attempt  int
-	Redriven bool
-	DeadAt   time.Time // of a dead letter
-	Consumer string    // of a dead letter in a broadcast group
-	Stale    bool      // the server said that the operation did nothing to this message
+	Label     string // the sender's name for it, carried in the body
+	ID        string // the server's, once known
+	Key       string
+	Place     *Place
+	Due       time.Time // as sent: it must not enter the log earlier
+	StoredAt  time.Time
+	ExpiresAt time.Time // zero if it has no ttl
+	Schedule  string    // that published it; each run needs a label of its own
+	Epoch     int64
+	Receipt   string
+	Attempt   int
+	Redriven  bool
+	DeadAt    time.Time // of a dead letter
+	Consumer  string    // of a dead letter in a broadcast group
+	Stale     bool      // the server said that the operation did nothing to this message
 }
 
 // Op is one request, from before it was sent until its reply came or the client gave up.
@@ -107,6 +111,8 @@ type Op struct {
 	Floors       map[int]int64 // each queue's oldest offset, in Bounds and Audit
 	Appended     int64         // how many messages had entered the log, in AuditGroup
 	ExpiredCount int64         // the group's expired, in AuditGroup
+	TTLExpired   int64         // and its ttl_expired
+	Delay        time.Duration // of a Return that is a release
 }
 
 // Group describes a consumer group.
@@ -114,7 +120,9 @@ type Group struct {
 	Name        string
 	Mode        api.GroupMode
 	Lease       time.Duration
-	MaxAttempts int // 0 for no limit
+	MaxAttempts int // 0 for no limit, as are the next two
+	MaxInFlight int
+	Rate        float64
 	Consumers   []string
 }
 
@@ -165,6 +173,12 @@ const (
 	DeletedEarly   Flaw = "deleted too soon"
 	Uncounted      Flaw = "loss not counted in expired"
 	Overcounted    Flaw = "expired counts what was not lost"
+	OverRate       Flaw = "rate passed"
+	OverLimit      Flaw = "max_in_flight passed"
+	DelayIgnored   Flaw = "released message back too soon"
+	PastTTL        Flaw = "delivered past its ttl"
+	TTLMiscounted  Flaw = "ttl_expired is wrong"
+	RanPaused      Flaw = "paused schedule ran"
 )
 
 // Anomaly is a broken promise.

@@ -15,6 +15,7 @@ var origin = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 // shortKinds are the names of the kinds whose own have spaces, or which belong to the group.
 var shortKinds = map[string]Op{
 	"sql": {Kind: PublishSQL}, "schedule": {Kind: Schedule}, "bounds": {Kind: Bounds},
+	"pause": {Kind: Pause}, "resume": {Kind: Resume}, "run": {Kind: Run},
 	"receive": {Kind: Receive, Group: "g"}, "ack": {Kind: Ack, Group: "g"}, "advance": {Kind: Advance, Group: "g"},
 	"return": {Kind: Return, Group: "g"}, "open": {Kind: Open, Group: "g"}, "seek": {Kind: Seek, Group: "g"},
 	"kill": {Kind: DeadLetter, Group: "g"}, "list": {Kind: ListDead, Group: "g"}, "redrive": {Kind: Redrive, Group: "g"},
@@ -80,6 +81,10 @@ func (p *parser) set(op *Op, m *Message, field string) {
 		p.KeepUnconsumed = true
 	case "max_attempts":
 		p.Groups[0].MaxAttempts = int(p.number(value))
+	case "max_in_flight":
+		p.Groups[0].MaxInFlight = int(p.number(value))
+	case "rate":
+		p.Groups[0].Rate = float64(p.number(value))
 
 	case "transaction":
 		op.Transaction = value
@@ -103,6 +108,10 @@ func (p *parser) set(op *Op, m *Message, field string) {
 		op.Appended = p.number(value)
 	case "expired":
 		op.ExpiredCount = p.number(value)
+	case "ttl_expired":
+		op.TTLExpired = p.number(value)
+	case "delay":
+		op.Delay = p.at(value).Sub(origin)
 
 	case "at":
 		m.Place = p.place(value)
@@ -114,6 +123,8 @@ func (p *parser) set(op *Op, m *Message, field string) {
 		m.Due = p.at(value)
 	case "stored":
 		m.StoredAt = p.at(value)
+	case "expires":
+		m.ExpiresAt = p.at(value)
 	case "from":
 		m.Schedule = value
 	case "epoch":

@@ -92,10 +92,10 @@ func (s *subscription) streamHeldUntil(d sighting, before []hold) time.Time {
 	return until
 }
 
-// heldUntil is the earliest time at which a delivery can have left its consumer's hands.
-func (s *subscription) heldUntil(d sighting) time.Time {
+// mayBeLeasedAt is the earliest time at which a delivery's lease can have begun.
+func (s *subscription) mayBeLeasedAt(d sighting) time.Time {
 	leased := d.op.Start
-	if s.Mode == api.GroupModeCluster {
+	if s.byOffset() {
 		// This may be a repeat, which runs on the lease of an earlier receive, perhaps one whose reply was lost.
 		if unsure, ok := s.firstUnsure[d.op.Client]; ok {
 			leased = earlier(leased, unsure)
@@ -106,7 +106,12 @@ func (s *subscription) heldUntil(d sighting) time.Time {
 			}
 		}
 	}
-	until := later(leased, d.StoredAt).Add(s.Lease - clockSlack)
+	return later(leased, d.StoredAt)
+}
+
+// heldUntil is the earliest time at which a delivery can have left its consumer's hands.
+func (s *subscription) heldUntil(d sighting) time.Time {
+	until := s.mayBeLeasedAt(d).Add(s.Lease - clockSlack)
 	until = earlier(until, s.mayExpireAt(d.Message))
 	for _, end := range slices.Concat(s.settles[d.Label], s.returns[d.Label], s.seeksOf(d.Message)) {
 		if over := end.op.Outcome == OK && end.op.End.Before(d.op.Start); end.possible() && !over {
