@@ -65,6 +65,7 @@ var auditedCalls = []auditedCall{
 	{"", "PUT " + auditedTopic + "/schedules/s", `{"cron": "0 0 1 1 *", "message": {"body": 1}}`, nil},
 	{"putSchedule", "PUT " + auditedTopic + "/schedules/s", `{"message": {"body": "` + hush + `"}}`, apitest.JSON{"settings.message": "(hidden)"}},
 	{"pauseSchedule", "POST " + auditedTopic + "/schedules/s/pause", "", apitest.JSON{"schedule": "s", "settings.paused": true}},
+	{"pauseSchedule", "POST " + auditedTopic + "/schedules/s/pause", "", nil},
 	{"", "POST " + auditedTopic + "/schedules/s/run", "", nil},
 	{"resumeSchedule", "POST " + auditedTopic + "/schedules/s/resume", "", apitest.JSON{"schedule": "s"}},
 	{"deleteSchedule", "DELETE " + auditedTopic + "/schedules/s", "", apitest.JSON{"schedule": "s"}},

@@ -3,6 +3,7 @@ package repo
 import (
 	"context"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -75,10 +76,15 @@ func (t *tx) tally(name string, n int64) {
 // unchanged says that the transaction changes nothing, and so leaves no event.
 func (t *tx) unchanged() { t.notes.unchanged = true }
 
-// describePut says what a PUT does to some settings, if anything.
+// describePut says what a PUT does to some settings, if anything. Any other call that is made as one, such as a
+// pause, is recorded even if it changes nothing.
 func (t *tx) describePut(created bool, before, after any) error {
+	call := auditedCallOf(t.ctx)
+	if call == nil {
+		return nil
+	}
 	detail, err := mq.SettingsChange(created, before, after)
-	if detail == nil {
+	if detail == nil && strings.HasPrefix(call.event.Action, "put") {
 		t.unchanged()
 	}
 	t.describe(detail)
