@@ -4,7 +4,7 @@ FUZZTIME  ?= 15s
 FAULTS    ?= 1000
 
 REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes @redocly/cli@2.83.0
-NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json examples/*/package.json))
+NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json sdk/*/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
 .PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz simulate soak compatibility fixture dist

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,55 +44,6 @@ func watch(t *testing.T, dir string) {
 		t.Fatal(err)
 	}
 }
-
-func TestTypeScript(t *testing.T) {
-	t.Parallel()
-	if _, err := os.Stat("typescript/node_modules/openapi-fetch"); err != nil {
-		pgtest.Missing(t, "examples/typescript/node_modules (run make npm-deps)")
-	}
-	watch(t, "typescript/src")
-	n := apitest.Start(t, "--admin-token="+adminToken)
-	out, err := run(t, n.URL, adminToken, "typescript", "npm", "start")
-	if err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	lines := strings.Split(out, "\n")
-	for _, inOrder := range [][]string{
-		{"stream: A-1 created", "stream: A-1 paid"},
-		{"stream: A-2 created", "stream: A-2 cancelled"},
-		{"reminder: ship A-1"},
-		{"transaction: paid-A-1 committed by api"},
-		{"transaction: created-A-2 committed by check"},
-		{"transaction: created-A-3 rolled_back by check"},
-		{"lookup: A-1 is paid, with 2 events", "lookup: A-2 is cancelled, with 2 events", "lookup: A-3 is no order, with 0 events"},
-	} {
-		got := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !slices.Contains(inOrder, line) })
-		if !slices.Equal(got, inOrder) {
-			t.Errorf("want %q, once each and in that order:\n%s", inOrder, out)
-		}
-	}
-
-	admin := n.With(apitest.Token(adminToken))
-	topics := "/v1/topics/" + admin.Get("/v1/producers").Text("producers.0.name")
-	admin.Get(topics+"-orders").Has("appended", 4)
-	// Only the unpaid order's timeout entered the log.
-	admin.Get(topics+"-timeouts").Has("appended", 1).Has("timers", 0)
-	admin.Get(topics+"-timeouts/groups/shop").Has("lag", 0)
-	admin.Get(topics+"-reminders/groups/shop").Has("lag", 0)
-
-	if out, err := run(t, n.URL, adminToken, "typescript", "node", "--input-type=module", "--eval", unsignedCheck); out != "401" {
-		t.Errorf("an unsigned check: got %q, %v; want 401", out, err)
-	}
-}
-
-// unsignedCheck uses what npm start has built.
-const unsignedCheck = `
-	import { answerChecks } from "./build/checks.js";
-	const server = await answerChecks("unsigned", () => "commit");
-	const reply = await fetch("http://127.0.0.1:" + server.address().port, { method: "POST", body: '{"transaction_id": "a"}' });
-	process.stdout.write(String(reply.status));
-	server.close();
-`
 
 func TestPython(t *testing.T) {
 	t.Parallel()

@@ -178,6 +178,9 @@ func pushHandler(s *scene) {
 	s.wantUnsignedRefused(url, `{"id": "forged", "topic": "orders", "published_at": "2026-01-01T00:00:00Z", "body": 1}`)
 	s.admin.Put(s.group(), apitest.JSON{"push": apitest.JSON{"url": url, "timeout": "1m"}}).Want(200)
 
+	// A test push is answered, and is no message for the handler.
+	s.admin.Post(s.group()+"/test", nil).Want(200).Has("status", 204)
+
 	const body = `{"id":9007199254740993}`
 	id := s.admin.Post(s.topic()+"/messages", `{"body": `+body+`}`).Want(201).Text("id")
 	c.answer(c.asked(), "fail")
@@ -191,6 +194,14 @@ func pushHandler(s *scene) {
 	same(s, "the id", m.ID, id)
 	same(s, "the attempt", m.Attempt, 3)
 	same(s, "the body", strings.ReplaceAll(m.Body, " ", ""), body)
+	s.awaitNoLag()
+
+	s.admin.Put(s.group(), `{"push": {"format": "raw"}}`).Want(200)
+	id = s.admin.Post(s.topic()+"/messages", `{"tag": "已 付款", "body": `+body+`}`).Want(201).Text("id")
+	m = c.take().Message
+	same(s, "the raw push", fmt.Sprintln(m.ID, m.Tag, m.Attempt, strings.ReplaceAll(m.Body, " ", "")), fmt.Sprintln(id, "已 付款", 1, body))
+	s.admin.Post(s.topic()+"/messages", `{"body_base64": "AP8="}`).Want(201)
+	same(s, "the raw bytes", string(c.take().Message.BodyBase64), "\x00\xff")
 	s.awaitNoLag()
 	c.finish()
 }

@@ -28,6 +28,8 @@ type database struct {
 	db  *sql.DB
 	// blockedSQL counts the sessions that wait for a lock.
 	blockedSQL string
+	// noteSQL lets a session note its id where notedSQL finds it at once. killSQL ends the session with a given id.
+	noteSQL, notedSQL, killSQL string
 }
 
 func openDatabase(t *testing.T, driver, source string) *sql.DB {
@@ -49,6 +51,9 @@ func newPostgres(t *testing.T) *database {
 	return &database{
 		url: url, db: openDatabase(t, "pgx", url),
 		blockedSQL: `SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`,
+		noteSQL:    `SET LOCAL application_name = 'noted'`,
+		notedSQL:   `SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'noted'`,
+		killSQL:    `SELECT pg_terminate_backend(%d, 60000)`,
 	}
 }
 
@@ -152,5 +157,8 @@ func (m *mariaDB) newDatabase(t *testing.T) *database {
 		// No view shows waits for both rows and named locks, but nothing else here takes this long.
 		blockedSQL: `SELECT count(*) FROM information_schema.processlist
 			WHERE db = database() AND id <> connection_id() AND command IN ('Query', 'Execute') AND time_ms > 200`,
+		noteSQL:  `DO GET_LOCK(database(), 0)`,
+		notedSQL: `SELECT IS_USED_LOCK(database())`,
+		killSQL:  `KILL %d`,
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"sync"
 	"testing"
 	"time"
@@ -123,18 +124,35 @@ func (g *goDriver) run(ctx context.Context, r request) (event, error) {
 			_ = g.ask(r, event{Message: fromGo(read.Message), Cursor: read.Cursor, Gap: read.Gap}) // A reader has no verdict.
 		}
 		return event{}, nil
+	case "serve_push":
+		handler, err := client.PushHandler(handle, r.Secret)
+		if err != nil {
+			return event{}, err
+		}
+		return event{}, g.serveHTTP(ctx, r, handler)
 	default:
 		return g.runProducer(ctx, c, r)
 	}
 }
 
 func (g *goDriver) runProducer(ctx context.Context, c *client.Client, r request) (event, error) {
-	db, err := sql.Open("pgx", r.Database)
+	address, err := url.Parse(r.Database)
+	if err != nil {
+		return event{}, err
+	}
+	driverName, source := "pgx", r.Database
+	if address.Scheme == "mysql" {
+		driverName, source = "mysql", fmt.Sprintf("%s@tcp(%s)%s", address.User, address.Host, address.Path)
+	}
+	db, err := sql.Open(driverName, source)
 	if err != nil {
 		return event{}, err
 	}
 	defer db.Close()
 	producer := client.NewSQLProducer(c, r.Producer, db)
+	if address.Scheme == "mysql" {
+		producer = client.NewMySQLProducer(c, r.Producer, db)
+	}
 	switch r.Op {
 	case "create_barrier":
 		return event{}, producer.CreateBarrier(ctx)

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -23,12 +22,11 @@ const adminToken = "clients-test-admin-token"
 type language struct {
 	name  string
 	start func(*testing.T) *driver
-	// lacks names the scenarios that the library cannot run.
-	lacks []string
 }
 
 var languages = []language{
-	{name: "go", start: startGo, lacks: []string{"batches", "mysql", "push"}},
+	{name: "go", start: startGo},
+	{name: "typescript", start: startTypeScript},
 }
 
 var scenarios = map[string]func(*scene){
@@ -72,9 +70,6 @@ func TestClients(t *testing.T) {
 			for name, scenario := range scenarios {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
-					if slices.Contains(language.lacks, name) {
-						t.Skip("the library lacks this")
-					}
 					scenario(newScene(t, driver, node.Client, mariaDB))
 				})
 			}

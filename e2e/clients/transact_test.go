@@ -24,6 +24,7 @@ func transactions(s *scene, db *database) {
 		"check during a commit":       func(s *scene, db *database) { checkRacesOpenTransaction(s, db, "ok", "committed") },
 		"check during a rollback":     func(s *scene, db *database) { checkRacesOpenTransaction(s, db, "fail", "rolled_back") },
 		"check before the work":       checkComesFirst,
+		"lost connection":             lostConnection,
 		"overruled":                   overruled,
 		"order key's lock":            orderKeyLock,
 		"order key behind a stranded": behindStranded,
@@ -163,6 +164,19 @@ func checkComesFirst(s *scene, db *database) {
 	s.wantCommitted(db)
 }
 
+// The database drops the connection during the work. The commit then fails, and the barrier says what became of it.
+func lostConnection(s *scene, db *database) {
+	r := s.transaction(db, "a")
+	r.SQL = db.noteSQL
+	c := s.start(r)
+	work := c.asked()
+	db.exec(s, fmt.Sprintf(db.killSQL, db.count(s, db.notedSQL)))
+	c.answer(work, "ok")
+	s.wantFailure(c.ended().Error, "other", "")
+	s.admin.Get(s.producer()+"/transactions/a").Has("state", "rolled_back")
+	s.wantCommitted(db)
+}
+
 func overruled(s *scene, db *database) {
 	c := s.start(s.transaction(db, "a"))
 	work := c.asked()
@@ -222,7 +236,7 @@ func resolve(s *scene, db *database) {
 	s.strand("done", "")
 	s.strand("undone", "")
 	db.exec(s, s.transaction(db, "done").SQL)
-	db.exec(s, `INSERT INTO halfpast_barrier (producer, transaction_id, state) VALUES ('`+s.name+`', 'done', 'commit')`)
+	db.exec(s, `INSERT INTO halfpast_barrier (producer, transaction_id, state, created_at) VALUES ('`+s.name+`', 'done', 'commit', now())`)
 	same(s, "decided", s.start(request{Op: "resolve", Database: db.url, Producer: s.name}).succeeded().Count, 2)
 	s.awaitState("undone", "rolled_back")
 	s.wantCommitted(db, "done")

@@ -1,48 +1,28 @@
-// Runs three orders through the shop: one is paid, one times out, and one is never written.
-import { setTimeout as sleep } from "node:timers/promises";
-import { answerChecks } from "./checks.js";
-import { api, consume, type Message, ok, tail } from "./halfpast.js";
-import { expire, orders, pay, place, producer, settle, topics } from "./shop.js";
+// A shop whose orders and events stay in step: it places an order, pays it, and consumes what follows.
+import { Halfpast } from "halfpast";
+import { postgres } from "halfpast/pg";
+import pg from "pg";
 
-const orderOf = (message: Message) => (message.body as { order: string }).order;
+const h = new Halfpast({ url: process.env.HALFPAST_URL || "http://127.0.0.1:1230", token: process.env.HALFPAST_TOKEN });
+const pool = new pg.Pool({ connectionString: process.env.DATABASE_URL, allowExitOnIdle: true });
+const shop = h.producer("ts-shop", postgres(pool));
+await h.api.PUT("/v1/producers/{producer}", { params: { path: { producer: "ts-shop" } } });
+await h.api.PUT("/v1/topics/{topic}/groups/{group}", { params: { path: { topic: "ts-orders", group: "billing" } } });
+await pool.query("CREATE TABLE IF NOT EXISTS ts_orders (id text PRIMARY KEY, paid boolean NOT NULL DEFAULT false)");
+await shop.createBarrier();
+await shop.resolve("1m"); // This decides what a crashed run left undecided.
 
-for (const topic of Object.values(topics)) {
-  await ok(api.PUT("/v1/topics/{topic}/groups/{group}", { params: { path: { topic, group: "shop" } } }));
-}
-// A transaction that has no outcome when it is checked can no longer commit.
-const checks = await answerChecks(producer, (transaction) => settle(transaction, "rollback"));
+const id = `A-${Date.now()}`;
+const event = (tag: string, delay?: string) => ({ topic: "ts-orders", tag, delay, body: { id } });
+const timeout = { topic: "ts-orders", timer: `unpaid-${id}` };
 
-const streamed: Message[] = [];
-const stream = await tail(topics.orders, (message) => {
-  streamed.push(message);
-  console.log(`stream: ${orderOf(message)} ${message.tag}`);
+const placed = { order_key: id, messages: [event("created"), { ...event("timeout", "30m"), ...timeout }] };
+await shop.transact(placed, (tx) => tx.query("INSERT INTO ts_orders (id) VALUES ($1)", [id]));
+const paid = { order_key: id, messages: [event("paid"), event("reminder", "1s")], cancel_timers: [timeout] };
+await shop.transact(paid, (tx) => tx.query("UPDATE ts_orders SET paid = true WHERE id = $1", [id]));
+
+const done = new AbortController();
+await h.consume<{ id: string }>({ topic: "ts-orders", group: "billing", signal: done.signal }, ({ tag, body }) => {
+  console.log(tag, body.id);
+  if (tag === "reminder" && body.id === id) done.abort();
 });
-
-await place("A-1", "30m");
-await pay("A-1", "1s"); // 48h in life
-await place("A-2", "1s", "after the local commit");
-await place("A-3", "1s", "before the local commit");
-
-while (orders.get("A-2") !== "cancelled") {
-  await consume(topics.timeouts, "shop", (message) => expire(orderOf(message)));
-}
-await consume(topics.reminders, "shop", (message) => console.log(`reminder: ship ${orderOf(message)}`));
-
-const transactions = async () =>
-  (await ok(api.GET("/v1/producers/{producer}/transactions", { params: { path: { producer } } }))).transactions;
-// Each order that exists has two events, and every transaction is decided in the end.
-while (streamed.length < 2 * orders.size || (await transactions()).some((t) => t.state === "prepared")) {
-  await sleep(100);
-}
-for (const { id, state, decided_by } of await transactions()) {
-  console.log(`transaction: ${id} ${state} by ${decided_by}`);
-}
-
-for (const key of ["A-1", "A-2", "A-3"]) {
-  const params = { path: { topic: topics.orders }, query: { key } };
-  const { messages } = await ok(api.GET("/v1/topics/{topic}/lookup", { params }));
-  console.log(`lookup: ${key} is ${orders.get(key) ?? "no order"}, with ${messages.length} events`);
-}
-
-stream.close();
-checks.close();
