@@ -44,6 +44,7 @@ type pusher struct {
 	groupID int64
 
 	updates chan *mq.Group // newer settings, from pushes
+	jobs    chan pushJob   // to the senders that are idle
 	results chan pushResult
 
 	// The rest belongs to the goroutine of run.
@@ -60,6 +61,12 @@ type pusher struct {
 	pause     <-chan time.Time  // nil unless it is pausing after a failure
 }
 
+// pushJob is a delivery, with the request that leased it.
+type pushJob struct {
+	*group.Delivery
+	request *dispatch.Request
+}
+
 // pushResult is the end of one push.
 type pushResult struct {
 	group.Pushed
@@ -68,7 +75,10 @@ type pushResult struct {
 
 func newPusher(b *Broker, g *mq.Group) *pusher {
 	const usualResults = 64 // a full channel only makes a sender wait
-	return &pusher{broker: b, groupID: g.ID, group: g, updates: make(chan *mq.Group, 1), results: make(chan pushResult, usualResults)}
+	return &pusher{
+		broker: b, groupID: g.ID, group: g,
+		updates: make(chan *mq.Group, 1), jobs: make(chan pushJob), results: make(chan pushResult, usualResults),
+	}
 }
 
 // update gives the pusher its group's settings, in case it has more room by them. One that is dropped comes again.
@@ -85,6 +95,7 @@ func (p *pusher) run(ctx context.Context) {
 	b := p.broker
 	p.actor = b.useActor(p.group, "")
 	defer b.releaseActor(p.actor)
+	defer close(p.jobs)
 	idle := time.NewTicker(pusherIdleAfter)
 	defer idle.Stop()
 	stopping := b.stopping
@@ -163,8 +174,10 @@ func (p *pusher) submit() {
 		p.actor.submit(p.receiving)
 	}
 	if p.settling == nil && len(p.replied) > 0 {
-		outcomes := p.replied
-		p.replied = nil
+		// A step refills at most half of the window, so that the other half is being sent while it commits.
+		n := min(len(p.replied), (p.group.MaxInFlight-1)/2+1)
+		outcomes := p.replied[:n:n]
+		p.replied = p.replied[n:]
 		p.inStep = outcomes
 		p.settling = &dispatch.Request{Settle: func(m *group.Machine) { m.SettlePushes(outcomes) }}
 		p.actor.submit(p.settling)
@@ -233,12 +246,16 @@ func (p *pusher) takeDeliveries(ctx context.Context) {
 	p.noteGroup(r.Group)
 	p.broker.pushes.unstored.Add(int64(len(r.Deliveries)))
 	for i := range r.Deliveries {
-		d := &r.Deliveries[i]
-		size := d.Size()
+		job := pushJob{&r.Deliveries[i], r}
+		size := job.Size()
 		p.sending++
 		p.bytes += size
 		p.broker.PushRoom.used.Add(int64(size))
-		go func() { p.results <- pushResult{p.send(ctx, r, d), size} }()
+		select {
+		case p.jobs <- job:
+		default:
+			go p.sendEach(ctx, job)
+		}
 	}
 }
 
@@ -257,11 +274,19 @@ func (p *pusher) report(g *mq.Group, err error) {
 	p.broker.Trouble.Report("push", err, "topic", g.Topic.Name, "group", g.Name)
 }
 
-// send makes one push, under the settings of the step that leased it. It runs in a goroutine of its own.
-func (p *pusher) send(ctx context.Context, r *dispatch.Request, d *group.Delivery) (pushed group.Pushed) {
+// sendEach is a sender's goroutine. It stays for more, as a new one would spend a tenth of its push growing its stack.
+func (p *pusher) sendEach(ctx context.Context, job pushJob) {
+	for job.Delivery != nil { // until jobs is closed
+		p.results <- pushResult{p.send(ctx, job), job.Size()}
+		job = <-p.jobs
+	}
+}
+
+// send makes one push, under the settings of the step that leased it.
+func (p *pusher) send(ctx context.Context, job pushJob) (pushed group.Pushed) {
 	b := p.broker
-	g := r.Group
-	pushed = group.NewPushed(g, d)
+	g := job.request.Group
+	pushed = group.NewPushed(g, job.Delivery)
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			p.report(g, trouble.Panic(panicked))
@@ -270,12 +295,13 @@ func (p *pusher) send(ctx context.Context, r *dispatch.Request, d *group.Deliver
 	}()
 	now := b.repo.Now()
 	// A push that begins this late might outlast its lease, and so overlap the next one of its key.
-	if b.stopped() || now.Sub(r.LeasedAt) > mq.PushMargin {
+	if b.stopped() || now.Sub(job.request.LeasedAt) > mq.PushMargin {
 		pushed.Abandoned = true
 		return pushed
 	}
 	began := time.Now()
-	pushed.PushOutcome = b.webhooks.Push(ctx, g, webhook.Delivery{Message: d.Message, Attempt: d.Attempt, Redriven: d.Redriven}, now)
+	delivery := webhook.Delivery{Message: job.Message, Attempt: job.Attempt, Redriven: job.Redriven}
+	pushed.PushOutcome = b.webhooks.Push(ctx, g, delivery, now)
 	pushed.Abandoned = pushed.Status == 0 && ctx.Err() != nil
 	if !pushed.Abandoned {
 		b.Pushed(&pushed.PushOutcome, time.Since(began))

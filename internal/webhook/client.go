@@ -14,11 +14,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"strconv"
 	"sync/atomic"
 	"time"
-
-	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
 const (
@@ -28,13 +25,6 @@ const (
 	// A push group has as many connections as pushes in flight, and would open them anew if they were not kept.
 	maxIdle        = 2048
 	maxIdlePerHost = 1024
-)
-
-// The headers of Standard Webhooks, as net/http spells them.
-const (
-	idHeader        = "Webhook-Id"
-	timestampHeader = "Webhook-Timestamp"
-	signatureHeader = "Webhook-Signature"
 )
 
 var userAgent = []string{"halfpast"}
@@ -113,28 +103,6 @@ func (c *Client) exchange(ctx context.Context, req Request, id string, header ht
 	defer func() { _ = answer.Body.Close() }()
 	body, err := readBody(answer)
 	return reply{status: answer.StatusCode, header: answer.Header, body: body}, err
-}
-
-func sign(header http.Header, req Request, id string) error {
-	now := time.Now()
-	signatures, err := signature(req.Secret, id, now, req.Payload)
-	if err == nil && req.OldSecret != "" {
-		var old string
-		old, err = signature(req.OldSecret, id, now, req.Payload)
-		signatures += " " + old
-	}
-	header[idHeader] = []string{id}
-	header[timestampHeader] = []string{strconv.FormatInt(now.Unix(), 10)}
-	header[signatureHeader] = []string{signatures}
-	return err
-}
-
-func signature(secret, id string, now time.Time, payload []byte) (string, error) {
-	signer, err := standardwebhooks.NewWebhook(secret)
-	if err != nil {
-		return "", fmt.Errorf("the signing secret is unusable: %w", err)
-	}
-	return signer.Sign(id, now, payload)
 }
 
 func newPost(ctx context.Context, req Request, header http.Header) (*http.Request, error) {

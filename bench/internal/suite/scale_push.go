@@ -2,11 +2,13 @@ package suite
 
 import (
 	"fmt"
+	"log"
 	"net/http"
 	"time"
 
 	"github.com/halfpast/halfpast/bench/internal/load"
 	"github.com/halfpast/halfpast/bench/internal/report"
+	"github.com/halfpast/halfpast/bench/internal/rig"
 	"github.com/halfpast/halfpast/bench/internal/stats"
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
@@ -14,6 +16,7 @@ import (
 // pushRate drains a backlog to an endpoint that does nothing, beside a loop that only posts to it.
 func pushRate(c trial) {
 	var bare, pushed float64
+	var cost rig.Usage
 	c.apart(func(c trial) {
 		arrived := system.BareLoop(c.Turn, c.bodies.Size)
 		c.Sleep(load.WarmUp)
@@ -27,8 +30,10 @@ func pushRate(c trial) {
 		run := c.startPushed()
 		run.Fill(load.Bulk, n, time.Time{})
 		pushed = run.DrainRate(n)
+		cost = run.Cost
 	})
 	c.share("A bare loop of 64 posts", bare, "Pushes, 64 in flight", pushed)
+	log.Printf("push-rate: microseconds of processor time for each push: %s", cost)
 }
 
 // pushLatency times a message from its publish until it arrives, by long poll and by push.
