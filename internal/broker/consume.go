@@ -173,7 +173,8 @@ func (b *Broker) GiveBack(r *Received) {
 	if len(receipts) == 0 {
 		return
 	}
-	if _, err := b.settleIn(r.Group, receipts, (*group.Machine).Release); err != nil && !mq.IsNotFound(err) {
+	_, err := b.settleIn(r.Group, receipts, (*group.Machine).GiveBack)
+	if err != nil && !mq.IsNotFound(err) {
 		b.Trouble.Report("give back", err, "topic", r.Group.Topic.Name, "group", r.Group.Name)
 	}
 }

@@ -64,6 +64,7 @@ const (
 	giveUp  verb = "nack as dead"
 	release verb = "release"
 	extend  verb = "extend"
+	unsend  verb = "give-back"
 )
 
 // settle is an action as one try applied it.
@@ -107,6 +108,8 @@ func (r *request) apply(m *group.Machine) settle {
 		stale = m.Nack(receipts, group.Failure{Error: "no", Delay: &r.action.delay, Dead: r.action.verb == giveUp})
 	case release:
 		stale = m.ReleaseAfter(receipts, r.action.delay)
+	case unsend:
+		stale = m.GiveBack(receipts)
 	case extend:
 		stale = m.Extend(receipts, lease)
 	}
@@ -166,7 +169,7 @@ func (c *client) see(deliveries []group.Delivery) {
 func (c *client) giveBack(a *actor, deliveries []group.Delivery) {
 	deliveries = slices.DeleteFunc(slices.Clone(deliveries), func(d group.Delivery) bool { return d.Repeat })
 	if len(deliveries) > 0 {
-		c.send(a, &request{action: &action{verb: release, deliveries: deliveries}, then: func(error) {}})
+		c.send(a, &request{action: &action{verb: unsend, deliveries: deliveries}, then: func(error) {}})
 	}
 }
 

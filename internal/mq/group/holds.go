@@ -57,19 +57,28 @@ func (m *Machine) repeat(o *order, queue int) bool {
 			if message == nil || !o.fits(message) {
 				return false
 			}
-			if o.Stream != 0 {
-				one, _ = q.take(offset, one.Token)
-				one.Place = m.joinLine(o, &one)
-				one.Stream = o.Stream
-				q.put(one)
-				m.Dirty = true
-			}
+			m.noteRepeat(o, q, &one)
 			d := m.delivery(queue, &one, message)
 			d.Repeat = true
 			o.add(d)
 		}
 	}
 	return true
+}
+
+// noteRepeat stores that a message is delivered again, and on which stream.
+func (m *Machine) noteRepeat(o *order, q *Queue, s *Span) {
+	if o.Stream == 0 && (s.Repeated || o.Counted > 0) { // it is noted already, or this step gave it to this very poll
+		return
+	}
+	*s, _ = q.take(s.From, s.Token)
+	s.Repeated = true
+	if o.Stream != 0 {
+		s.Place = m.joinLine(o, s)
+		s.Stream = o.Stream
+	}
+	q.put(*s)
+	m.Dirty = true
 }
 
 // feed leases a queue's next messages to its holder. A redriven message is always alone in its hold.

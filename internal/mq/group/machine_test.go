@@ -26,6 +26,31 @@ func TestDeadLettersOfOneNackKeepTheirOrder(t *testing.T) {
 	w.must(slices.Equal(offsets, []int64{0, 1, 2}), "buried in the order %v", offsets)
 }
 
+func TestALateGiveBackLeavesWhatWasRepeated(t *testing.T) {
+	t.Parallel()
+	for _, streams := range []bool{false, true} {
+		w := newWorld(t, mq.ModeCluster, 1)
+		w.publish(0, "", "")
+		lost := w.receipts(w.take(group.Request{Consumer: "a", Max: 1})...)
+		again := group.Request{Consumer: "a", Max: 1}
+		if streams {
+			w.step(func(m *group.Machine) { again.Stream = m.OpenStream("a") })
+		}
+		w.must(len(w.take(again)) == 1, "the message is not repeated")
+		w.restart()
+		w.step(func(m *group.Machine) { m.GiveBack(lost) })
+		w.must(len(w.take(group.Request{Consumer: "b", Max: 1})) == 0, "the queue has two holders")
+		w.step(func(m *group.Machine) { w.must(len(m.Ack(lost)) == 0, "the holder's ack is stale") })
+
+		w.publish(0, "", "")
+		for range 2 {
+			out := w.take(group.Request{Consumer: "a", Max: 1})
+			w.must(len(out) == 1 && !out[0].Repeat && out[0].Attempt == 1, "what was given back comes as %+v", out)
+			w.step(func(m *group.Machine) { m.GiveBack(w.receipts(out...)) })
+		}
+	}
+}
+
 func TestOlderStreamIsReplacedAfterItsConsumerWasIdle(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, mq.ModeCluster, 1)

@@ -82,6 +82,25 @@ func (m *Machine) Release(receipts []mq.Receipt) (stale []mq.Receipt) {
 	return m.ReleaseAfter(receipts, 0)
 }
 
+// GiveBack releases deliveries that never reached their consumer, and returns the receipts of those that it left. It
+// leaves what has been repeated since: the consumer may have got it that way, from another node, and be at work on it.
+func (m *Machine) GiveBack(receipts []mq.Receipt) (left []mq.Receipt) {
+	var unseen []mq.Receipt
+	for _, r := range receipts {
+		s, ok := m.take(r)
+		if ok {
+			m.Queues[r.Queue].put(s)
+		}
+		if ok && !s.Repeated {
+			unseen = append(unseen, r)
+		} else {
+			left = append(left, r)
+		}
+	}
+	m.Release(unseen)
+	return left
+}
+
 // ReleaseAfter hands messages back at no cost. They come again after a delay, which they wait out as they would a backoff.
 func (m *Machine) ReleaseAfter(receipts []mq.Receipt, delay time.Duration) (stale []mq.Receipt) {
 	return m.withAll(receipts, func(queue int, s Span) {

@@ -47,6 +47,7 @@ type SpanState struct {
 	Excuses  uint8 // leases that ran out while it was Behind, and that it has not been spared for
 	Spared   uint8 // how often an expired lease has left it its last attempt
 	HasError bool  // each message has its last error in a row; see Effects.Errors
+	Repeated bool  // it was delivered again under the same lease, in an offset mode; see GiveBack
 	Failures int
 	Until    int64 // end of the lease or the backoff; see also rankOf
 	Lease    int64 // by how much a settle renews it
