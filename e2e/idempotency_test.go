@@ -115,7 +115,7 @@ func TestKeysAreKeptForADayAndDecisionsForThree(t *testing.T) {
 		sent[id] = s.send(`{"body": 1}`, idempotencyKey(id)).Want(201)
 		p.prepare(id, s.message(`"body": 1`)).Want(201)
 		p.act(id, "rollback").Want(200)
-		sqlExec(t, conn, `UPDATE halfpast.idempotency_keys SET created_at = now() - $2 * interval '1 hour'
+		sqlExec(t, conn, `UPDATE halfpast.idempotency_keys SET used_at = now() - $2 * interval '1 hour'
 			WHERE position($1::text::bytea IN reply) > 0`, sent[id].Text("id"), hours[0])
 		sqlExec(t, conn, `UPDATE halfpast.transactions SET prepared_at = now() - interval '9 days', decided_at = now() - $3 * interval '1 hour'
 			WHERE producer_id = (SELECT id FROM halfpast.producers WHERE name = $1) AND id = $2`, p.name, id, hours[1])

@@ -11,6 +11,8 @@ ALTER TABLE halfpast.producers RENAME settings TO check_settings;
 ALTER TABLE halfpast.api_keys RENAME id TO key_id;
 ALTER TABLE halfpast.lookup_runs RENAME marks TO ends;
 ALTER TABLE halfpast.garbage RENAME kind TO noun;
+ALTER TABLE halfpast.idempotency_keys RENAME created_at TO used_at;
+ALTER VIEW halfpast.bounds RENAME stored_at TO last_stored_at;
 
 -- Its publishes and its /readyz call these two, and answer this SQLSTATE with a 503.
 CREATE OR REPLACE FUNCTION halfpast.require(ok boolean, code text) RETURNS void LANGUAGE plpgsql AS $$
@@ -96,11 +98,11 @@ BEGIN
     stamp := date_trunc('milliseconds', clock_timestamp(), 'UTC');
     RETURN QUERY
     INSERT INTO halfpast.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, messages)
-    SELECT topic_ids[i], queues[i], b.head + skips[i], greatest(stamp, b.stored_at), counts[i], byte_cuts[i + 1] - byte_cuts[i],
+    SELECT topic_ids[i], queues[i], b.head + skips[i], greatest(stamp, b.last_stored_at), counts[i], byte_cuts[i + 1] - byte_cuts[i],
            all_hashes[hash_cuts[i] + 1:hash_cuts[i + 1]], substr(all_messages, byte_cuts[i] + 1, byte_cuts[i + 1] - byte_cuts[i])
     FROM generate_series(1, cardinality(topic_ids)) i,
          -- OFFSET keeps this a loop over i, so that rows go in and come back in order.
-         LATERAL (SELECT head, stored_at FROM halfpast.bounds WHERE topic_id = topic_ids[i] AND queue = queues[i] OFFSET 0) b
+         LATERAL (SELECT head, last_stored_at FROM halfpast.bounds WHERE topic_id = topic_ids[i] AND queue = queues[i] OFFSET 0) b
     RETURNING first_offset, stored_at, pg_postmaster_start_time();
     GET DIAGNOSTICS appended = ROW_COUNT;
     IF appended < cardinality(topic_ids) THEN

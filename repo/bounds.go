@@ -21,7 +21,7 @@ func (r Log) Bounds(ctx context.Context, topicIDs []int64) (bounds map[int64]*mq
 // bounds returns a map that the next flush fills.
 func (t *tx) bounds(topicIDs []int64) map[int64]*mq.Bounds {
 	all := map[int64]*mq.Bounds{}
-	t.queue(`SELECT topic_id, floor, head, stored_at, pg_postmaster_start_time() FROM halfpast.bounds
+	t.queue(`SELECT topic_id, floor, head, last_stored_at, pg_postmaster_start_time() FROM halfpast.bounds
 		WHERE topic_id = ANY($1) ORDER BY topic_id, queue`, topicIDs).each(func(row pgx.Row) error {
 		var id, floor, head int64
 		var stamp, era time.Time

@@ -17,8 +17,8 @@ func (r Upkeep) Sweep(ctx context.Context) (more bool, err error) {
 	var keys, decisions, events int64
 	err = r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.idempotency_keys WHERE ctid = ANY(ARRAY(
-			SELECT ctid FROM halfpast.idempotency_keys WHERE created_at < now() - $1::interval
-			ORDER BY created_at LIMIT $2 FOR UPDATE SKIP LOCKED))`, mq.IdempotencyMemory, sweepRows).count(&keys)
+			SELECT ctid FROM halfpast.idempotency_keys WHERE used_at < now() - $1::interval
+			ORDER BY used_at LIMIT $2 FOR UPDATE SKIP LOCKED))`, mq.IdempotencyMemory, sweepRows).count(&keys)
 		t.queue(`DELETE FROM halfpast.transactions WHERE ctid = ANY(ARRAY(
 			SELECT t.ctid FROM halfpast.producers p, unnest('{committed,rolled_back}'::text[]) s (state), LATERAL (
 			    SELECT ctid FROM halfpast.transactions

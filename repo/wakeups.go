@@ -88,7 +88,7 @@ func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 			    greatest(now() + $1::interval, least(
 			        now() + $2::interval,
 			        (SELECT min(at) + $5::interval FROM halfpast.audit_events),
-			        (SELECT min(created_at) + $3::interval FROM halfpast.idempotency_keys),
+			        (SELECT min(used_at) + $3::interval FROM halfpast.idempotency_keys),
 			        (SELECT min(t.decided_at) + $4::interval
 			         FROM halfpast.producers p, unnest('{committed,rolled_back}'::text[]) s (state), LATERAL (
 			             SELECT decided_at FROM halfpast.transactions WHERE producer_id = p.id AND state = s.state AND prepared_at > 'epoch'

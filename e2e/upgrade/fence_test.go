@@ -34,7 +34,7 @@ func upgradeAndTryTheOldNode(t *testing.T, source, binary string) {
 	t.Cleanup(producer.Close)
 	databaseURL := pgtest.URL(t)
 	db := connect(t, databaseURL)
-	db.setClock(time.Now().Add(-12 * time.Hour))
+	db.setClock(time.Now().AddDate(0, 0, -10))
 	old := apitest.StartOther(t, binary, databaseURL, adminFlag)
 	operations := operationsOf(t, source)
 
@@ -47,6 +47,7 @@ func upgradeAndTryTheOldNode(t *testing.T, source, binary string) {
 	}
 	fenced := newScene(t, asAdmin(old), "fenced", producer.URL)
 	unseenKey := newAdminKey(asAdmin(old)).Text("key")
+	stream := fenced.Stream("/v1/topics/fenced/stream")
 
 	// The old node has the scene's key in its cache, and never learns that it is revoked.
 	today := apitest.StartOn(t, databaseURL, adminFlag)
@@ -69,13 +70,17 @@ func upgradeAndTryTheOldNode(t *testing.T, source, binary string) {
 		}
 	}
 
-	// Hours later, timers, schedules, checks, retention and consumer expiry have work to do.
+	// Days later, timers, schedules, checks, retention and every sweep have work to do.
 	db.setClock(time.Now().Add(-time.Minute))
 	time.Sleep(oldUpkeepRound)
 	for table, rows := range db.dump() {
 		if rows != before[table] {
 			t.Errorf("the old node changed %s from\n%.2000s\nto\n%.2000s", table, before[table], rows)
 		}
+	}
+	old.Stop()
+	for _, event := range stream.Rest() {
+		t.Errorf("the old node streamed %s", event.Body)
 	}
 }
 
