@@ -1387,7 +1387,7 @@ paths:
       operationId: getNamespace
       tags: [ Namespaces ]
       summary: Get a namespace
-      description: Its settings and its schema.
+      description: Its schema, its quotas and its usage.
       x-access: admin-token
       responses:
         '200':
@@ -1412,7 +1412,7 @@ paths:
       operationId: getIdentity
       tags: [ Access ]
       summary: Show the caller
-      description: Its grants, and whether access control is on.
+      description: Its grants, whether access control is on, and its namespace's quotas and usage.
       x-access: any
       responses:
         '200':
@@ -1861,6 +1861,7 @@ components:
         | `invalid_filter` | 400 | `tags` or `filter` does not parse; `position` says where. |
         | `unauthorized` | 401 | The token or ticket is missing, wrong, expired or revoked. |
         | `forbidden` | 403 | The key lacks a grant, or the `Origin` or `Host` is refused. |
+        | `quota_exceeded` | 403 | The namespace is at its quota of `stored_bytes` or `topics`; `detail` says which. |
         | `not_found` | 404 | No such route or resource. |
         | `method_not_allowed` | 405 | The route does not take this method. |
         | `request_timeout` | 408 | The request body arrived too slowly. |
@@ -1873,6 +1874,7 @@ components:
         | `too_large` | 413 | A size limit was passed. |
         | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
         | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
+        | `rate_limited` | 429 | The namespace is at its quota of `publish_rate` or `waiting`; try again after `Retry-After`. |
         | `internal` | 500 | A fault in the server; its log has the cause. |
         | `unavailable` | 503 | Nothing was written; try again. |
         | `outcome_unknown` | 503 | It may have been written; repeat it with the same idempotency key or id. |
@@ -1883,6 +1885,7 @@ components:
         - invalid_filter
         - unauthorized
         - forbidden
+        - quota_exceeded
         - not_found
         - method_not_allowed
         - request_timeout
@@ -1895,6 +1898,7 @@ components:
         - too_large
         - idempotency_mismatch
         - overloaded
+        - rate_limited
         - internal
         - unavailable
         - outcome_unknown
@@ -3290,17 +3294,65 @@ components:
       type: object
       description: A field that is left out stays as it is.
       additionalProperties: false
-      x-go-type: struct{}
+      properties:
+        quotas: { $ref: '#/components/schemas/Quotas' }
+    Quotas:
+      type: object
+      description: >-
+        Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only
+        new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
+      additionalProperties: false
+      properties:
+        publish_rate:
+          type: integer
+          format: int64
+          minimum: 1
+          description: Messages published or prepared a second, over all nodes. Past it, 429 `rate_limited`.
+        waiting:
+          type: integer
+          format: int64
+          minimum: 1
+          description: Open polls and streams on each node. Past it, 429 `rate_limited`.
+        stored_bytes:
+          type: integer
+          format: int64
+          minimum: 1
+          description: Bodies in logs, timers, half messages and dead letters, before compression. It may be judged up to 5 s
+            late. Past it, 403 `quota_exceeded`, except for a batch that has `ack`.
+        topics:
+          type: integer
+          format: int64
+          minimum: 1
+          description: Topics. Past it, 403 `quota_exceeded`.
+    Usage:
+      type: object
+      description: What a namespace uses of each quota.
+      required: [ waiting, topics ]
+      properties:
+        publish_rate:
+          type: integer
+          format: int64
+          description: Messages in about the last second, over all nodes. Absent without that quota.
+        waiting: { type: integer, format: int64, description: On the node that answered. }
+        stored_bytes:
+          type: integer
+          format: int64
+          description: Absent while a large namespace is first counted, and from `/v1/whoami` in a namespace with no quotas.
+        topics: { type: integer, format: int64 }
     Namespace:
       type: object
       description: A whole Halfpast of its own, with its topics, producers and keys.
-      required: [ name, schema, created_at ]
+      required: [ name, schema, created_at, quotas ]
       properties:
         name: { $ref: '#/components/schemas/NamespaceName' }
         schema:
           type: string
           description: The PostgreSQL schema that has its `publish` function and `messages` view.
           examples: [ halfpast_shop ]
+        quotas: { $ref: '#/components/schemas/Quotas' }
+        usage:
+          $ref: '#/components/schemas/Usage'
+          description: Only in the reply to a `GET` of this one namespace.
         created_at: { type: string, format: date-time }
     NamespacePage:
       type: object
@@ -3316,9 +3368,13 @@ components:
     Identity:
       type: object
       description: The caller and the server.
-      required: [ access_control, name, grants, version, namespace ]
+      required: [ access_control, name, grants, version, namespace, quotas ]
       properties:
         namespace: { $ref: '#/components/schemas/NamespaceName' }
+        quotas: { $ref: '#/components/schemas/Quotas' }
+        usage:
+          $ref: '#/components/schemas/Usage'
+          description: Absent if the database did not answer in time.
         access_control:
           type: boolean
           description: False if the server has no admin token.

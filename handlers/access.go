@@ -1,15 +1,32 @@
 package handlers
 
 import (
+	"context"
 	"net/http"
+	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-func (s *server) GetIdentity(w http.ResponseWriter, _ *http.Request) {
-	caller := callerOf(w)
-	s.ok(w)(api.Identity{AccessControl: !keysOf(w).Open(), Name: caller.Name, Grants: caller.Grants, Version: s.Version, Namespace: exchangeOf(w).namespace}, nil)
+// usagePatience is how long whoami waits for the usage. It answers without it, as the rest needs no database.
+const usagePatience = 3 * time.Second
+
+func (s *server) GetIdentity(w http.ResponseWriter, r *http.Request) {
+	x := exchangeOf(w)
+	quotas := x.ns.Quotas.Quotas()
+	out := api.Identity{
+		AccessControl: !keysOf(w).Open(), Name: x.caller.Name, Grants: x.caller.Grants, Version: s.Version, Namespace: x.namespace,
+		Quotas: quotas.View(),
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), usagePatience)
+	defer cancel()
+	usage, err := x.ns.Quotas.Usage(ctx, quotas != mq.Quotas{})
+	if err == nil {
+		out.Usage = &usage
+	}
+	s.Trouble.In(x.namespace).Report("quotas", err)
+	s.ok(w)(out, nil)
 }
 
 func (s *server) ListAPIKeys(w http.ResponseWriter, r *http.Request, params api.ListAPIKeysParams) {

@@ -3,6 +3,7 @@ package handlers
 import (
 	"context"
 	"errors"
+	"math"
 	"net/http"
 	"strconv"
 	"time"
@@ -19,6 +20,7 @@ var statuses = map[api.ProblemCode]int{
 	api.ProblemCodeInvalidFilter:       http.StatusBadRequest,
 	api.ProblemCodeUnauthorized:        http.StatusUnauthorized,
 	api.ProblemCodeForbidden:           http.StatusForbidden,
+	api.ProblemCodeQuotaExceeded:       http.StatusForbidden,
 	api.ProblemCodeNotFound:            http.StatusNotFound,
 	api.ProblemCodeMethodNotAllowed:    http.StatusMethodNotAllowed,
 	api.ProblemCodeRequestTimeout:      http.StatusRequestTimeout,
@@ -31,6 +33,7 @@ var statuses = map[api.ProblemCode]int{
 	api.ProblemCodeTooLarge:            http.StatusRequestEntityTooLarge,
 	api.ProblemCodeIdempotencyMismatch: http.StatusUnprocessableEntity,
 	api.ProblemCodeOverloaded:          http.StatusTooManyRequests,
+	api.ProblemCodeRateLimited:         http.StatusTooManyRequests,
 	api.ProblemCodeInternal:            http.StatusInternalServerError,
 	api.ProblemCodeUnavailable:         http.StatusServiceUnavailable,
 	api.ProblemCodeOutcomeUnknown:      http.StatusServiceUnavailable,
@@ -45,9 +48,14 @@ func (s *server) fail(w http.ResponseWriter, err error) {
 	if exchangeOf(w).unread { // a refusal does not wait long for a body that it will not use
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
 	}
+	retryAfter := time.Second
+	if refusal, ok := errors.AsType[*mq.QuotaError](err); ok {
+		exchangeOf(w).ns.Metrics.Refused(refusal.Quota)
+		retryAfter = max(retryAfter, refusal.RetryAfter)
+	}
 	switch status {
 	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		w.Header().Set("Retry-After", "1")
+		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(retryAfter.Seconds()))))
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}

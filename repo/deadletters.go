@@ -122,7 +122,7 @@ func (r DeadLetters) Redrive(ctx context.Context, g *mq.Group, which Selection) 
 // Purge deletes dead letters, and returns how many.
 func (r DeadLetters) Purge(ctx context.Context, g *mq.Group, which Selection) (int64, error) {
 	return r.changeEach(ctx, g, which, func(t *tx, m *group.Machine, chosen []any) (n int64, err error) {
-		t.queue(`DELETE FROM halfpast.dead_letters WHERE `+stillSelected, chosen...).count(&n)
+		t.deleteHeld(&n, "dead_letters", stillSelected, chosen...)
 		err = t.flush()
 		m.Purge(n)
 		return n, err

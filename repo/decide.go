@@ -198,6 +198,7 @@ func (r *database) storeDecisions(t *tx, decided []lockedTransaction) error {
 	}
 	var writes []*mq.Write
 	for _, txn := range decided {
+		t.noteHeld(-halfBytes(txn.Transaction))
 		if txn.State == mq.Committed {
 			txn.Deferred = true
 			txn.WaitingFor = ""

@@ -1,6 +1,10 @@
 package repo
 
-import "github.com/halfpast/halfpast/internal/mq/group"
+import (
+	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/mq/group"
+)
 
 // storeEffects queues the rows that change together with a step's state.
 func (t *tx) storeEffects(s *Snapshot, effects *group.Effects) {
@@ -14,7 +18,7 @@ func (t *tx) storeEffects(s *Snapshot, effects *group.Effects) {
 		t.storeDeadLetters(s, effects.DeadLetters)
 	}
 	if len(effects.RedrivesSettled) > 0 {
-		t.queue(`DELETE FROM halfpast.dead_letters WHERE group_id = $1 AND consumer = $2 AND number = ANY($3)`,
+		t.deleteHeld(new(int64), "dead_letters", `group_id = $1 AND consumer = $2 AND number = ANY($3)`,
 			s.Group.ID, s.Consumer, effects.RedrivesSettled)
 	}
 	if effects.Pause {
@@ -126,8 +130,8 @@ func (t *tx) copyLetters(s *Snapshot, runs []letterRun) {
 		            ORDER BY first_offset DESC LIMIT 1) OFFSET 0) l,
 		    halfpast.unpack(l.messages) m
 		    WHERE l.first_offset + m.n BETWEEN b.first AND b.first + b.count - 1
-		    RETURNING 1)
-		SELECT halfpast.expect(count(*) = (SELECT sum(n) FROM unnest($7) n), 'HP409') FROM letters`,
+		    RETURNING octet_length(body) AS size)
+		SELECT halfpast.expect(count(*) = (SELECT sum(n) FROM unnest($7) n), 'HP409'), coalesce(sum(size), 0) FROM letters`,
 		s.Group.ID, s.Consumer, s.Group.Topic.ID,
 		mapSlice(runs, func(r letterRun) int64 { return r.Letter }),
 		mapSlice(runs, func(r letterRun) int32 { return int32(r.Queue) }),
@@ -135,5 +139,11 @@ func (t *tx) copyLetters(s *Snapshot, runs []letterRun) {
 		mapSlice(runs, func(r letterRun) int32 { return r.count }),
 		mapSlice(runs, func(r letterRun) int32 { return int32(r.Attempts) }),
 		mapSlice(runs, func(r letterRun) string { return r.Error }),
-		maxRowMessages)
+		maxRowMessages,
+	).each(func(row pgx.Row) error {
+		var bytes int
+		err := row.Scan(nil, &bytes)
+		t.noteHeld(bytes)
+		return err
+	})
 }

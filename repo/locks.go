@@ -22,6 +22,8 @@ const (
 	// topicLockClass is shared by whatever adds a timer, group, schedule or half message to a topic, and exclusive to
 	// delete it. A plain publish does without: the delete takes the queue locks too.
 	topicLockClass = lockClassBase + 4
+	// quotaLockClass has the two locks below. One is held to create a topic under a quota, and one to change the tally.
+	quotaLockClass = lockClassBase + 11
 	// stateLockClass guards a group's state. Its keys are hashes of group and consumer.
 	stateLockClass = lockClassBase + 1
 	// outboxLockClass makes nodes take turns at a topic's outbox, which keeps its order.
@@ -34,6 +36,12 @@ const (
 	lockClassBase = 0x48616c66 // "Half"
 	// lockClasses is how many classes each namespace has room for.
 	lockClasses = 32
+)
+
+// The keys of quotaLockClass.
+const (
+	topicsQuotaLock int32 = iota
+	tallyLock
 )
 
 // queueStripes is how many queue locks there are. Sharing them bounds what one flush takes of PostgreSQL's lock table.

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,17 +23,18 @@ const schemaChangeTimeout = 2 * time.Minute
 type Entry struct {
 	mq.Namespace
 	Version  uint      // of its schema
-	ActiveAt time.Time // when a node last had it open; now, if one has
+	ActiveAt time.Time // when a node last had it open, or its quotas changed; now, if one has it open
 }
 
 // entries returns the entries that meet a condition on n. The condition may go on to ORDER BY.
 func (t *tx) entries(condition string, args ...any) (entries []Entry, err error) {
 	t.queue(`
-		SELECT id, name, created_at, version,
-		       CASE WHEN EXISTS (SELECT FROM "halfpast".wakeups WHERE namespace = n.name AND leased OFFSET 0) THEN now() ELSE closed_at END
+		SELECT id, name, created_at, version, `+quotaColumns+`,
+		       CASE WHEN EXISTS (SELECT FROM "halfpast".wakeups WHERE namespace = n.name AND leased OFFSET 0) THEN now()
+		            ELSE greatest(closed_at, quotas_at) END
 		FROM "halfpast".namespaces n WHERE `+condition, args...).each(func(row pgx.Row) error {
 		var e Entry
-		err := row.Scan(&e.ID, &e.Name, &e.CreatedAt, &e.Version, &e.ActiveAt)
+		err := row.Scan(slices.Concat([]any{&e.ID, &e.Name, &e.CreatedAt, &e.Version}, quotaFields(&e.Namespace), []any{&e.ActiveAt})...)
 		e.Schema = pgschema.Of(e.Name)
 		entries = append(entries, e)
 		return err
@@ -72,32 +74,44 @@ func (r Namespaces) List(ctx context.Context, page mq.Page) (entries []Entry, ne
 	return entries, next, err
 }
 
-// Put creates a namespace unless it exists. Its publish function gets the rules of the default namespace's.
-func (r Namespaces) Put(ctx context.Context, name string) (e Entry, created bool, err error) {
+// Put creates a namespace unless it exists, and replaces its quotas unless those are nil.
+func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas) (e Entry, created bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
 	defer cancel()
 	err = r.put(ctx, func(t *tx) error {
-		e, err = t.entry(name, `FOR UPDATE`)
+		was, err := t.entry(name, `FOR UPDATE`)
 		created = mq.IsNotFound(err)
-		if !created {
-			t.unchanged()
+		if created {
+			err = t.createNamespace(name)
+		}
+		if err != nil {
 			return err
 		}
-		t.describe(mq.Detail{"created": true})
-		// The row comes first, so that a concurrent PUT waits here and then finds the namespace.
-		t.queue(`INSERT INTO "halfpast".namespaces (id, name) VALUES ($1, $2)`, newID(), name)
-		if err := t.checkSchemaIsFree(pgschema.Of(name)); err != nil {
-			return err
+		if quotas != nil && *quotas != was.Quotas {
+			t.setQuotas(name, *quotas)
 		}
-		if err := t.migrateNamespace(name); err != nil {
-			return err
-		}
-		t.queue(pgschema.Rewrite(`UPDATE halfpast.settings SET namespace = $1, publish_rules = (SELECT publish_rules FROM "halfpast".settings)`,
-			pgschema.Of(name)), name)
 		e, err = t.entry(name, "")
-		return err
+		if err != nil {
+			return err
+		}
+		return t.describePut(created, was.Quotas.View(), e.Quotas.View())
 	})
 	return e, created, err
+}
+
+// createNamespace makes a namespace's entry and its schema. Its publish function gets the rules of the default namespace's.
+func (t *tx) createNamespace(name string) error {
+	// The row comes first, so that a concurrent PUT waits here and then finds the namespace.
+	t.queue(`INSERT INTO "halfpast".namespaces (id, name) VALUES ($1, $2)`, newID(), name)
+	if err := t.checkSchemaIsFree(pgschema.Of(name)); err != nil {
+		return err
+	}
+	if err := t.migrateNamespace(name); err != nil {
+		return err
+	}
+	t.queue(pgschema.Rewrite(`UPDATE halfpast.settings SET namespace = $1, publish_rules = (SELECT publish_rules FROM "halfpast".settings)`,
+		pgschema.Of(name)), name)
+	return nil
 }
 
 // checkSchemaIsFree refuses a schema that is somebody else's. One of Halfpast's own, as from a restore, is taken over
@@ -164,6 +178,7 @@ func (r Namespaces) Delete(ctx context.Context, name string, force bool) error {
 		t.queue(inSchema(`DROP SCHEMA halfpast CASCADE`))
 		t.queue(`DELETE FROM "halfpast".namespaces WHERE name = $1`, name)
 		t.queue(`DELETE FROM "halfpast".wakeups WHERE namespace = $1`, name)
+		t.queue(`DELETE FROM "halfpast".publish_rates WHERE namespace = $1`, name)
 		return nil
 	})
 }

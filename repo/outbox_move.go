@@ -109,14 +109,14 @@ func (t *tx) topicRefs(names []string) map[string]mq.TopicRef {
 	return topics
 }
 
-// outboxDraft returns a row's message. It creates a missing topic whatever --auto-create says: the caller has
-// committed, so the message must go somewhere.
+// outboxDraft returns a row's message. It creates a missing topic whatever --auto-create and the quota say: the caller
+// has committed, so the message must go somewhere.
 func (t *tx) outboxDraft(row mq.OutboxRow, topics map[string]mq.TopicRef) (mq.Draft, error) {
 	if _, exists := topics[row.Topic]; !exists {
 		if err := mq.CheckName("topic", row.Topic); err != nil {
 			return mq.Draft{}, badRow(err)
 		}
-		topic, err := t.ensureTopic(row.Topic)
+		topic, err := t.ensureTopicPastQuota(row.Topic)
 		if err != nil {
 			return mq.Draft{}, err
 		}

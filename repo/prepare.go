@@ -150,6 +150,7 @@ func (r *database) insertPrepares(t *tx, insert string, jobs []*prepareJob) {
 			return err
 		}
 		byKey[key].created = true
+		t.noteHeld(len(byKey[key].messages))
 		checks.note(check.ID, check.At)
 		return nil
 	})

@@ -33,6 +33,7 @@ type Repo struct {
 	Checks       Checks
 	APIKeys      APIKeys
 	Audit        Audit
+	Usage        Usage
 	Upkeep       Upkeep
 	Nodes        Nodes
 	Health       Health
@@ -46,6 +47,7 @@ func newRepo(s *server, namespace string) *Repo {
 	db.confirmations = newBatcher(db.flushConfirmations)
 	db.publishes = newBatcher(db.flushPublishes)
 	db.bulk = newBatcher(db.flushPublishes)
+	db.repeats = newBatcher(db.flushRepeats)
 	db.prepares = newBatcher(db.flushPrepares)
 	db.decisions = newBatcher(db.flushDecisions)
 	db.linkedPrepares = newBatcher(db.flushLinkedPrepares)
@@ -60,6 +62,7 @@ func newRepo(s *server, namespace string) *Repo {
 		Timers: Timers{db}, Schedules: Schedules{db}, Outbox: Outbox{db}, Producers: Producers{db},
 		Transactions: Transactions{db}, Checks: Checks{db}, APIKeys: APIKeys{db}, Upkeep: Upkeep{db}, Nodes: Nodes{db},
 		Health: Health{db}, Standby: Standby{db}, Namespaces: Namespaces{db}, Wakeups: Wakeups{db}, Audit: Audit{db},
+		Usage: Usage{db},
 	}
 }
 
@@ -85,6 +88,7 @@ type database struct {
 
 	publishes       *batcher[*publishJob]
 	bulk            *batcher[*publishJob] // large publishes go apart, so that small ones do not wait for them
+	repeats         *batcher[*repeatJob]
 	prepares        *batcher[*prepareJob]
 	decisions       *batcher[*decideJob]
 	linkedPrepares  *batcher[*prepareJob] // those with order keys go apart, as do their decisions

@@ -21,6 +21,7 @@ type space struct {
 	// leaves some to the others. It is nil for the default namespace, which has no such limit.
 	share      chan struct{}
 	statements sync.Map // each statement as it is sent, by its text for the default namespace
+	enforced   enforced
 }
 
 func newSpace(namespace string, poolSize int32) *space {

@@ -41,7 +41,7 @@ var garbageTables = map[string][]struct {
 }{
 	"topic": {
 		{"timers", sweepRows}, {"log", sweepLargeRows}, {"lookup_slots", sweepRows}, {"lookup_runs", sweepRows},
-		{"job_errors", sweepRows},
+		{"job_errors", sweepRows}, {"log_stretches", sweepRows},
 	},
 	"group": {
 		{"retries", sweepRows}, {"dead_letters", sweepRows}, {"group_states", sweepRows}, {"group_journals", sweepLargeRows},
@@ -61,9 +61,8 @@ func (r Upkeep) Free(ctx context.Context, id int64) (more bool, err error) {
 		}
 		for _, table := range garbageTables[kind] {
 			var n int64
-
-			t.queue(`DELETE FROM halfpast.`+table.name+` WHERE ctid = ANY(ARRAY(
-				SELECT ctid FROM halfpast.`+table.name+` WHERE `+kind+`_id = $1 LIMIT $2))`, id, table.step).count(&n)
+			t.deleteHeld(&n, table.name, `ctid = ANY(ARRAY(
+				SELECT ctid FROM halfpast.`+table.name+` WHERE `+kind+`_id = $1 LIMIT $2))`, id, table.step)
 			err := t.flush()
 			more = n == table.step
 			if err != nil || more {

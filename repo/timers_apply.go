@@ -152,7 +152,7 @@ func (t *tx) deleteTimers(keys []timerKey) {
 		return
 	}
 	topics, names := splitTimerKeys(keys)
-	t.queue(`DELETE FROM halfpast.timers WHERE ctid = ANY(ARRAY(
+	t.deleteHeld(new(int64), "timers", `ctid = ANY(ARRAY(
 		SELECT (SELECT ctid FROM halfpast.timers WHERE topic_id = k.topic_id AND name = k.name)
 		FROM unnest($1::bigint[], $2::text[]) k (topic_id, name)))`, topics, names)
 }
@@ -175,10 +175,13 @@ func (r *database) insertTimers(t *tx, drafts []*mq.Draft) {
 	}
 	slots := newRagged[int32]()
 	earliest := earliestDue{}
+	bytes := 0
 	for _, d := range drafts {
 		slots.add(timerSlots(d))
 		earliest.note(d.Topic.ID, d.Due)
+		bytes += len(d.Message.Body)
 	}
+	t.noteHeld(bytes)
 	t.queue(`
 		INSERT INTO halfpast.timers (topic_id, due_at, seq, queue, id, name, meta, body, bytes, slots)
 		SELECT topic_id, due_at, seq, queue, id, name, meta, body, length(meta) + length(body),

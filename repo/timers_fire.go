@@ -141,7 +141,9 @@ func (r *database) flushFirings(ctx context.Context, jobs []*fireJob) error {
 
 		slices.SortFunc(due, func(a, b dueTimer) int { return cmp.Or(a.Due.Compare(b.Due), cmp.Compare(a.Seq, b.Seq)) })
 		w := &mq.Write{Drafts: make([]mq.Draft, 0, len(due))}
+		bytes := 0
 		for _, timer := range due {
+			bytes += len(timer.Message.Body)
 			topic, exists := topics[timer.topicID]
 			if !exists {
 				continue // deleted between the two statements, by force
@@ -158,6 +160,7 @@ func (r *database) flushFirings(ctx context.Context, jobs []*fireJob) error {
 			}
 			w.Drafts = append(w.Drafts, draft)
 		}
+		t.noteHeld(-bytes)
 		return r.apply(t, []*mq.Write{w})
 	})
 }

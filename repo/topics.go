@@ -67,6 +67,9 @@ func (r Topics) Put(ctx context.Context, name string, change func(mq.Topic) (mq.
 		}
 		switch {
 		case created:
+			if err := t.reserveTopic(name); err != nil {
+				return err
+			}
 			t.createTopic(topic, "")
 		case topic != was:
 			t.queue(`UPDATE halfpast.topics SET retention = $2, keep_for_ms = $3, keep_unconsumed = $4 WHERE id = $1`,
@@ -91,6 +94,13 @@ func (r Topics) Ensure(ctx context.Context, name string) (topic mq.Topic, err er
 
 // ensureTopic is Ensure for a transaction that has locked the name.
 func (t *tx) ensureTopic(name string) (mq.Topic, error) {
+	if err := t.reserveTopic(name); err != nil {
+		return mq.Topic{}, err
+	}
+	return t.ensureTopicPastQuota(name)
+}
+
+func (t *tx) ensureTopicPastQuota(name string) (mq.Topic, error) {
 	t.createTopic(mq.DefaultTopic(name), `ON CONFLICT (name) DO NOTHING`)
 	return t.topic(name)
 }

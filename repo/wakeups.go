@@ -15,21 +15,31 @@ import (
 // their work or leave a wakeup for it.
 type Wakeups struct{ *database }
 
-// maxWakeups bounds one poll. The next finds the rest.
+// maxWakeups bounds the namespaces of one poll. The next finds the rest.
 const maxWakeups = 1000
 
-// Due returns the namespaces that need a node within a time, leaving aside this node's own leases while they last. It also says
-// whether there is any namespace but the default one.
-func (r Wakeups) Due(ctx context.Context, node string, within time.Duration) (names []string, others bool, err error) {
+// Poll is what a node learns from one look at the directory.
+type Poll struct {
+	Due     []string     // the namespaces that need a node, earliest first
+	Others  bool         // there is some namespace besides the default one
+	Default mq.Namespace // only its quotas; it has no lease to bring them
+}
+
+// Due finds the namespaces that need a node within a time, leaving aside this node's own leases while they last. One
+// with many wakeups, as from a flood of halfpast.publish, counts once, and so hides no other.
+func (r Wakeups) Due(ctx context.Context, node string, within time.Duration) (poll Poll, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		t.queue(`
-			SELECT ARRAY(SELECT namespace FROM "halfpast".wakeups WHERE at < now() + $2::interval AND NOT (leased AND owner = $1 AND at > now())
-			             ORDER BY at LIMIT $3),
-			       EXISTS (SELECT FROM "halfpast".namespaces WHERE name <> $4)`, node, within, maxWakeups, mq.DefaultNamespace).
-			scan(&names, &others)
+			SELECT ARRAY(SELECT namespace FROM (
+			                 SELECT namespace, at FROM "halfpast".wakeups
+			                 WHERE at < now() + $2::interval AND NOT (leased AND owner = $1 AND at > now()) ORDER BY at OFFSET 0) w
+			             GROUP BY namespace ORDER BY min(at) LIMIT $3),
+			       EXISTS (SELECT FROM "halfpast".namespaces WHERE name <> $4), `+quotaColumns+`
+			FROM "halfpast".namespaces WHERE name = $4`, node, within, maxWakeups, mq.DefaultNamespace).
+			scan(append([]any{&poll.Due, &poll.Others}, quotaFields(&poll.Default)...)...)
 		return nil
 	})
-	return distinct(names), others, err
+	return poll, err
 }
 
 // Lease takes or renews this node's leases on namespaces, and returns the entries of those that still exist. It

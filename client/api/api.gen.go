@@ -76,6 +76,8 @@ const (
 	ProblemCodeNotFound            ProblemCode = "not_found"
 	ProblemCodeOutcomeUnknown      ProblemCode = "outcome_unknown"
 	ProblemCodeOverloaded          ProblemCode = "overloaded"
+	ProblemCodeQuotaExceeded       ProblemCode = "quota_exceeded"
+	ProblemCodeRateLimited         ProblemCode = "rate_limited"
 	ProblemCodeRequestTimeout      ProblemCode = "request_timeout"
 	ProblemCodeStaleReceipt        ProblemCode = "stale_receipt"
 	ProblemCodeTooLarge            ProblemCode = "too_large"
@@ -568,6 +570,12 @@ type Identity struct {
 	// Examples: shop
 	Namespace NamespaceName `json:"namespace"`
 
+	// Quotas Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
+	Quotas Quotas `json:"quotas"`
+
+	// Usage Absent if the database did not answer in time.
+	Usage Usage `json:"usage,omitempty,omitzero"`
+
 	// Version The server's version.
 	Version string `json:"version"`
 }
@@ -737,10 +745,16 @@ type Namespace struct {
 	// Examples: shop
 	Name NamespaceName `json:"name"`
 
+	// Quotas Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
+	Quotas Quotas `json:"quotas"`
+
 	// Schema The PostgreSQL schema that has its `publish` function and `messages` view.
 	//
 	// Examples: halfpast_shop
 	Schema string `json:"schema"`
+
+	// Usage Only in the reply to a `GET` of this one namespace.
+	Usage Usage `json:"usage,omitempty,omitzero"`
 }
 
 // NamespaceName 1 to 40 of `a-z 0-9 _ -`.
@@ -757,7 +771,10 @@ type NamespacePage struct {
 }
 
 // NamespaceSettings A field that is left out stays as it is.
-type NamespaceSettings = struct{}
+type NamespaceSettings struct {
+	// Quotas Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
+	Quotas *Quotas `json:"quotas,omitempty"`
+}
 
 // NewAPIKey A key to create.
 //
@@ -920,6 +937,7 @@ type Problem struct {
 // | `invalid_filter` | 400 | `tags` or `filter` does not parse; `position` says where. |
 // | `unauthorized` | 401 | The token or ticket is missing, wrong, expired or revoked. |
 // | `forbidden` | 403 | The key lacks a grant, or the `Origin` or `Host` is refused. |
+// | `quota_exceeded` | 403 | The namespace is at its quota of `stored_bytes` or `topics`; `detail` says which. |
 // | `not_found` | 404 | No such route or resource. |
 // | `method_not_allowed` | 405 | The route does not take this method. |
 // | `request_timeout` | 408 | The request body arrived too slowly. |
@@ -932,6 +950,7 @@ type Problem struct {
 // | `too_large` | 413 | A size limit was passed. |
 // | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
 // | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
+// | `rate_limited` | 429 | The namespace is at its quota of `publish_rate` or `waiting`; try again after `Retry-After`. |
 // | `internal` | 500 | A fault in the server; its log has the cause. |
 // | `unavailable` | 503 | Nothing was written; try again. |
 // | `outcome_unknown` | 503 | It may have been written; repeat it with the same idempotency key or id. |
@@ -1112,6 +1131,21 @@ type QueueRange struct {
 	// Head The offset that the next message will get.
 	Head  int64 `json:"head"`
 	Queue int   `json:"queue"`
+}
+
+// Quotas Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
+type Quotas struct {
+	// PublishRate Messages published or prepared a second, over all nodes. Past it, 429 `rate_limited`.
+	PublishRate int64 `json:"publish_rate,omitempty,omitzero"`
+
+	// StoredBytes Bodies in logs, timers, half messages and dead letters, before compression. It may be judged up to 5 s late. Past it, 403 `quota_exceeded`, except for a batch that has `ack`.
+	StoredBytes int64 `json:"stored_bytes,omitempty,omitzero"`
+
+	// Topics Topics. Past it, 403 `quota_exceeded`.
+	Topics int64 `json:"topics,omitempty,omitzero"`
+
+	// Waiting Open polls and streams on each node. Past it, 429 `rate_limited`.
+	Waiting int64 `json:"waiting,omitempty,omitzero"`
 }
 
 // ReadResult Messages read without a group.
@@ -1467,6 +1501,19 @@ type TransactionPage struct {
 
 // TransactionState `unresolved` is out of checks, and still open to commit or rollback.
 type TransactionState string
+
+// Usage What a namespace uses of each quota.
+type Usage struct {
+	// PublishRate Messages in about the last second, over all nodes. Absent without that quota.
+	PublishRate *int64 `json:"publish_rate,omitempty"`
+
+	// StoredBytes Absent while a large namespace is first counted, and from `/v1/whoami` in a namespace with no quotas.
+	StoredBytes *int64 `json:"stored_bytes,omitempty"`
+	Topics      int64  `json:"topics"`
+
+	// Waiting On the node that answered.
+	Waiting int64 `json:"waiting"`
+}
 
 // APIKeyInPath defines model for api_key_in_path.
 type APIKeyInPath = string
@@ -1964,7 +2011,7 @@ func (c *Client) DeleteNamespace(ctx context.Context, namespace string, params D
 
 // GetNamespace is GET /v1/namespaces/{namespace}: get a namespace
 //
-// Its settings and its schema.
+// Its schema, its quotas and its usage.
 func (c *Client) GetNamespace(ctx context.Context, namespace string) (Namespace, error) {
 	r := newRequest("GET", "/v1/namespaces/{namespace}")
 	r.setPath("namespace", namespace)
@@ -2709,7 +2756,7 @@ func (c *Client) MoveTimer(ctx context.Context, topic string, timer string, body
 
 // GetIdentity is GET /v1/whoami: show the caller
 //
-// Its grants, and whether access control is on.
+// Its grants, whether access control is on, and its namespace's quotas and usage.
 func (c *Client) GetIdentity(ctx context.Context) (Identity, error) {
 	r := newRequest("GET", "/v1/whoami")
 	var reply Identity

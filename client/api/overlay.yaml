@@ -10,6 +10,10 @@ actions:
     update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.Consumer.properties.lag
     update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas.Usage.properties['publish_rate','stored_bytes']
+    update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas.NamespaceSettings.properties.quotas
+    update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.*.properties.ids
     update: { x-go-name: IDs }
   - target: $.components.schemas.DeadLetterSelection.properties.error_equals

@@ -11,6 +11,7 @@ import (
 	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/namespace"
+	"github.com/halfpast/halfpast/internal/quota"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/internal/webhook"
@@ -38,6 +39,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	cache := logcache.New(cacheBytes(c.MaxBytesInFlight))
 	waiters := broker.NewWaiters(c.MaxWaiting)
 	pushRoom := broker.NewPushRoom(int(c.MaxBytesInFlight) / 4)
+	directory := db.Namespaces
 
 	// What each has of its own while it is open.
 	build := func(ctx context.Context, db *repo.Repo) (namespace.Parts, error) {
@@ -55,13 +57,14 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 		clock := scheduler.New(db, hub, webhooks, scheduler.Options{
 			ChecksPerProducer: c.MaxChecksPerProducer, Log: troubles.Log(), Trouble: troubles, Fired: counts.Fired, Checked: counts.Checked,
 		})
+		quotas := quota.New(db, directory, troubles)
 		b := broker.New(db, hub, webhooks, broker.Options{
-			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Cache: cache, Log: troubles.Log(), Trouble: troubles,
+			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Quotas: quotas, Cache: cache, Log: troubles.Log(), Trouble: troubles,
 			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add, PushRoom: pushRoom, Pushed: counts.Pushed,
 		})
 		return namespace.Parts{
-			Repo: db, Hub: hub, Broker: b, Scheduler: clock, Keys: keys, Metrics: counts,
-			Background: []func(context.Context){clock.Run, b.Run, b.RunPushes, keys.Run},
+			Repo: db, Hub: hub, Broker: b, Scheduler: clock, Keys: keys, Quotas: quotas, Metrics: counts,
+			Background: []func(context.Context){clock.Run, b.Run, b.RunPushes, keys.Run, quotas.Run},
 		}, nil
 	}
 	namespaces, err := namespace.Open(ctx, db, build, log, troubles)

@@ -17,6 +17,7 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/quota"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/internal/webhook"
@@ -29,6 +30,7 @@ type Options struct {
 	AutoCreate bool
 	Waiters    *Waiters        // shared by all namespaces
 	Cache      *logcache.Cache // likewise
+	Quotas     *quota.Meter
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Alarm      func(time.Time, wake.Key) // wakes a key on this node at a time

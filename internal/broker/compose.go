@@ -26,12 +26,15 @@ type composer struct {
 	// deferred is set for a prepare, whose cancels act only at its commit. A topic that it only cancels in must exist
 	// too, as the timer may come before the commit.
 	deferred bool
+	settles  bool // the request has an ack
 	// beforeCreate may refuse the request, so that one which is bound to fail leaves no topic behind.
 	beforeCreate func() error
 	write        *mq.Write // where the result goes
 
 	topics    map[string]mq.TopicRef // with no id if missing
 	usedCache bool
+	admitted  bool // the quotas have let its messages in
+	hasRoom   bool // the quota of topics had room for all that are missing
 }
 
 // run composes the write and stores it. If a cached topic proves out of date, it starts again.
@@ -56,6 +59,9 @@ func (c *composer) try(store func() error) error {
 		return repo.ErrTopicGone
 	}
 	if err != nil {
+		return err
+	}
+	if err := c.admit(); err != nil {
 		return err
 	}
 	if named := c.write.NamedTimerTopics(); len(named) > 0 && !c.deferred {
@@ -196,6 +202,9 @@ func (c *composer) createTopic(name string) error {
 		if err := check(); err != nil {
 			return err
 		}
+	}
+	if err := c.checkTopicRoom(); err != nil {
+		return err
 	}
 	topic, err := c.broker.repo.Topics.Ensure(c.ctx, name)
 	if err != nil {

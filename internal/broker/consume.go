@@ -78,10 +78,14 @@ func (b *Broker) Receive(ctx context.Context, topic, name string, in api.Receive
 		return out, err
 	}
 	if wait > 0 {
-		if err := b.admitWaiter(); err != nil {
+		switch err := b.admitWaiter(); {
+		case err == nil:
+			defer b.dismissWaiter()
+		case mq.IsOverQuota(err) && len(acks)+len(in.Commit) > 0: // a quota never stops a settle
+			wait = 0
+		default:
 			return out, err
 		}
-		defer b.dismissWaiter()
 	}
 	err = b.withGroup(ctx, topic, name, func(g *mq.Group) error {
 		if err := checkConsumer(g, in.Consumer); err != nil {

@@ -77,10 +77,10 @@ func (b *Broker) checkable(ctx context.Context, name string) (mq.Producer, error
 
 // ask makes a check that a request waits for, and so counts as a waiter.
 func (b *Broker) ask(ctx context.Context, p mq.Producer, req api.CheckRequest) (mq.Check, error) {
-	if err := b.admitWaiter(); err != nil {
+	if err := b.holdRequest(); err != nil {
 		return mq.Check{}, err
 	}
-	defer b.dismissWaiter()
+	defer b.releaseRequest()
 	return b.webhooks.Ask(ctx, p, req, b.repo.Now())
 }
 

@@ -57,9 +57,13 @@ func (b *Broker) Publish(ctx context.Context, req *PublishRequest) (*mq.Publish,
 	}
 	c := composer{
 		broker: b, ctx: ctx, messages: req.Messages, cancels: req.CancelTimers, topic: req.Topic, origin: req.Origin,
-		allow: req.Caller.Allow, write: &p.Write, beforeCreate: precheck,
+		allow: req.Caller.Allow, write: &p.Write, beforeCreate: precheck, settles: len(p.Acks) > 0,
 	}
 	err = c.run(func() error { return b.repo.Log.Publish(ctx, p) })
+	c.refundUnlessStored(p.Replayed, err)
+	if mq.IsOverQuota(err) {
+		err = b.replayRefused(ctx, p, err)
+	}
 	if mq.IsNotFound(err) && p.Key.Sent() { // the first reply stands while any of its topics does
 		p.Write = mq.Write{}
 		err = cmp.Or(precheck(), err)

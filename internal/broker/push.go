@@ -57,10 +57,10 @@ func (b *Broker) TestPush(ctx context.Context, topic, name string) (api.PushTest
 	if err := g.RequirePush(); err != nil {
 		return api.PushTest{}, err
 	}
-	if err := b.admitWaiter(); err != nil {
+	if err := b.holdRequest(); err != nil {
 		return api.PushTest{}, err
 	}
-	defer b.dismissWaiter()
+	defer b.releaseRequest()
 	return b.webhooks.TestPush(ctx, g, b.repo.Now()), ctx.Err()
 }
 

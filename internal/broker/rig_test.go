@@ -15,6 +15,7 @@ import (
 	"github.com/halfpast/halfpast/internal/logcache"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgtest"
+	"github.com/halfpast/halfpast/internal/quota"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/migrations"
@@ -50,7 +51,7 @@ func openRig(t *testing.T, url string) *rig {
 	log := slog.New(slog.DiscardHandler)
 	r.Broker = New(db, wake.NewHub(wake.NewRelay(nil, nil), "default"), nil, Options{
 		Limits: mq.DefaultLimits(), AutoCreate: true, Waiters: NewWaiters(100), Waiting: func(float64) {}, Cache: logcache.New(32 << 20), Log: log,
-		Alarm: func(time.Time, wake.Key) {},
+		Alarm: func(time.Time, wake.Key) {}, Quotas: quota.New(db, db.Namespaces, nil),
 		Trouble: trouble.New(log, func(source string) {
 			r.reportedMu.Lock()
 			defer r.reportedMu.Unlock()

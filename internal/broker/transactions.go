@@ -50,6 +50,10 @@ func (b *Broker) Prepare(ctx context.Context, req PrepareRequest) (out api.Prepa
 		existing, err = b.repo.Transactions.Prepare(ctx, txn, checkAfter)
 		return err
 	})
+	c.refundUnlessStored(existing != nil, err)
+	if mq.IsOverQuota(err) {
+		existing, err = b.findRefused(ctx, &req, txn, err)
+	}
 	if errors.Is(err, errHasID) {
 		return b.Prepare(ctx, req) // as a repeat under that id; each message carries it, so they are composed again
 	}

@@ -18,6 +18,23 @@ func NewWaiters(limit int) *Waiters { return &Waiters{limit: int64(limit)} }
 
 // admitWaiter counts a poll or stream in. The caller counts it out with dismissWaiter.
 func (b *Broker) admitWaiter() error {
+	if err := b.Quotas.AdmitWaiter(); err != nil {
+		return err
+	}
+	if err := b.holdRequest(); err != nil {
+		b.Quotas.DismissWaiter()
+		return err
+	}
+	return nil
+}
+
+func (b *Broker) dismissWaiter() {
+	b.releaseRequest()
+	b.Quotas.DismissWaiter()
+}
+
+// holdRequest counts in any request that waits, against the node's limit alone. The caller calls releaseRequest.
+func (b *Broker) holdRequest() error {
 	if b.Waiters.count.Add(1) > b.Waiters.limit {
 		b.Waiters.count.Add(-1)
 		return mq.Errorf(api.ProblemCodeOverloaded,
@@ -27,7 +44,7 @@ func (b *Broker) admitWaiter() error {
 	return nil
 }
 
-func (b *Broker) dismissWaiter() {
+func (b *Broker) releaseRequest() {
 	b.Waiters.count.Add(-1)
 	b.Waiting(-1)
 }

@@ -23,6 +23,7 @@ type Namespace struct {
 	delivered prometheus.Counter
 	lateness  prometheus.Histogram
 	checks    *prometheus.CounterVec
+	refusals  *prometheus.CounterVec
 	pushes    pushCounts
 	audited   *prometheus.CounterVec
 	// Waiting counts the polls and streams that are open.
@@ -62,6 +63,9 @@ func newNamespace(name string, registry *prometheus.Registry) *Namespace {
 		audited: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "halfpast_audit_events_total", Help: "Events that this node has put in the audit trail.",
 		}, []string{"action"}),
+		refusals: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "halfpast_quota_refusals_total", Help: "Requests that this node has refused at a quota.",
+		}, []string{"quota"}),
 		Waiting: with.NewGauge(prometheus.GaugeOpts{Name: "halfpast_waiting_requests", Help: "Polls and streams open on this node."}),
 	}
 	registerer.MustRegister(n.state)
@@ -86,6 +90,9 @@ func (n *Namespace) Answered(operation string, status int, took time.Duration) {
 	n.requests.WithLabelValues(operation, strconv.Itoa(status)).Inc()
 	n.latency.WithLabelValues(operation).Observe(took.Seconds())
 }
+
+// Refused counts a request that a quota has refused.
+func (n *Namespace) Refused(quota mq.Quota) { n.refusals.WithLabelValues(string(quota)).Inc() }
 
 // Delivered counts deliveries.
 func (n *Namespace) Delivered(count int) { n.delivered.Add(float64(count)) }

@@ -68,7 +68,7 @@ func (s *Scraper) Serve(w http.ResponseWriter, r *http.Request, namespace string
 }
 
 func (s *Scraper) read(ctx context.Context, namespace string) error {
-	err := s.metrics.In(namespace).state.read(ctx, s.db.In(namespace), s.trouble.In(namespace))
+	err := s.metrics.In(namespace).state.read(ctx, s.db.In(namespace), s.db.Namespaces, s.trouble.In(namespace))
 	s.trouble.In(namespace).Report("metrics", err)
 	return err
 }

@@ -107,10 +107,11 @@ func (s *state) readAt() time.Time {
 }
 
 // read reads the namespace anew. If it fails, it keeps the part that it could read.
-func (s *state) read(ctx context.Context, db *repo.Repo, troubles *trouble.Reporter) error {
+func (s *state) read(ctx context.Context, db *repo.Repo, directory repo.Namespaces, troubles *trouble.Reporter) error {
 	r := &reading{now: db.Clock()}
 	began := db.Now()
-	err := errors.Join(r.readBacklogs(ctx, db), r.readTopics(ctx, db), r.readGroups(ctx, db, troubles), r.readProducers(ctx, db), r.readKeys(ctx, db))
+	err := errors.Join(r.readBacklogs(ctx, db), r.readTopics(ctx, db), r.readGroups(ctx, db, troubles), r.readProducers(ctx, db), r.readKeys(ctx, db),
+		r.readQuotas(ctx, db, directory))
 	if err == nil {
 		r.at = began
 	}

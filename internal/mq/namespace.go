@@ -14,6 +14,8 @@ type Namespace struct {
 	Name      string
 	Schema    string
 	CreatedAt time.Time
+	Quotas    Quotas
+	QuotasAt  time.Time // when they last changed
 }
 
 var namespaceName = regexp.MustCompile(`^[a-z0-9_-]{1,40}$`)

@@ -2,6 +2,7 @@ package namespace
 
 import (
 	"context"
+	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -9,11 +10,22 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// Put creates a namespace unless it exists.
-func (r *Registry) Put(ctx context.Context, name string, _ api.NamespaceSettings) (api.Namespace, bool, error) {
-	e, created, err := r.db.Namespaces.Put(ctx, name)
+// Put creates or updates a namespace.
+func (r *Registry) Put(ctx context.Context, name string, in api.NamespaceSettings) (api.Namespace, bool, error) {
+	var quotas *mq.Quotas
+	if in.Quotas != nil {
+		parsed, err := mq.ParseQuotas(*in.Quotas)
+		if err != nil {
+			return api.Namespace{}, false, err
+		}
+		quotas = &parsed
+	}
+	e, created, err := r.db.Namespaces.Put(ctx, name, quotas)
 	if err != nil {
 		return api.Namespace{}, false, err
+	}
+	if name == mq.DefaultNamespace {
+		r.main.Quotas.Set(e.Namespace, time.Now())
 	}
 	if created {
 		r.log.Warn("created a namespace; a backup by pg_dump --schema=halfpast leaves it out, so use --schema='halfpast*'",
@@ -23,10 +35,21 @@ func (r *Registry) Put(ctx context.Context, name string, _ api.NamespaceSettings
 	return view(e), created, nil
 }
 
-// Get returns a namespace.
+// Get returns a namespace and its usage.
 func (r *Registry) Get(ctx context.Context, name string) (api.Namespace, error) {
 	e, err := r.db.Namespaces.Get(ctx, name)
-	return view(e), err
+	if err != nil {
+		return api.Namespace{}, err
+	}
+	i, release, err := r.Use(ctx, name)
+	if err != nil {
+		return api.Namespace{}, err
+	}
+	defer release()
+	usage, err := i.Quotas.Usage(ctx, true)
+	out := view(e)
+	out.Usage = &usage
+	return out, err
 }
 
 // List lists the namespaces.
@@ -62,5 +85,5 @@ func (r *Registry) announce(ctx context.Context, name string) {
 }
 
 func view(e repo.Entry) api.Namespace {
-	return api.Namespace{Name: e.Name, Schema: e.Schema, CreatedAt: e.CreatedAt}
+	return api.Namespace{Name: e.Name, Schema: e.Schema, CreatedAt: e.CreatedAt, Quotas: e.Quotas.View()}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/halfpast/halfpast/internal/access"
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/metrics"
+	"github.com/halfpast/halfpast/internal/quota"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
 	"github.com/halfpast/halfpast/scheduler"
@@ -21,6 +22,7 @@ type Parts struct {
 	Broker    *broker.Broker
 	Scheduler *scheduler.Scheduler
 	Keys      *access.Keyring
+	Quotas    *quota.Meter
 	Metrics   *metrics.Namespace
 	// Background are the loops that run while the namespace is open.
 	Background []func(context.Context)

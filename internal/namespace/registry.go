@@ -43,10 +43,16 @@ type slot struct {
 
 // Open opens the default namespace. The registry's Run must then be running, and the caller closes it.
 func Open(ctx context.Context, db *repo.Repo, build Build, log *slog.Logger, troubles *trouble.Reporter) (*Registry, error) {
+	readAt := time.Now()
+	entry, err := db.Namespaces.Get(ctx, mq.DefaultNamespace)
+	if err != nil {
+		return nil, err
+	}
 	parts, err := build(ctx, db)
 	if err != nil {
 		return nil, err
 	}
+	parts.Quotas.Set(entry.Namespace, readAt)
 	changed := make(chan struct{}, 1)
 	parts.Hub.On(wake.Directory, func(wake.Key) {
 		select {
@@ -116,6 +122,7 @@ func (r *Registry) open(ctx context.Context, s *slot) (*Instance, error) {
 	if i := r.instanceOf(s); i != nil {
 		return i, nil
 	}
+	readAt := time.Now()
 	entries, err := r.db.Wakeups.Lease(ctx, r.node, []string{s.name}, lease, wakeAhead)
 	if err != nil {
 		return nil, mq.Unavailable(err, "the namespace could not be opened, and nothing was written; try again")
@@ -130,6 +137,7 @@ func (r *Registry) open(ctx context.Context, s *slot) (*Instance, error) {
 	if err != nil {
 		return nil, err
 	}
+	parts.Quotas.Set(entries[0].Namespace, readAt)
 	i := start(parts, entries[0].ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()

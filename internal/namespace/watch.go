@@ -62,13 +62,17 @@ func (r *Registry) watchWakeups(ctx context.Context) {
 	opening.SetLimit(maxChanges)
 	defer func() { _ = opening.Wait() }() // they report their own errors
 	for {
-		names, others, err := r.db.Wakeups.Due(ctx, r.node, wakeAhead)
+		readAt := time.Now()
+		poll, err := r.db.Wakeups.Due(ctx, r.node, wakeAhead)
 		r.trouble.Report("namespaces", err)
-		for _, name := range names {
+		if err == nil {
+			r.main.Quotas.Set(poll.Default, readAt)
+		}
+		for _, name := range poll.Due {
 			r.wake(ctx, &opening, name)
 		}
 		pause := quietPollEvery
-		if others {
+		if poll.Others {
 			pause = pollEvery
 		}
 		select {
@@ -109,7 +113,8 @@ func (r *Registry) renew(ctx context.Context, slots []*slot) {
 	}
 }
 
-// renewLocked is renew for slots whose change the caller holds. It also closes the namespaces that have been deleted.
+// renewLocked is renew for slots whose change the caller holds. It also brings their quotas, and closes the
+// namespaces that have been deleted.
 func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 	var names []string
 	var held []*slot
@@ -122,6 +127,7 @@ func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 	if len(names) == 0 {
 		return
 	}
+	readAt := time.Now()
 	entries, err := r.db.Wakeups.Lease(ctx, r.node, names, lease, wakeAhead)
 	if err != nil {
 		r.trouble.Report("namespaces", err)
@@ -129,10 +135,13 @@ func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 	}
 	for _, s := range held {
 		i := r.instanceOf(s)
-		if !slices.ContainsFunc(entries, func(e repo.Entry) bool { return e.ID == i.id }) {
-			r.detach(s, func() bool { return true })
-			i.halt()
+		found := slices.IndexFunc(entries, func(e repo.Entry) bool { return e.ID == i.id })
+		if found >= 0 {
+			i.Quotas.Set(entries[found].Namespace, readAt)
+			continue
 		}
+		r.detach(s, func() bool { return true })
+		i.halt()
 	}
 }
 
