@@ -29,7 +29,7 @@ func TestBrowser(t *testing.T) {
 	t.Parallel()
 	chromium := findTools(t)
 	const token = "browser-test-admin-token"
-	open := apitest.Start(t)
+	open := apitest.Start(t, "--webhook-allow=127.0.0.0/8")
 	guarded := apitest.Start(t, "--admin-token="+token)
 	peer := apitest.StartOn(t, guarded.DatabaseURL, "--admin-token="+token)
 

@@ -16,7 +16,7 @@ import { TransactionsPage } from "./pages/transactions";
 import { Overlays } from "./ui/dialog";
 import { Form } from "./ui/form";
 import { Brand, Icon, type IconName } from "./ui/icon";
-import { Await, NotFound } from "./ui/layout";
+import { Await, Badge, NotFound } from "./ui/layout";
 import { ThemeButton } from "./ui/theme";
 
 const SECTIONS: [IconName, string][] = [
@@ -84,7 +84,7 @@ function SearchBox({ text = "" }: { text?: string }) {
   );
 }
 
-function Sidebar({ section, version }: { section: string; version: string }) {
+function Sidebar({ section, who }: { section: string; who: Schemas["Identity"] }) {
   return (
     <aside class="sidebar">
       <Brand to="#/" />
@@ -99,12 +99,12 @@ function Sidebar({ section, version }: { section: string; version: string }) {
             {text}
           </a>
         ))}
-        <a class="last" href="/docs">
+        <a class="last" href="docs">
           <Icon name="book" />
           API reference
         </a>
       </nav>
-      <small class="version">Version {version}</small>
+      <small class="version">Version {who.version}</small>
     </aside>
   );
 }
@@ -124,10 +124,11 @@ export function Shell({ who }: { who: Schemas["Identity"] }) {
       <button type="button" class="skip" onClick={() => main.current?.focus()}>
         Skip to content
       </button>
-      <Sidebar section={section} version={who.version} />
+      <Sidebar section={section} who={who} />
       <div class="content">
         <header class="topbar">
           <SearchBox text={route.query.q} />
+          {who.namespace !== "default" && <Badge tone="info">Namespace {who.namespace}</Badge>}
           <ThemeButton />
           {who.access_control && (
             <>

@@ -1,4 +1,7 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, type Locator, type Page } from "playwright-core";
@@ -46,6 +49,14 @@ export const open = node(env("OPEN_URL"));
 export const guarded = node(env("GUARDED_URL"), env("ADMIN_TOKEN"));
 /** Another node on the guarded one's database. */
 export const peer = node(env("PEER_URL"), env("ADMIN_TOKEN"));
+
+/** Serves on loopback until the page closes, and returns the address. */
+export async function serve(page: Page, listener: RequestListener): Promise<string> {
+  const server = createServer(listener).listen(0, "127.0.0.1");
+  page.on("close", () => server.close().closeAllConnections());
+  await once(server, "listening");
+  return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+}
 
 export async function eventually(what: string, done: () => Promise<boolean>): Promise<void> {
   for (const deadline = Date.now() + PATIENCE_MS; !(await done()); await sleep(50)) {

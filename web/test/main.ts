@@ -6,6 +6,8 @@ import { exactTests } from "./exact";
 import { groupTests } from "./groups";
 import { browser } from "./harness";
 import { outageTests } from "./outage";
+import { prefixTests } from "./prefix";
+import { pushTests } from "./push";
 import { referenceTests } from "./reference";
 import { timerTests } from "./timers";
 import { topicTests } from "./topics";
@@ -22,6 +24,8 @@ describe("the console", { concurrency: true }, () => {
   describe("without access control", { concurrency: 2 }, () => {
     topicTests();
     groupTests();
+    pushTests();
+    prefixTests();
     timerTests();
     transactionTests();
     referenceTests();

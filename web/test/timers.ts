@@ -46,6 +46,17 @@ export function timerTests(): void {
       5,
     );
     await confirm(page, "Close");
+    await see(page, /^Sat \d{4}-\d\d-\d\d 10:15:00$/);
+
+    await press(page, "Pause");
+    await confirm(page, "Pause");
+    await see(page, /^Paused$/);
+    await press(page, "Run now");
+    await confirm(page, "Run now");
+    assert.equal((await open.get<Schemas["Topic"]>("/v1/topics/cron")).appended, 1);
+    await press(page, "Resume");
+    await see(page, "Resumed yearly");
+    assert.equal((await open.get<Schemas["Schedule"]>(path)).paused, false);
     await press(page, "Delete");
     await confirm(page, "Delete schedule");
     assert.equal(await open.status(path), 404);

@@ -1,4 +1,5 @@
 import createClient from "openapi-fetch";
+import { BASE_URL, SERVER_URL } from "../lib/base";
 import { createStore } from "../lib/store";
 import { quoteBodies } from "./exact";
 import type { components, paths } from "./schema";
@@ -20,12 +21,13 @@ export class ApiError extends Error {
   }
 }
 
-const TOKEN = "halfpast.token";
+/** A proxy may serve several servers from one origin, and none may be sent another's token. */
+const TOKEN = `halfpast.token ${SERVER_URL}`;
 
 /** Who is signed in: undefined until the server has said, and null if it wants a token. */
 export const identity = createStore<Schemas["Identity"] | null | undefined>(undefined);
 
-export const api = createClient<paths>({ baseUrl: location.origin });
+export const api = createClient<paths>({ baseUrl: BASE_URL });
 
 api.use({
   onRequest({ request }) {

@@ -1,4 +1,5 @@
 import { useEffect, useState } from "preact/hooks";
+import { BASE_URL } from "../lib/base";
 import { ApiError, api, call, identity, type Message } from "./client";
 import { quoteBodies } from "./exact";
 
@@ -34,7 +35,7 @@ async function prepareStream(topic: string, filters: TailFilters, from?: string)
     const { ticket } = await call(api.POST("/v1/topics/{topic}/tickets", { params: { path }, body: {} }));
     query.set("ticket", ticket);
   }
-  return { cursor, url: `/v1/topics/${encodeURIComponent(topic)}/stream?${query}` };
+  return { cursor, url: `${BASE_URL}/v1/topics/${encodeURIComponent(topic)}/stream?${query}` };
 }
 
 /** Follows a topic until the returned function is called. */

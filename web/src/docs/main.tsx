@@ -21,7 +21,7 @@ function Contents({ chapters }: { chapters: Chapter[] }) {
   const shown = chapters.map(({ name, operations }) => ({ name, operations: operations.filter(matches) }));
   return (
     <aside class="sidebar contents">
-      <Brand to="/" />
+      <Brand to="./" />
       <input
         type="search"
         aria-label="Filter operations"
@@ -68,10 +68,10 @@ function Reference({ spec }: { spec: Spec }) {
           </div>
           <div class="row">
             <ThemeButton />
-            <a class="button" href="/openapi.yaml">
+            <a class="button" href="openapi.yaml">
               openapi.yaml
             </a>
-            <a class="button" href="/">
+            <a class="button" href="./">
               Console
             </a>
           </div>
@@ -104,7 +104,7 @@ function Reference({ spec }: { spec: Spec }) {
 
 restoreTheme();
 try {
-  const response = await fetch("/openapi.yaml");
+  const response = await fetch("openapi.yaml");
   if (!response.ok) throw new Error(`the server answered ${response.status}`);
   // The core schema leaves the times in examples as text.
   render(<Reference spec={load(await response.text(), { schema: CORE_SCHEMA }) as Spec} />, document.body);

@@ -1,5 +1,7 @@
 // The part of OpenAPI 3.1 that openapi.yaml uses.
 
+import { BASE_URL } from "../lib/base";
+
 import { shellQuote } from "../lib/format";
 
 export interface Schema {
@@ -121,7 +123,7 @@ export function exampleOf(spec: Spec, node: Schema, name = ""): unknown {
 
 export function curlOf(spec: Spec, { method, path = "", parameters, requestBody, responses }: Operation): string {
   const query = parameters.filter((p) => p.in === "query" && (p.required || p.name === "consumer"));
-  const url = location.origin + path.replace(/{(\w+)}/g, (_, name) => sample(name));
+  const url = BASE_URL + path.replace(/{(\w+)}/g, (_, name) => sample(name));
   const target = query.length
     ? shellQuote(`${url}?${query.map(({ name }) => `${name}=${sample(name)}`).join("&")}`)
     : url;

@@ -11,6 +11,7 @@ import { type Column, Table } from "../ui/table";
 import { DeadLetters } from "./dead-letters";
 import { Failing } from "./failing";
 import { Health, oldest } from "./groups";
+import { Endpoint } from "./push";
 import { Seek } from "./seek";
 
 function Pause({ group }: { group: Group }) {
@@ -49,13 +50,15 @@ function Actions({ group }: { group: Group }) {
     await call(api.POST("/v1/topics/{topic}/groups/{group}/resume", { params: ofGroup(group) }));
     return `Resumed ${group.name}.`;
   };
+  // A retry also restores a push group to full speed.
+  const slowed = group.push?.status === "failing" || group.push?.status === "throttled";
   const retry = async () => {
     await call(api.POST("/v1/topics/{topic}/groups/{group}/retry-now", { params: ofGroup(group) }));
     return "Retrying and blocked messages are ready again.";
   };
   return (
     <>
-      <button type="button" disabled={group.retrying + group.blocked === 0} onClick={() => act(retry)}>
+      <button type="button" disabled={group.retrying + group.blocked === 0 && !slowed} onClick={() => act(retry)}>
         Retry now
       </button>
       <Opens dialog={<Seek group={group} />}>Seek</Opens>
@@ -97,14 +100,18 @@ function Queues({ group }: { group: Group }) {
         <Card title="Queues">
           <Table columns={queueColumns(group.lag)} rows={group.queues} rowKey={({ queue }) => queue} />
         </Card>
-        <Card title="Consumers">
-          <Table
-            columns={group.mode === "broadcast" ? consumerColumns : consumerColumns.slice(0, -1)}
-            rows={group.consumers}
-            rowKey={({ name }) => name}
-            empty={<Empty title="No named consumer is active" command={receive} />}
-          />
-        </Card>
+        {group.push ? (
+          <Endpoint group={group} push={group.push} />
+        ) : (
+          <Card title="Consumers">
+            <Table
+              columns={group.mode === "broadcast" ? consumerColumns : consumerColumns.slice(0, -1)}
+              rows={group.consumers}
+              rowKey={({ name }) => name}
+              empty={<Empty title="No named consumer is active" command={receive} />}
+            />
+          </Card>
+        )}
       </div>
       <div class="pair">
         <Chart
@@ -136,7 +143,9 @@ function Settings({ group }: { group: Group }) {
           ["Start", group.start],
           ["Tags", <code key="tags">{group.tags}</code>],
           ["SQL filter", group.filter ? <code key="filter">{group.filter}</code> : "None"],
-          ["Lease", group.lease],
+          ["Lease", !group.push && group.lease],
+          ["Most in flight", group.max_in_flight ?? "No limit"],
+          ["Rate", group.rate ? `${group.rate} a second` : "No limit"],
           ["Attempts", group.max_attempts || "No limit"],
           ["Backoff", group.backoff.join(" ")],
           ["When out of attempts", words(group.on_exhausted)],
@@ -155,6 +164,11 @@ const VIEWS = new Map([
   ["settings", Settings],
 ]);
 
+function inFlightLimit({ max_in_flight, mode }: Group): string | undefined {
+  if (!max_in_flight) return undefined;
+  return mode === "broadcast" ? `up to ${count(max_in_flight)} each` : `of ${count(max_in_flight)}`;
+}
+
 function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
   const { history } = useSnapshot();
   const View = VIEWS.get(tab) ?? NotFound;
@@ -166,12 +180,17 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
         <Notice tone="warn">{plural(group.expired, "message")} expired before this group had finished.</Notice>
       )}
       <dl class="stats">
-        <Stat label="Messages out" value={perSecond(rate(history, "finished", groupKey(group)))} unit="/s" />
+        <Stat
+          label="Messages out"
+          value={perSecond(rate(history, "finished", groupKey(group)))}
+          unit={group.rate ? `/s of ${group.rate}` : "/s"}
+        />
         <Stat label="Lag" value={count(group.lag)} />
         <Stat label="Oldest" value={oldest(group)} />
-        <Stat label="In flight" value={count(group.in_flight)} />
+        <Stat label="In flight" value={count(group.in_flight)} unit={inFlightLimit(group)} />
         <Stat label="Retrying" value={count(group.retrying)} />
         <Stat label="Finished" value={count(group.finished)} />
+        {group.ttl_expired > 0 && <Stat label="Past their ttl" value={count(group.ttl_expired)} />}
       </dl>
       <Tabs
         base={["groups", group.topic, group.name]}
@@ -202,6 +221,7 @@ export function GroupPage({ topic, name, tab }: { topic: string; name: string; t
         group && (
           <>
             <Badge>{group.mode}</Badge>
+            {group.push && <Badge>push</Badge>}
             <Health group={group} />
           </>
         )

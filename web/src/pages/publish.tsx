@@ -32,6 +32,7 @@ function messageOf(values: Values): Schemas["NewMessage"] {
     order_key: text("order_key"),
     delay: text("delay"),
     timer: text("timer"),
+    ttl: text("ttl"),
     priority: values.priority ? Number(values.priority) : undefined,
     keys: text("keys") ? lines(values.keys) : undefined,
     properties: text("properties") ? Object.fromEntries(lines(values.properties).map(property)) : undefined,
@@ -85,6 +86,7 @@ export function Publish({ topic }: { topic: Topic }) {
             <Field label="Tag" name="tag" placeholder="created" />
             <Field label="Delay" name="delay" placeholder="30m" />
             <Field label="Timer name" name="timer" placeholder="unpaid-A-1001" />
+            <Field label="Time to live" name="ttl" placeholder="5m" />
             <Area label="Keys, one a line" name="keys" rows={3} placeholder="A-1001" />
             <Area label="Properties, one a line" name="properties" rows={3} placeholder="region=eu" />
             {topic.priority_levels ? (

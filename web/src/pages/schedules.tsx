@@ -2,7 +2,7 @@ import { api, call, type Schemas } from "../api/client";
 import { useSnapshot } from "../api/monitor";
 import { usePages } from "../lib/load";
 import { href, setQuery, useRoute } from "../lib/route";
-import { CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
+import { act, CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
 import { Field, Select, type Values } from "../ui/form";
 import { Await, Badge, Card, curl, Empty, Notice, Page, Time } from "../ui/layout";
 import { Preview } from "../ui/message";
@@ -81,6 +81,54 @@ function Delete({ schedule }: { schedule: Schedule }) {
   );
 }
 
+function Run({ schedule }: { schedule: Schedule }) {
+  const run = async () => {
+    await call(api.POST("/v1/topics/{topic}/schedules/{schedule}/run", { params: ofSchedule(schedule) }));
+    return `Published the message of ${schedule.name}.`;
+  };
+  return (
+    <Confirm title={`Run ${schedule.name} now?`} verb="Run now" run={run}>
+      <p>Its message is published to {schedule.topic} once, now. Its next runs stay as they are.</p>
+    </Confirm>
+  );
+}
+
+function Pause({ schedule }: { schedule: Schedule }) {
+  const pause = async () => {
+    await call(api.POST("/v1/topics/{topic}/schedules/{schedule}/pause", { params: ofSchedule(schedule) }));
+    return `Paused ${schedule.name}.`;
+  };
+  return (
+    <Confirm title={`Pause ${schedule.name}?`} verb="Pause" run={pause}>
+      <p>It publishes nothing until it is resumed, and the runs that it misses are not made up.</p>
+    </Confirm>
+  );
+}
+
+function PauseOrResume({ schedule }: { schedule: Schedule }) {
+  const resume = async () => {
+    await call(api.POST("/v1/topics/{topic}/schedules/{schedule}/resume", { params: ofSchedule(schedule) }));
+    return `Resumed ${schedule.name}.`;
+  };
+  if (!schedule.paused) return <Opens dialog={<Pause schedule={schedule} />}>Pause</Opens>;
+  return (
+    <button type="button" class="primary" onClick={() => act(resume)}>
+      Resume
+    </button>
+  );
+}
+
+function NextRun({ schedule: { paused, next_at, upcoming } }: { schedule: Schedule }) {
+  if (paused) return <Badge tone="warn">Paused</Badge>;
+  if (!next_at) return <>Never</>;
+  return (
+    <>
+      <Time at={next_at} show="relative" />
+      {upcoming[0] && <div class="muted">{onItsClock(upcoming[0])}</div>}
+    </>
+  );
+}
+
 const columns: Column<Schedule>[] = [
   {
     title: "Schedule",
@@ -105,19 +153,21 @@ const columns: Column<Schedule>[] = [
     kind: "extra",
     cell: ({ cron, timezone }) => (
       <>
-        <code>{cron}</code> <span class="muted">{timezone}</span>
+        <code>{cron}</code> <div class="muted">{timezone}</div>
       </>
     ),
   },
   { title: "Message", kind: "fill clip extra", cell: ({ message }) => <Preview message={message} /> },
   { title: "Last", kind: "extra", cell: ({ last_at }) => (last_at ? <Time at={last_at} show="relative" /> : "–") },
-  { title: "Next", cell: ({ next_at }) => (next_at ? <Time at={next_at} show="relative" /> : "Never") },
+  { title: "Next, in its zone", cell: (schedule) => <NextRun schedule={schedule} /> },
   {
     title: "Actions",
     kind: "actions",
     cell: (schedule) => (
       <span class="row">
         <Opens dialog={<Runs schedule={schedule} />}>Runs</Opens>
+        <Opens dialog={<Run schedule={schedule} />}>Run now</Opens>
+        <PauseOrResume schedule={schedule} />
         <Opens dialog={<Edit schedule={schedule} />}>Move</Opens>
         <Opens kind="risky" dialog={<Delete schedule={schedule} />}>
           Delete

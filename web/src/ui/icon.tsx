@@ -27,7 +27,7 @@ export function Icon({ name }: { name: IconName }) {
 export function Brand({ to }: { to: string }) {
   return (
     <a class="brand" href={to}>
-      <img src="/assets/icon.svg" alt="" width="28" height="28" />
+      <img src="assets/icon.svg" alt="" width="28" height="28" />
       Halfpast
     </a>
   );

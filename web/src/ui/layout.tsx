@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import { ApiError, identity } from "../api/client";
+import { BASE_URL } from "../lib/base";
 import { clock, relative, shellQuote, words } from "../lib/format";
 import type { Loaded } from "../lib/load";
 import { href, useRoute } from "../lib/route";
@@ -121,6 +122,10 @@ const TONES: Record<string, Tone> = {
   unresolved: "bad",
   dead: "bad",
   failed: "bad",
+  ok: "good",
+  throttled: "warn",
+  failing: "bad",
+  gone: "bad",
 };
 
 export const toneOf = (state: string) => TONES[state] ?? "plain";
@@ -160,7 +165,7 @@ export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (d
 export function curl(method: "POST" | "PUT", path: string, body: unknown): string {
   const auth = identity.get()?.access_control ? ' -H "Authorization: Bearer $HALFPAST_TOKEN"' : "";
   const verb = method === "POST" ? "" : ` -X ${method}`;
-  return `curl${verb} ${location.origin}${path}${auth} \\\n  -d ${shellQuote(JSON.stringify(body))}`;
+  return `curl${verb} ${BASE_URL}${path}${auth} \\\n  -d ${shellQuote(JSON.stringify(body))}`;
 }
 
 export function Empty({ title, command, children }: { title: string; command?: string; children?: Children }) {

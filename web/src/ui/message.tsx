@@ -50,6 +50,8 @@ export function MessageDetail({ message: m }: { message: Message }) {
           ["Published", time(m.published_at)],
           ["Due", time(m.deliver_at)],
           ["Stored", time(m.stored_at)],
+          ["Time to live", m.ttl],
+          ["Expires", time(m.expires_at)],
           ["Timer", m.timer],
           ["Schedule", m.schedule],
           ["Transaction", transaction],
