@@ -58,6 +58,7 @@ func TestAccess(t *testing.T) {
 		"nothing outlasts its key":                      nothingOutlastsItsKey,
 		"a key shows its last use":                      aKeyShowsItsLastUse,
 		"the trail says who, and is kept for 90 days":   theTrailSaysWhoAndIsKeptFor90Days,
+		"a change of quotas is in both trails":          aChangeOfQuotasIsInBothTrails,
 	} {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()

@@ -84,6 +84,9 @@ var auditedCalls = []auditedCall{
 	{"putNamespace", "PUT /v1/namespaces/shop", "", apitest.JSON{"namespace": "shop", "created": true}},
 	{"", "PUT /ns/shop/v1/topics/t", "", nil}, // It is in the trail of shop, which is now open.
 	{"", "PUT /v1/namespaces/shop", "", nil},
+	{"putNamespace", "PUT /v1/namespaces/shop", `{"quotas": {"topics": 5}}`, apitest.JSON{"settings": apitest.JSON{"topics": 5}}},
+	{"", "PUT /v1/namespaces/shop", `{"quotas": {"topics": 5}}`, nil},
+	{"putNamespace", "PUT /v1/namespaces/default", `{"quotas": {"waiting": 5}}`, apitest.JSON{"settings.waiting": 5}},
 	{"", "DELETE /v1/namespaces/shop", "", nil},
 	{"deleteNamespace", "DELETE /ns/shop/v1/namespaces/shop?force=true", "", apitest.JSON{"namespace": "shop"}},
 
@@ -189,6 +192,18 @@ func TestWorkThatStopsHalfwayLeavesATrueTrail(t *testing.T) {
 		Has("events.0.detail.count", 1).
 		Has("events.1.detail", apitest.JSON{"to": "earliest", "consumers": 3, "consumers_moved": 2, "redelivered": 2, "skipped": 0}).
 		Has("events.2.detail.count", 2)
+}
+
+func aChangeOfQuotasIsInBothTrails(t *testing.T, g guarded) {
+	const path = "/v1/namespaces/limited"
+	g.admin.Put(path, `{"quotas": {"topics": 1}}`).Want(201)
+	g.admin.Put(path, `{"quotas": {"topics": 1}}`).Want(200)
+	g.admin.Put(path, `{"quotas": {"topics": 2}}`).Want(200)
+	own := inNamespace(g.admin, "limited").Get("/v1/audit").Has("events.*.action", []string{"putNamespace", "putNamespace"}).
+		Has("events.*.detail.settings.topics", []int{2, 1}).Has("events.0.detail.was.topics", 1)
+	if trail := g.admin.Get("/v1/audit?limit=1000&since=" + own.Text("events.1.at")); !strings.Contains(string(trail.Body), `"namespace":"limited"`) {
+		t.Errorf("the trail of default has %s", trail.Body)
+	}
 }
 
 func theTrailSaysWhoAndIsKeptFor90Days(t *testing.T, g guarded) {

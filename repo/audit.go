@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/pgschema"
 )
 
 // Audit is the audit trail.
@@ -59,6 +60,7 @@ func merged(a, b mq.Detail) mq.Detail {
 type auditNotes struct {
 	detail    mq.Detail
 	unchanged bool
+	alsoIn    string // the schema of another namespace whose trail gets the event too
 }
 
 // describe adds to the detail of the call's event.
@@ -75,6 +77,13 @@ func (t *tx) tally(name string, n int64) {
 
 // unchanged says that the transaction changes nothing, and so leaves no event.
 func (t *tx) unchanged() { t.notes.unchanged = true }
+
+// auditAlsoIn puts the event of a change to the directory in the trail of the namespace that it concerns as well.
+func (t *tx) auditAlsoIn(namespace string) {
+	if namespace != t.space.namespace {
+		t.notes.alsoIn = pgschema.Of(namespace)
+	}
+}
 
 // describePut says what a PUT does to some settings, if anything. Any other call that is made as one, such as a
 // pause, is recorded even if it changes nothing.
@@ -99,9 +108,13 @@ func (r *database) audit(t *tx) {
 	}
 	e := call.event
 	e.Detail = merged(e.Detail, t.notes.detail)
-	t.queue(`INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET detail = excluded.detail`,
-		e.ID, e.Actor, e.ActorID, e.Action, e.Topic, e.Group, e.Producer, e.Detail)
+	const store = `INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET detail = excluded.detail`
+	row := []any{e.ID, e.Actor, e.ActorID, e.Action, e.Topic, e.Group, e.Producer, e.Detail}
+	t.queue(store, row...)
+	if t.notes.alsoIn != "" {
+		t.queue(pgschema.Rewrite(store, t.notes.alsoIn), row...)
+	}
 	t.after = append(t.after, func() {
 		if !call.stored {
 			r.events.Audited.emit(e.Action)

@@ -89,6 +89,7 @@ func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas) (e 
 		}
 		if quotas != nil && *quotas != was.Quotas {
 			t.setQuotas(name, *quotas)
+			t.auditAlsoIn(name)
 		}
 		e, err = t.entry(name, "")
 		if err != nil {

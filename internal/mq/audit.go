@@ -32,6 +32,7 @@ var shownSettings = []string{
 	"max_in_flight", "rate", "push.timeout", "push.format",
 	"check_after", "check_interval", "check_timeout", "max_checks",
 	"cron", "timezone", "paused",
+	"publish_rate", "waiting", "stored_bytes", "topics",
 }
 
 // urlSettings are shown without their credentials and query.
