@@ -94,3 +94,39 @@ func TestAPausedScheduleRunsOnlyByHandAndMakesNothingUp(t *testing.T) {
 	s.await(2)
 	s.Delete(path).Want(204)
 }
+
+func TestBothLimitsHoldAcrossNodesAndARestart(t *testing.T) {
+	t.Parallel()
+	first := apitest.Start(t)
+	second := apitest.StartOn(t, first.DatabaseURL)
+	here := newRigOn(t, first.Client).group("g", "shared", apitest.JSON{"max_in_flight": 1, "lease": "1h"})
+	there := here.via(second.Client)
+	ids := here.fill(4)
+	held := here.poll("a", 10).Has("messages.*.id", ids[:1])
+	there.nothing("b")
+	reply := there.waiter("c")
+	here.settle("ack", rigReceipts(held)...)
+	reply().Has("messages.*.id", ids[1:2])
+
+	here.Put(here.groupPath, apitest.JSON{"max_in_flight": nil, "rate": 0.001}).Want(200)
+	there.poll("b", 10).Has("messages.*.id", ids[2:3])
+	first.Kill()
+	first.Restart()
+	here.call("seek", apitest.JSON{"to": "earliest"})
+	here.nothing("a")
+	there.nothing("b")
+}
+
+func TestAPushGroupKeepsToItsRateAndDropsWhatIsPastItsTTL(t *testing.T) {
+	t.Parallel()
+	h := newHook(t)
+	g := newRig(t).pushGroup("g", h.URL, apitest.JSON{"rate": 0.001})
+	ids := g.send(apitest.JSON{}, apitest.JSON{"ttl": "1ms"}, apitest.JSON{})
+	g.until("finished", 1)
+	g.status().Has("lag", 2).Has("in_flight", 0)
+	g.Put(g.groupPath, apitest.JSON{"rate": 2}).Want(200)
+	if got := h.await(2)[1].id; got != ids[2] {
+		t.Errorf("the second push is %s, want %s", got, ids[2])
+	}
+	g.status().Has("ttl_expired", 1)
+}
