@@ -33,9 +33,9 @@ lint-npm: $(NPM_DEPS)
 	for dir in $(NPM_DIRS); do npm --prefix $$dir run --if-present lint || exit; done
 
 lint-python:
-	ruff check --no-cache --extend-select B,I,UP --target-version py39 examples/python
-	ruff format --no-cache --diff examples/python
-	mypy --strict --cache-dir /dev/null examples/python
+	cd sdk/python && ruff check --no-cache --config pyproject.toml . ../../examples/python
+	cd sdk/python && ruff format --no-cache --config pyproject.toml --diff . ../../examples/python
+	cd sdk/python && mypy --cache-dir /dev/null src tests ../../examples/python
 
 lint-shell:
 	shellcheck .ci/run $$(git ls-files '*.sh')

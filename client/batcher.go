@@ -296,9 +296,12 @@ func marshalMessage(m api.NewMessage) ([]byte, error) {
 }
 
 func marshalBatch(calls []*call) []byte {
-	messages := make([][]byte, len(calls))
-	for i, c := range calls {
-		messages[i] = c.encoded
+	parts := make([][]byte, 0, 2*len(calls)+1)
+	parts = append(parts, []byte(`{"messages":[`))
+	comma := []byte(",")
+	for _, c := range calls {
+		parts = append(parts, c.encoded, comma)
 	}
-	return slices.Concat([]byte(`{"messages":[`), bytes.Join(messages, []byte(",")), []byte("]}"))
+	parts[len(parts)-1] = []byte("]}")
+	return bytes.Join(parts, nil)
 }

@@ -27,6 +27,8 @@ type language struct {
 var languages = []language{
 	{name: "go", start: startGo},
 	{name: "typescript", start: startTypeScript},
+	{name: "python", start: startPython("sync")},
+	{name: "python-async", start: startPython("async")},
 }
 
 var scenarios = map[string]func(*scene){
