@@ -36,6 +36,8 @@ func besideTimers(c trial) {
 	measure("alone", func() { c.Sleep(c.Duration) })
 
 	due := c.loadBurst(neighbour, burst, n)
+	// Timers usually wait long enough to reach the disk. Otherwise this measures the kernel writing out their load.
+	c.Checkpoint()
 	c.Sleep(time.Until(due) - burstNotice)
 	measure("as "+number(n)+" timers fall due", func() {
 		c.awaitFired(neighbour, n, due)
