@@ -278,3 +278,34 @@ func TestANodeThatStopsHandsItsPushesBackAtNoCost(t *testing.T) {
 	apitest.StartOn(t, node.DatabaseURL)
 	h.await(2)[1].wantHeaders(t, map[string]string{"Halfpast-Attempt": "1"})
 }
+
+func TestANamespaceClosesBesideIdlePushGroupsAndIsWokenForARetry(t *testing.T) {
+	t.Parallel()
+	node := apitest.Start(t)
+	db := sqlConn(t, node.DatabaseURL)
+	healthy, failing, slow := newHook(t), newHook(t), newHook(t)
+	failing.say(http.StatusInternalServerError)
+	slow.hang()
+	idle := newRigOn(t, newNamespace(node.Client, "idle")).pushGroup("g", healthy.URL, nil)
+	retrying := newRigOn(t, newNamespace(node.Client, "retrying")).pushGroup("g", failing.URL, apitest.JSON{"backoff": []string{"50s"}})
+	busy := newRigOn(t, newNamespace(node.Client, "busy")).pushGroup("g", "", apitest.JSON{"push": apitest.JSON{"url": slow.URL, "timeout": "15m"}})
+	busy.fill(1)
+	slow.await(1)
+	idle.fill(1)
+	retrying.fill(1)
+
+	apitest.Eventually(t, "only the namespace with a push in flight to be open", func() bool {
+		return sqlValue[string](t, db, `SELECT coalesce(string_agg(namespace, ' '), '') FROM halfpast.wakeups WHERE leased`) == "busy"
+	})
+	const wokenForTheRetry = `SELECT (extract(epoch FROM at) * 1000)::bigint = (SELECT due_ms FROM halfpast_retrying.retries)
+		FROM halfpast.wakeups WHERE namespace = 'retrying'`
+	if !sqlValue[bool](t, db, wokenForTheRetry) {
+		t.Error("the wakeup is not when the retry is due")
+	}
+	sqlExec(t, db, `SELECT halfpast_idle.publish($1, 2)`, idle.name)
+	healthy.await(2)
+	if n := len(slow.arrivals()); n != 1 {
+		t.Errorf("the push that hangs was sent %d times", n)
+	}
+	node.Kill()
+}

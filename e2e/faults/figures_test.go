@@ -81,15 +81,19 @@ func yieldOf(h history.History) (y yield) {
 		case history.AuditGroup:
 			y.messages = max(y.messages, int(op.Appended))
 			y.expired += int(op.ExpiredCount)
-		case history.Receive:
+		case history.Audit:
+			y.messages = max(y.messages, len(op.Messages))
+		case history.Receive, history.Pushed:
 			y.deliveries += len(op.Messages)
 		}
 	}
 	return y
 }
 
-// isTraffic leaves out the audit's own operations, and the check endpoint's.
-func isTraffic(op history.Op) bool { return op.Client != auditorName && op.Kind != history.Answer }
+// isTraffic leaves out the audit's own operations, and the endpoints'.
+func isTraffic(op history.Op) bool {
+	return op.Client != auditorName && op.Kind != history.Answer && op.Kind != history.Pushed
+}
 
 func (f *figures) countTraffic(r *run) {
 	for _, op := range r.recorded() {

@@ -32,7 +32,7 @@ type workload struct {
 }
 
 // workloads all run at once, through the same nodes and faults.
-var workloads = []workload{mixed, seeking, failing, expiring, limited, chained}
+var workloads = []workload{mixed, seeking, failing, expiring, limited, chained, pushed}
 
 // run is one workload in one round.
 type run struct {

@@ -53,6 +53,7 @@ type action struct {
 	verb       verb
 	deliveries []group.Delivery
 	delay      time.Duration // of a nack or a release
+	pushed     group.Pushed  // of a push
 }
 
 type verb string
@@ -65,6 +66,7 @@ const (
 	release verb = "release"
 	extend  verb = "extend"
 	unsend  verb = "give-back"
+	push    verb = "outcome of a push"
 )
 
 // settle is an action as one try applied it.
@@ -86,6 +88,9 @@ func receiptOf(g *mq.Group, d group.Delivery) mq.Receipt {
 }
 
 func (r *request) apply(m *group.Machine) settle {
+	if r.action.verb == push {
+		return r.applyPush(m)
+	}
 	s := settle{request: r, machine: m}
 	if r.action.verb == commit {
 		for _, d := range r.action.deliveries {
@@ -198,9 +203,12 @@ func (c *client) failure(d group.Delivery) *action {
 }
 
 func (c *client) start() {
-	if c.streams {
+	switch {
+	case c.config.Push:
+		c.push(c.anyActor(), false)
+	case c.streams:
 		c.openStream()
-	} else {
+	default:
 		c.poll(nil)
 	}
 }

@@ -1,7 +1,7 @@
 // Package simulation tests the consumers' logic as a whole, and has nothing but tests.
 //
 // A run puts several nodes of internal/mq/dispatch on a small model of the database, in one goroutine and on a made-up
-// clock. Publishers, polls, streams, an operator and retention work on one group while replies and hints are lost or
+// clock. Publishers, polls, streams, pushers, an operator and retention work on one group while replies and hints are lost or
 // late, clocks step, nodes crash and the database fails over. Then the faults stop, and the group must drain. A ledger
 // checks every commit and every answer against docs/guarantees.md.
 //

@@ -45,6 +45,9 @@ func (w *world) setFlow(maxInFlight int, rate float64) {
 	w.tell("max_in_flight is %d, and the rate %v", maxInFlight, rate)
 	g := *w.db.group
 	g.MaxInFlight = maxInFlight
+	if g.Push != nil && maxInFlight == 0 {
+		g.MaxInFlight = mq.DefaultPushesInFlight
+	}
 	g.Rate = rate
 	w.db.group = &g
 	w.setPaused(g.Paused)

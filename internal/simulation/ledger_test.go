@@ -126,6 +126,7 @@ func (w *world) checkCommit(write write, c claims, before *group.State) {
 		w.enterLease(state, l)
 	}
 	w.checkRate(state, c)
+	w.checkPushes(c, after)
 	w.checkMaxInFlight(state, c, before, after)
 }
 
@@ -155,6 +156,7 @@ func (w *world) enterSettle(state string, s settle) {
 		}
 	}
 	for _, d := range s.took {
+		free := s.action.verb == push && w.enterPush(s)
 		if d.Redriven {
 			continue
 		}
@@ -167,6 +169,13 @@ func (w *world) enterSettle(state string, s settle) {
 		switch s.action.verb {
 		case ack:
 			e = entry{fate: settled}
+		case push:
+			e = entry{leases: e.leases}
+			if free {
+				e.leases--
+			} else if s.action.pushed.Succeeded() {
+				e = entry{fate: settled}
+			}
 		case extend: // by a clock that is behind, it can shorten a lease
 			if w.db.group.ByOffset() {
 				affected = w.db.log[d.Queue]

@@ -22,6 +22,8 @@ type model struct {
 	floors []int64
 	states map[string]*stored
 	locks  map[string]bool
+
+	replies replies // of a push group; only the checks use it
 }
 
 // stored is one state with its rows.
@@ -63,6 +65,7 @@ func newModel(g *mq.Group, now func() time.Time) *model {
 func (db *model) clone() *model {
 	c := *db
 	c.floors = slices.Clone(db.floors)
+	c.replies = db.replies.clone()
 	c.log = make([][]*mq.Message, len(db.log))
 	for queue, messages := range db.log {
 		c.log[queue] = slices.Clip(messages)
@@ -148,6 +151,9 @@ func (db *model) apply(w write) error {
 	}
 	for _, number := range w.effects.RedrivesSettled {
 		delete(row.letters, number)
+	}
+	if w.effects.Pause {
+		return db.SetPaused(true)
 	}
 	return nil
 }
@@ -254,6 +260,7 @@ func (db *model) RetryNow(consumer string) error {
 			row.retries[i].Due = min(row.retries[i].Due, m.Now())
 		}
 		m.RetryNow()
+		db.replies = replies{}
 	})
 }
 
@@ -272,6 +279,9 @@ func (db *model) Redrive(consumer string) error {
 
 // SetPaused also changes the group's version, as every change of its settings does.
 func (db *model) SetPaused(paused bool) error {
+	if db.group.Push != nil && db.group.Paused && !paused {
+		db.newGeneration()
+	}
 	g := *db.group
 	g.Paused = paused
 	g.Version = max(g.Version+1, db.now().UnixMicro())

@@ -42,6 +42,11 @@ func (w *world) run() {
 		w.changeFlow()
 		w.duringStorm(3*time.Second, w.changeFlow)
 	}
+	if w.config.Push {
+		w.changeMood()
+		w.duringStorm(3*time.Second, w.changeMood)
+		w.duringStorm(lookEvery, w.checkNextPush)
+	}
 	w.duringStorm(400*time.Millisecond, w.strike)
 	w.duringStorm(400*time.Millisecond, func() { w.standby = &history{w.db.clone(), w.ledger.clone()} })
 	w.pass(stormLasts)
@@ -155,7 +160,9 @@ func (w *world) operate() {
 	case 1:
 		w.change(state, "redrives", func() error { return w.db.Redrive(state) })
 	default:
-		w.retryNow(state)
+		if !w.config.Push || w.chance(0.2) { // it ends the probing, which must have time to begin
+			w.retryNow(state)
+		}
 	}
 }
 
@@ -238,6 +245,10 @@ func (w *world) drain() {
 		}
 		w.must(w.time < deadline, "the consumers never catch up: %s is left", left)
 		w.lookAtWaiters()
+		w.checkNextPush()
+		if w.db.group.Paused { // by a 410 that was stored after the storm
+			w.setPaused(false)
+		}
 		if w.config.Block && looks%20 == 0 {
 			for _, state := range w.db.consumers() {
 				w.retryNow(state)

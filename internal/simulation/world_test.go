@@ -45,6 +45,7 @@ type world struct {
 	leased     map[int64]bool // every token that was ever stored, in any history
 	lastCommit claims
 	flow       flowRecord
+	mood       int // the status that a push group's endpoint mostly answers with
 	counts     counts
 
 	story   hash.Hash64
@@ -67,6 +68,7 @@ type config struct {
 	Block          bool
 	Flow           bool // the group has max_in_flight or a rate, and the operator changes them
 	TTL            bool // some messages have one
+	Push           bool // the clients are pushers
 	KeepUnconsumed bool
 	Pooled         bool // nodes get no hints
 	CacheBytes     int
@@ -91,6 +93,7 @@ func newWorld(seed uint64) *world {
 	c.Block = c.Mode != mq.ModeShared && w.chance(0.3)
 	c.Flow = w.chance(0.4)
 	c.TTL = w.chance(0.3)
+	c.Push = (c.Mode == mq.ModeShared || c.Mode == mq.ModeOrdered) && seed/4%3 == 0
 	w.config = c
 
 	g := &mq.Group{
@@ -99,6 +102,11 @@ func newWorld(seed uint64) *world {
 			Mode: c.Mode, Start: mq.Earliest, Lease: lease, MaxAttempts: maxAttempts, Block: c.Block,
 			Backoff: []time.Duration{30 * time.Millisecond, 300 * time.Millisecond}, ConsumerExpiry: 72 * time.Hour,
 		},
+	}
+	if c.Push {
+		g.Settings.Push = &mq.PushSettings{}
+		g.Push = &mq.Push{Settings: g.Settings.Push, Timeout: lease}
+		g.MaxInFlight = mq.DefaultPushesInFlight
 	}
 	if c.Filter {
 		limits := mq.DefaultLimits()

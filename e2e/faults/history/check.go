@@ -69,6 +69,7 @@ var topicChecks = []func(*checker){
 	(*checker).checkReaders,
 	(*checker).checkDeletions,
 	(*checker).checkGroups,
+	(*checker).checkPushes,
 }
 
 func eachStory(check func(*checker, *story)) func(*checker) {

@@ -41,6 +41,7 @@ const (
 	Open       Kind = "open a stream"
 	Read       Kind = "read" // with a cursor
 	Receive    Kind = "receive"
+	Pushed     Kind = "push" // as its endpoint saw it; it failed unless that answered with a 2xx
 	Ack        Kind = "ack"
 	Advance    Kind = "commit offsets"
 	Return     Kind = "nack or release"
@@ -131,6 +132,7 @@ type Topic struct {
 	Retention      time.Duration // 0 if it keeps every message
 	KeepUnconsumed bool
 	Groups         []Group
+	Push           *Push // nil unless it has a push group too
 }
 
 // History is a run that ended with every fault healed and the traffic drained.
@@ -170,6 +172,7 @@ const (
 	DeadAndSettled Flaw = "both dead and settled"
 	RedriveIgnored Flaw = "redrive ignored"
 	WrongAttempts  Flaw = "too few or too many attempts"
+	OutageCharged  Flaw = "more than probes during an outage"
 	DeletedEarly   Flaw = "deleted too soon"
 	Uncounted      Flaw = "loss not counted in expired"
 	Overcounted    Flaw = "expired counts what was not lost"
