@@ -174,10 +174,8 @@ func (p *pusher) submit() {
 		p.actor.submit(p.receiving)
 	}
 	if p.settling == nil && len(p.replied) > 0 {
-		// A step refills at most half of the window, so that the other half is being sent while it commits.
-		n := min(len(p.replied), (p.group.MaxInFlight-1)/2+1)
-		outcomes := p.replied[:n:n]
-		p.replied = p.replied[n:]
+		outcomes := p.replied
+		p.replied = nil
 		p.inStep = outcomes
 		p.settling = &dispatch.Request{Settle: func(m *group.Machine) { m.SettlePushes(outcomes) }}
 		p.actor.submit(p.settling)
