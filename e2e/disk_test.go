@@ -102,11 +102,20 @@ func TestAFullDiskFailsReadinessUntilThereIsRoom(t *testing.T) {
 
 func TestThePrivatePostgreSQLRefusesPublishesBeforeItsDiskIsFull(t *testing.T) {
 	t.Parallel()
+	for own, other := range map[string]string{"default": "shop", "shop": "default"} {
+		t.Run(own, func(t *testing.T) { guardsItsDisk(t, own, other) })
+	}
+}
+
+func guardsItsDisk(t *testing.T, namespace, otherNamespace string) {
+	t.Parallel()
 	const reserve = 64 * mebibyte // a quarter of the disk
 	dir := smallDisk(t, 256)
 	n := apitest.StartOn(t, "", "--data-dir", dir)
-	s, kept := newSiteOn(t, n.Client), newSiteOn(t, n.Client)
-	p := newProducer(t, n.Client, nil)
+	newNamespace(n.Client, "shop")
+	c := inNamespace(n.Client, namespace)
+	s, kept, other := newSiteOn(t, c), newSiteOn(t, c), newSiteOn(t, inNamespace(n.Client, otherNamespace))
+	p := newProducer(t, c, nil)
 	kept.send(`{"body": 1}`).Want(201)
 	for range 20 {
 		sendNoise(s, mebibyte).Want(201)
@@ -124,10 +133,13 @@ func TestThePrivatePostgreSQLRefusesPublishesBeforeItsDiskIsFull(t *testing.T) {
 
 	kept.Post(kept.path+"/groups/g/ack", apitest.JSON{"receipts": []string{kept.receipt()}}).Want(200).Has("stale", []string{})
 	s.Delete(s.path + "?force=true").Want(204)
-	awaitReadiness(t, n, http.StatusOK)
+	if namespace == "default" {
+		awaitReadiness(t, n, http.StatusOK)
+	}
 
-	// The emptied pages take messages, and when they are used up, publishes are refused again.
+	// The emptied pages take their own namespace's messages, and when they are used up, publishes are refused again.
 	apitest.Eventually(t, "a publish to be taken", func() bool { return sendNoise(kept, mebibyte).Status == http.StatusCreated })
+	sendNoise(other, mebibyte).Problem(503, "unavailable", "nearly full")
 	apitest.Eventually(t, "a publish to be refused", func() bool { return sendNoise(kept, mebibyte).Status != http.StatusCreated })
 	if strings.Contains(n.Logs(), "No space left") {
 		t.Error("the disk filled")

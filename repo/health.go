@@ -64,8 +64,8 @@ func (o Obstacle) refusal(cause error, detail string) *mq.Error {
 
 // condition is what a node remembers of the database's health.
 type condition struct {
-	schema uint         // the newest version of the schema that this binary knows
-	room   func() error // see Options.Room
+	schema uint                      // the newest version of the schema that this binary knows
+	room   func(schema string) error // see Options.Room
 
 	synchronous  atomic.Bool              // commits wait for a standby
 	standbyDoubt atomic.Bool              // the last heartbeat saw no standby, or a commit that had waited long for one
@@ -94,7 +94,7 @@ func (r Health) Refusal(adds bool) error {
 	if !adds || r.room == nil {
 		return nil
 	}
-	if err := r.room(); err != nil {
+	if err := r.room(r.schemaName); err != nil {
 		return DiskLow.refusal(err, "the database's disk is nearly full, so new messages are refused, and nothing was written; "+
 			"delete topics, shorten their retention, or free some space")
 	}

@@ -105,8 +105,8 @@ type database struct {
 type Options struct {
 	PoolSize int
 	Pooler   Pooler // PoolerAuto if empty
-	// Room, if set, fails while the database's disk is too full for new messages. It is called for every publish.
-	Room func() error
+	// Room, if set, fails while the database's disk is too full for new messages in a schema. It is called for every publish.
+	Room func(schema string) error
 }
 
 // Open connects to a migrated database, and returns its default namespace.

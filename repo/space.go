@@ -13,7 +13,8 @@ import (
 
 // space is what sets one namespace's statements apart from another's on the connections that they share.
 type space struct {
-	namespace string
+	namespace  string
+	schemaName string
 	// lockShift is added to each class of advisory locks. It comes from the name, so that all nodes agree on it even
 	// while one of them has yet to hear that the namespace was deleted and made anew.
 	lockShift int32
@@ -26,13 +27,14 @@ type space struct {
 
 func newSpace(namespace string, poolSize int32) *space {
 	if namespace == mq.DefaultNamespace {
-		return &space{namespace: namespace}
+		return &space{namespace: namespace, schemaName: pgschema.Default}
 	}
 	const shifts = 1 << 24
 	return &space{
-		namespace: namespace,
-		lockShift: lockClasses * int32(1+xxhash.Sum64String(namespace)%shifts),
-		share:     make(chan struct{}, max(poolSize/2, 1)),
+		namespace:  namespace,
+		schemaName: pgschema.Of(namespace),
+		lockShift:  lockClasses * int32(1+xxhash.Sum64String(namespace)%shifts),
+		share:      make(chan struct{}, max(poolSize/2, 1)),
 	}
 }
 
@@ -46,7 +48,7 @@ func (s *space) sql(text string) string {
 	if known, ok := s.statements.Load(text); ok {
 		return known.(string)
 	}
-	rewritten := pgschema.Rewrite(text, pgschema.Of(s.namespace))
+	rewritten := pgschema.Rewrite(text, s.schemaName)
 	s.statements.Store(text, rewritten)
 	return rewritten
 }

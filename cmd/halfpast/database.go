@@ -73,7 +73,7 @@ func (f *databaseFlags) withDatabase(ctx context.Context, log *slog.Logger, fn f
 func (c *serveCommand) connect(ctx context.Context, db database) (*repo.Repo, error) {
 	opts := repo.Options{PoolSize: c.PoolSize, Pooler: repo.Pooler(c.Pooler)}
 	if db.private != nil {
-		guard, err := db.private.Guard("halfpast.log", int64(c.DiskReserveBytes))
+		guard, err := db.private.Guard("log", int64(c.DiskReserveBytes))
 		if err != nil {
 			return nil, err
 		}

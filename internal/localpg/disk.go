@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -30,23 +31,34 @@ func walSettings(diskBytes int64) map[string]string {
 //
 // Deleting rows seldom gives space back to the disk: PostgreSQL keeps the emptied pages for new rows. So below the
 // reserve the guard looks for such pages, and lets data in for as long as it goes there and not into new blocks.
+// Pages belong to one table, so that is decided for each schema.
 type Guard struct {
 	server  *Server
 	table   string
 	reserve int64
 
-	refusal atomic.Pointer[error]
+	verdict atomic.Pointer[verdict]
 	free    atomic.Int64
-	// reuseAbove, if not zero, says that the table has empty pages. It is the free space below which that is no longer
-	// believed, as the files have grown.
-	reuseAbove atomic.Int64
+	reuse   atomic.Pointer[reuse] // nil unless some table has empty pages
 
 	// The last error of each kind of tidying. Until it works again, no data is let in below the reserve.
 	checkpointErr, reclaimErr atomic.Pointer[error]
 }
 
-// Guard returns a guard of the server's disk, which needs its Run running. table is where most of the data goes, as a
-// quoted or plain SQL name. reserve is in bytes, and 0 asks for the default.
+// verdict is the result of one look at the disk.
+type verdict struct {
+	refusal error
+	except  []string // schemas that may add data all the same
+}
+
+// reuse names the schemas whose table has empty pages.
+type reuse struct {
+	schemas []string
+	above   int64 // the free space below which that is no longer believed, as the files have grown
+}
+
+// Guard returns a guard of the server's disk, which needs its Run running. table names the one in each schema where
+// most of the data goes. reserve is in bytes, and 0 asks for the default.
 func (s *Server) Guard(table string, reserve int64) (*Guard, error) {
 	_, total, err := diskSpace(s.cluster.dir)
 	if err != nil {
@@ -60,8 +72,14 @@ func (s *Server) Guard(table string, reserve int64) (*Guard, error) {
 	return g, nil
 }
 
-// Room fails while no data should be added. It costs one load from memory.
-func (g *Guard) Room() error { return load(&g.refusal) }
+// Room fails while no data should be added to a schema. It costs one load from memory.
+func (g *Guard) Room(schema string) error {
+	v := g.verdict.Load()
+	if slices.Contains(v.except, schema) {
+		return nil
+	}
+	return v.refusal
+}
 
 func load(p *atomic.Pointer[error]) error {
 	if err := p.Load(); err != nil {
@@ -81,30 +99,27 @@ func (g *Guard) Run(ctx context.Context) {
 	}
 }
 
-func (g *Guard) measure() {
-	err := g.judge()
-	g.refusal.Store(&err)
-}
+func (g *Guard) measure() { g.verdict.Store(new(g.judge())) }
 
-func (g *Guard) judge() error {
+func (g *Guard) judge() verdict {
 	dir := g.server.cluster.dir
 	free, _, err := diskSpace(dir)
 	if err != nil {
-		return fmt.Errorf("measure the disk of %s: %w", dir, err)
+		return verdict{refusal: fmt.Errorf("measure the disk of %s: %w", dir, err)}
 	}
 	g.free.Store(free)
 	if free >= g.reserve {
-		g.reuseAbove.Store(0)
-		return nil
+		g.reuse.Store(nil)
+		return verdict{}
 	}
 	low := fmt.Errorf("the disk of %s has %d MiB free, and %d MiB are kept in reserve", dir, free>>20, g.reserve>>20)
 	if err := errors.Join(load(&g.checkpointErr), load(&g.reclaimErr)); err != nil {
-		return fmt.Errorf("%w; tidying failed: %w", low, err)
+		return verdict{refusal: fmt.Errorf("%w; tidying failed: %w", low, err)}
 	}
-	if above := g.reuseAbove.Load(); above != 0 && free >= above {
-		return nil
+	if reuse := g.reuse.Load(); reuse != nil && free >= reuse.above {
+		return verdict{refusal: low, except: reuse.schemas}
 	}
-	return low
+	return verdict{refusal: low}
 }
 
 // tidy repeats a step while the disk is below the reserve, for a fifth of the time at most.
@@ -148,17 +163,14 @@ type reclaimer struct {
 }
 
 func (r *reclaimer) step(ctx context.Context, conn *pgx.Conn) error {
-	if r.Room() == nil {
-		return nil
-	}
 	var deleted int64
-	var toast string
-	err := conn.QueryRow(ctx, `SELECT pg_stat_get_tuples_deleted(oid) + 1, reltoastrelid::regclass::text FROM pg_class WHERE oid = $1::regclass`,
-		r.table).Scan(&deleted, &toast)
+	err := conn.QueryRow(ctx, `SELECT coalesce(sum(pg_stat_get_tuples_deleted(oid)), 0) + 1 FROM pg_class WHERE relname = $1`, r.table).Scan(&deleted)
 	if err != nil {
 		return err
 	}
-	if deleted == r.deleted && r.reuseAbove.Load() == 0 {
+	was := r.reuse.Load()
+	usedUp := was != nil && r.free.Load() < was.above
+	if deleted == r.deleted && !usedUp {
 		return nil
 	}
 
@@ -166,19 +178,44 @@ func (r *reclaimer) step(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := conn.Exec(ctx, `VACUUM (TRUNCATE)`); err != nil {
 		return err
 	}
-	var empty int64
-	if err := conn.QueryRow(ctx, `SELECT `+emptyBytes(r.table)+` + `+emptyBytes(toast)).Scan(&empty); err != nil {
+	schemas, err := r.schemasWithEmptyPages(ctx, conn, r.reserve/8)
+	if err != nil {
 		return err
 	}
 	r.deleted = deleted
 
 	// Indexes and other tables may grow by a little of the reserve each time, and never by the last quarter.
 	above := r.free.Load() - r.reserve/16
-	if empty < r.reserve/8 || above < r.reserve/4 {
-		above = 0
+	if was != nil && !usedUp {
+		above = was.above
 	}
-	r.reuseAbove.Store(above)
+	if len(schemas) == 0 || above < r.reserve/4 {
+		r.reuse.Store(nil)
+	} else {
+		r.reuse.Store(&reuse{schemas, above})
+	}
 	return nil
+}
+
+// schemasWithEmptyPages returns the schemas whose table has at least so many bytes of them.
+func (r *reclaimer) schemasWithEmptyPages(ctx context.Context, conn *pgx.Conn, least int64) (schemas []string, err error) {
+	rows, _ := conn.Query(ctx, `
+		SELECT n.nspname, c.oid::regclass::text, c.reltoastrelid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+		WHERE c.relname = $1 AND c.reltoastrelid <> 0 AND pg_table_size(c.oid) >= $2`, r.table, least)
+	tables, err := pgx.CollectRows(rows, pgx.RowToStructByPos[struct{ Schema, Name, Toast string }])
+	if err != nil {
+		return nil, err
+	}
+	for _, table := range tables {
+		var empty int64
+		if err := conn.QueryRow(ctx, `SELECT `+emptyBytes(table.Name)+` + `+emptyBytes(table.Toast)).Scan(&empty); err != nil {
+			return nil, err
+		}
+		if empty >= least {
+			schemas = append(schemas, table.Schema)
+		}
+	}
+	return schemas, nil
 }
 
 // emptyBytes is the SQL for the size of a table's pages that have no row.
