@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // inNamespace returns a client of a namespace's base URL.
@@ -212,4 +213,46 @@ func TestARestoredSchemaIsTakenOver(t *testing.T) {
 	sqlExec(t, db, `DELETE FROM halfpast.namespaces WHERE name = 'shop'; DELETE FROM halfpast.wakeups`)
 	n.Restart()
 	newNamespace(n.Client, "shop").Get("/v1/topics/orders/messages").Has("messages.*.body", []int{1})
+}
+
+func TestNamespacesWorkThroughPgBouncer(t *testing.T) {
+	t.Parallel()
+	direct := pgtest.URL(t)
+	pooled := pgtest.PgBouncer(t, direct)
+	a, b := apitest.StartOn(t, pooled), apitest.StartOn(t, pooled)
+	db := sqlConn(t, direct)
+	shop := newNamespace(a.Client, "shop")
+	sqlExec(t, db, `SELECT halfpast_shop.publish('t', 1, delay => '100 ms')`)
+	apitest.Eventually(t, "a namespace that nobody has opened to fire its timer", func() bool {
+		return sqlValue[int](t, db, `SELECT count(*) FROM halfpast_shop.messages`) == 1
+	})
+
+	there := inNamespace(b.Client, "shop")
+	stream := there.Stream("/v1/topics/t/stream")
+	withQuotas(a.Client, "shop", `{"publish_rate": 1000, "stored_bytes": 500, "topics": 1}`)
+	shop.Put("/v1/topics/u", nil).Problem(403, "quota_exceeded", "topics")
+	shop.Post("/v1/topics/t/messages", apitest.JSON{"body": textOf(500)}).Want(201)
+	stream.Next().Has("body", textOf(500))
+	apitest.Eventually(t, "the other node to refuse", func() bool { return there.Post("/v1/topics/t/messages", `{"body": 1}`).Status == 403 })
+
+	a.Delete("/v1/namespaces/shop?force=true").Want(204)
+	stream.Rest()
+	apitest.Eventually(t, "the other node to hear of it", func() bool { return there.Get("/v1/topics").Status == 404 })
+}
+
+// Each transaction that calls publish leaves a wakeup, and these are all earlier than that of a timer which is nearly due.
+func TestAFloodOfWakeupsHidesNoOtherNamespace(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	db := sqlConn(t, n.DatabaseURL)
+	newNamespace(n.Client, "loud")
+	newNamespace(n.Client, "quiet")
+	n.Stop()
+	sqlExec(t, db, `INSERT INTO halfpast.wakeups (namespace, owner) SELECT 'loud', n FROM generate_series(1, 2000) n`)
+	sqlExec(t, db, `SELECT halfpast_quiet.publish('t', 1)`)
+	sqlExec(t, sqlConn(t, n.DatabaseURL), `BEGIN; SELECT FROM halfpast.wakeups WHERE namespace = 'loud' FOR UPDATE`) // so that they stay
+	n.Restart()
+	apitest.Eventually(t, "the quiet namespace to be woken", func() bool {
+		return sqlValue[int](t, db, `SELECT count(*) FROM halfpast_quiet.messages`) == 1
+	})
 }

@@ -76,7 +76,9 @@ func TestTheQuotaOfTopicsHoldsHoweverOneIsCreated(t *testing.T) {
 	c.Post("/v1/producers/p/transactions", three).Problem(403, "quota_exceeded", "topics")
 	c.Get("/v1/whoami").Has("usage.topics", 1)
 
-	for _, reply := range atOnce(t, 8, func(i int) (*apitest.Reply, error) { return c.Try(t.Context(), "PUT", fmt.Sprint("/v1/topics/t", i), nil) }) {
+	for _, reply := range atOnce(t, 8, func(i int) (*apitest.Reply, error) {
+		return c.Try(t.Context(), "PUT", fmt.Sprint("/v1/topics/t", i), nil)
+	}) {
 		reply.Want(201, 403)
 	}
 	c.Get("/v1/whoami").Has("usage.topics", 3)

@@ -8,35 +8,39 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgschema"
 )
 
-// namespacePatience is how long one namespace's migration waits for its tables. It is short, as others wait behind it.
-const namespacePatience = 5 * time.Second
+// namespacePatience is how long a namespace's migration waits for its tables when a request needs it.
+const namespacePatience = 2 * time.Second
 
 // UpNamespace creates a namespace's schema or brings it up to date, in the READ COMMITTED transaction that conn has open.
 // The server calls it; [Up] migrates every namespace that exists.
 func UpNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
-	return migrator{files: files, log: slog.New(slog.DiscardHandler)}.upNamespace(ctx, conn, namespace)
+	return migrator{files: files, patience: namespacePatience, log: slog.New(slog.DiscardHandler)}.upNamespace(ctx, conn, namespace)
 }
 
 func (m migrator) upNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
-	m.patience = namespacePatience
 	version, err := m.apply(&driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)})
 	if err != nil {
 		return err
 	}
-	_, err = conn.Exec(ctx, `UPDATE halfpast.namespaces SET version = $2::int WHERE name = $1`, namespace, int(version))
+	tag, err := conn.Exec(ctx, `UPDATE halfpast.namespaces SET version = $2::int WHERE name = $1`, namespace, int(version))
+	if err == nil && tag.RowsAffected() == 0 { // the files have made its schema anew, which the rollback undoes
+		return mq.NoNamespace(namespace)
+	}
 	return err
 }
 
 // upNamespaces migrates each namespace that is behind, in a transaction of its own. One that fails must not keep the
-// node from serving the others, so it is left for the node that next opens it.
+// node from serving the others, so each gets one try, and is then left for the node that next opens it.
 func (m migrator) upNamespaces(ctx context.Context, conn *pgx.Conn) error {
 	names, err := m.namespacesBehind(ctx, conn)
 	if err != nil {
 		return fmt.Errorf("list the namespaces: %w", err)
 	}
+	m.patience = 0
 	for _, name := range names {
 		err := pgx.BeginTxFunc(ctx, conn, readCommitted, func(pgx.Tx) error { return m.upNamespace(ctx, conn, name) })
 		if err != nil && conn.IsClosed() {

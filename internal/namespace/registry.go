@@ -23,6 +23,8 @@ type Registry struct {
 	main    *Instance
 	changed chan struct{} // a hint that the directory has changed
 
+	halting sync.WaitGroup // instances that have been given up, and are still stopping
+
 	mu       sync.Mutex
 	slots    map[string]*slot
 	draining bool
@@ -39,6 +41,9 @@ type slot struct {
 
 	// change is held to open or close the namespace, or to renew its lease, so that none of those overtakes another.
 	change sync.Mutex
+	// It also guards these: why the last try at opening failed, and when.
+	failure  error
+	failedAt time.Time
 }
 
 // Open opens the default namespace. The registry's Run must then be running, and the caller closes it.
@@ -114,14 +119,29 @@ func (r *Registry) instanceOf(s *slot) *Instance {
 	return s.instance
 }
 
-// open opens a slot that the caller has entered. The lease comes first, so that whatever is stored from then on is
-// found by another node if this one dies.
+// open opens a slot that the caller has entered. A try can take seconds, as when a migration meets a backup, so its
+// failure answers for all who have waited behind it.
 func (r *Registry) open(ctx context.Context, s *slot) (*Instance, error) {
+	arrived := time.Now()
 	s.change.Lock()
 	defer s.change.Unlock()
 	if i := r.instanceOf(s); i != nil {
 		return i, nil
 	}
+	if s.failedAt.After(arrived) {
+		return nil, s.failure
+	}
+	i, err := r.openLocked(ctx, s)
+	// A namespace that was missing may have been created meanwhile, and a client that left speaks only for itself.
+	if err != nil && !mq.IsNotFound(err) && ctx.Err() == nil {
+		s.failure = err
+		s.failedAt = time.Now()
+	}
+	return i, err
+}
+
+// openLocked takes the lease first, so that whatever is stored from then on is found by another node if this one dies.
+func (r *Registry) openLocked(ctx context.Context, s *slot) (*Instance, error) {
 	readAt := time.Now()
 	entries, err := r.db.Wakeups.Lease(ctx, r.node, []string{s.name}, lease, wakeAhead)
 	if err != nil {
@@ -181,13 +201,14 @@ func (r *Registry) Drain() {
 func (r *Registry) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	var all sync.WaitGroup
-	all.Go(r.main.halt)
+	r.halting.Go(r.main.halt)
 	for _, s := range r.openSlots() {
-		all.Go(func() {
-			r.instanceOf(s).halt()
+		r.halting.Go(func() {
+			if i := r.instanceOf(s); i != nil { // a late request may have deleted it
+				i.halt()
+			}
 			r.trouble.Report("namespaces", r.db.Wakeups.Release(ctx, r.node, s.name, r.db.Now()), "ns", s.name)
 		})
 	}
-	all.Wait()
+	r.halting.Wait()
 }

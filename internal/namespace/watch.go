@@ -141,7 +141,7 @@ func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 			continue
 		}
 		r.detach(s, func() bool { return true })
-		i.halt()
+		r.halting.Go(i.halt) // which may wait for a stuck statement, as the other namespaces' leases must not
 	}
 }
 
