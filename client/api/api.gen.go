@@ -574,7 +574,7 @@ type Identity struct {
 	Quotas Quotas `json:"quotas"`
 
 	// Usage Absent if the database did not answer in time.
-	Usage Usage `json:"usage,omitempty,omitzero"`
+	Usage *Usage `json:"usage,omitempty"`
 
 	// Version The server's version.
 	Version string `json:"version"`
@@ -754,7 +754,7 @@ type Namespace struct {
 	Schema string `json:"schema"`
 
 	// Usage Only in the reply to a `GET` of this one namespace.
-	Usage Usage `json:"usage,omitempty,omitzero"`
+	Usage *Usage `json:"usage,omitempty"`
 }
 
 // NamespaceName 1 to 40 of `a-z 0-9 _ -`.

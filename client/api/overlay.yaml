@@ -12,6 +12,8 @@ actions:
     update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.Usage.properties['publish_rate','stored_bytes']
     update: { x-go-type-skip-optional-pointer: false }
+  - target: $.components.schemas['Namespace','Identity'].properties.usage
+    update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.NamespaceSettings.properties.quotas
     update: { x-go-type-skip-optional-pointer: false }
   - target: $.components.schemas.*.properties.ids

@@ -38,8 +38,10 @@ type Commands struct {
 	Transactions transactionsCmd `cmd:"" group:"manage" help:"Transactions and their checks."`
 	APIKeys      apiKeysCmd      `cmd:"" group:"manage" name:"api-keys" help:"API keys."`
 	Audit        auditCmd        `cmd:"" group:"manage" help:"Who changed what, newest first."`
+	Namespaces   namespacesCmd   `cmd:"" group:"manage" help:"Namespaces and their quotas. Work in one with --url URL/ns/NAME."`
 
 	Health     healthCmd     `cmd:"" help:"Exit with 0 if the server is ready, else 1."`
+	Whoami     whoamiCmd     `cmd:"" help:"Show the caller, and its namespace's quotas and usage."`
 	Demo       demoCmd       `cmd:"" help:"Send a shop's traffic, so that the console has something to show."`
 	Completion completionCmd `cmd:"" help:"Print the lines that turn on completion in a shell."`
 }

@@ -57,11 +57,15 @@ func Report(err error) int {
 	return code
 }
 
-var putGroupHint = regexp.MustCompile(`PUT /v1/topics/([\w.:-]+)/groups/([\w.:-]+)`)
+var (
+	putGroupHint     = regexp.MustCompile(`PUT /v1/topics/([\w.:-]+)/groups/([\w.:-]+)`)
+	putNamespaceHint = regexp.MustCompile(`PUT /v1/namespaces/([\w-]+)`)
+)
 
 // inCommands rewords the commonest ways out that the server gives as HTTP.
 func inCommands(text string) string {
 	text = strings.ReplaceAll(text, "?force=true", "--force")
+	text = putNamespaceHint.ReplaceAllString(text, "'halfpast namespaces put $1'")
 	return putGroupHint.ReplaceAllString(text, "'halfpast groups put $1 $2'")
 }
 
