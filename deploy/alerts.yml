@@ -61,7 +61,10 @@ groups:
           description: The node's log has the cause. A 503 means that PostgreSQL is away, or does not take writes.
 
       - alert: HalfpastOverloaded
-        expr: sum by (job, instance) (rate(halfpast_http_requests_total{status="429"}[5m])) > 0
+        # A namespace's quotas answer 429 too, and have an alert of their own.
+        expr: >-
+          sum by (job, instance) (rate(halfpast_http_requests_total{status="429"}[5m]) unless on (job, instance, ns)
+          rate(halfpast_quota_refusals_total{quota=~"publish_rate|waiting"}[5m]) > 0) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -89,8 +92,8 @@ groups:
     rules:
       - alert: HalfpastOutboxStuck
         expr: >-
-          max by (job) (halfpast_outbox_oldest_age_seconds) > 60
-          and max by (job) (halfpast_outbox_rows) > 0
+          max by (job, ns) (halfpast_outbox_oldest_age_seconds) > 60
+          and max by (job, ns) (halfpast_outbox_rows) > 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -98,7 +101,7 @@ groups:
           description: The nodes' logs have any failure. With none, more are published than the nodes can move.
 
       - alert: HalfpastRowsSetAside
-        expr: max by (job, kind) (halfpast_set_aside_rows) > 0
+        expr: max by (job, ns, kind) (halfpast_set_aside_rows) > 0
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -106,7 +109,7 @@ groups:
           description: They are kept, and not delivered. See docs/background.md.
 
       - alert: HalfpastTopicJobsFailing
-        expr: max by (job, topic) (halfpast_topic_failing_jobs) > 0
+        expr: max by (job, ns, topic) (halfpast_topic_failing_jobs) > 0
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -117,8 +120,8 @@ groups:
     rules:
       - alert: HalfpastGroupStuck
         expr: >-
-          max by (job, topic, group) (halfpast_group_oldest_age_seconds) > 900
-          and max by (job, topic, group) (increase(halfpast_group_finished_total[15m])) == 0
+          max by (job, ns, topic, group) (halfpast_group_oldest_age_seconds) > 900
+          and max by (job, ns, topic, group) (increase(halfpast_group_finished_total[15m])) == 0
         for: 5m
         labels: { severity: critical }
         annotations:
@@ -127,8 +130,8 @@ groups:
 
       - alert: HalfpastGroupFallingBehind
         expr: >-
-          max by (job, topic, group) (halfpast_group_lag) > 1000
-          and max by (job, topic, group) (deriv(halfpast_group_lag[10m])) > 0
+          max by (job, ns, topic, group) (halfpast_group_lag) > 1000
+          and max by (job, ns, topic, group) (deriv(halfpast_group_lag[10m])) > 0
         for: 15m
         labels: { severity: warning }
         annotations:
@@ -136,7 +139,7 @@ groups:
           description: Add consumers. A cluster group can use no more of them than the topic has queues.
 
       - alert: HalfpastGroupBlocked
-        expr: max by (job, topic, group) (halfpast_group_blocked) > 0
+        expr: max by (job, ns, topic, group) (halfpast_group_blocked) > 0
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -152,7 +155,7 @@ groups:
           description: The group shows its last error. One that is gone stays paused until you resume it.
 
       - alert: HalfpastDeadLetters
-        expr: max by (job, topic, group) (halfpast_group_dead_letters) > 0
+        expr: max by (job, ns, topic, group) (halfpast_group_dead_letters) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
@@ -160,7 +163,7 @@ groups:
           description: The console groups them by error. Fix the consumer and redrive them, or purge them.
 
       - alert: HalfpastMessagesExpired
-        expr: max by (job, topic, group) (increase(halfpast_group_expired_total[15m])) > 0
+        expr: max by (job, ns, topic, group) (increase(halfpast_group_expired_total[15m])) > 0
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.topic }}/{{ $labels.group }} lost messages that it had not finished."
@@ -169,7 +172,7 @@ groups:
   - name: halfpast-transactions
     rules:
       - alert: HalfpastTransactionsUnresolved
-        expr: max by (job, producer) (halfpast_transactions_undecided{state="unresolved"}) > 0
+        expr: max by (job, ns, producer) (halfpast_transactions_undecided{state="unresolved"}) > 0
         for: 2m
         labels: { severity: critical }
         annotations:
@@ -177,7 +180,7 @@ groups:
           description: Their messages wait. Fix the check_url and recheck, or commit or roll back each one.
 
       - alert: HalfpastCommitsWaiting
-        expr: max by (job, producer) (halfpast_transactions_waiting_oldest_age_seconds) > 300
+        expr: max by (job, ns, producer) (halfpast_transactions_waiting_oldest_age_seconds) > 300
         for: 2m
         labels: { severity: warning }
         annotations:
@@ -193,3 +196,21 @@ groups:
         annotations:
           summary: Most check-backs decide nothing.
           description: A prepared transaction's page in the console shows what each check got back.
+
+  - name: halfpast-namespaces
+    rules:
+      - alert: HalfpastQuotaNearlyUsed
+        expr: max by (job, ns, quota) (halfpast_quota_usage / halfpast_quota_limit) > 0.9
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ or $labels.ns "default" }} uses {{ $value | humanizePercentage }} of its quota {{ $labels.quota }}.'
+          description: At the quota, new messages or topics are refused. Delete some, or raise it.
+
+      - alert: HalfpastQuotaRefusing
+        expr: sum by (job, ns, quota) (rate(halfpast_quota_refusals_total[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ or $labels.ns "default" }} is at its quota {{ $labels.quota }}.'
+          description: Its requests are being refused. See docs/namespaces.md.

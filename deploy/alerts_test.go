@@ -79,6 +79,8 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 	admin.Put("/v1/topics/quiet/groups/mailer", apitest.JSON{"push": apitest.JSON{"url": n.URL}}).Want(201)
 	admin.Put("/v1/producers/shop", nil).Want(201)
 	failRetention(t, n.DatabaseURL, admin)
+	admin.Put("/v1/namespaces/default", `{"quotas": {"topics": 1}}`).Want(200)
+	admin.Put("/v1/topics/refused", nil).Want(403)
 	key := admin.Post("/v1/api-keys", `{"name": "prometheus", "grants": [{"actions": ["read"], "topics": ["*"], "producers": ["*"]}]}`).
 		Want(201).Text("key")
 	scrape := n.Get("/metrics", apitest.Token(key)).Want(200).Body

@@ -371,3 +371,35 @@ tests:
             exp_annotations:
               summary: "Background work on orders keeps failing."
               description: The topic's status has the error. Other topics are not held up.
+
+  - name: one namespace is held to its rate, which is no overload, and another is nearly full
+    interval: 1m
+    input_series:
+      - series: halfpast_http_requests_total{job="halfpast",instance="a",ns="shop",status="429"}
+        values: 0+10x20
+      - series: halfpast_quota_refusals_total{job="halfpast",instance="a",ns="shop",quota="publish_rate"}
+        values: 0+10x20
+      - series: halfpast_quota_limit{job="halfpast",instance="a",quota="stored_bytes"}
+        values: 100x20
+      - series: halfpast_quota_usage{job="halfpast",instance="a",quota="stored_bytes"}
+        values: 95x20
+      - series: halfpast_quota_limit{job="halfpast",instance="a",ns="shop",quota="stored_bytes"}
+        values: 100x20
+      - series: halfpast_quota_usage{job="halfpast",instance="a",ns="shop",quota="stored_bytes"}
+        values: 50x20
+    alert_rule_test:
+      - { alertname: HalfpastOverloaded, eval_time: 15m, exp_alerts: [] }
+      - alertname: HalfpastQuotaRefusing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, ns: shop, quota: publish_rate }
+            exp_annotations:
+              summary: "shop is at its quota publish_rate."
+              description: Its requests are being refused. See docs/namespaces.md.
+      - alertname: HalfpastQuotaNearlyUsed
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: halfpast, quota: stored_bytes }
+            exp_annotations:
+              summary: "default uses 95% of its quota stored_bytes."
+              description: At the quota, new messages or topics are refused. Delete some, or raise it.
