@@ -56,6 +56,11 @@ var scaleCases = []scaleCase{
 	{"beside-schedules", besideSchedules, true},
 	{"beside-failure", besideFailure, true},
 
+	// Many teams on one node.
+	{"ns-idle", idleNamespaces, true},
+	{"ns-spread", manyNamespaces, false},
+	{"ns-beside", besideNamespace, false},
+
 	// The cost of a little work, where much is held.
 	{"cost-backoff", ackWithKeysInBackoff, true},
 	{"cost-leases", ackWithScatteredLeases, true},

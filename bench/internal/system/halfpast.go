@@ -16,10 +16,12 @@ import (
 // Topic is a Halfpast topic and one of its groups, used through the public API.
 type Topic struct {
 	// Nodes share the clients between them.
-	Nodes    []*rig.Process
-	Name     string
-	Group    string
-	BodySize int
+	Nodes []*rig.Process
+	// Namespace is empty for the default one.
+	Namespace string
+	Name      string
+	Group     string
+	BodySize  int
 
 	// Offsets makes consumers commit offsets and not ack receipts; SSE makes them stream and not poll.
 	Offsets, SSE bool
@@ -47,7 +49,7 @@ func NewTopic(t *rig.Turn, name, mode string, bodies *body.Pool, nodes ...*rig.P
 
 // NewGroup creates another group on the same topic.
 func (h *Topic) NewGroup(t *rig.Turn, name, mode string) *Topic {
-	other := &Topic{Nodes: h.Nodes, Name: h.Name, BodySize: h.BodySize, Group: name, Offsets: mode == "cluster"}
+	other := &Topic{Nodes: h.Nodes, Namespace: h.Namespace, Name: h.Name, BodySize: h.BodySize, Group: name, Offsets: mode == "cluster"}
 	Call(t, h.Nodes[0], http.MethodPut, other.GroupPath(), fmt.Sprintf(`{"mode": %q}`, mode))
 	return other
 }
@@ -55,11 +57,18 @@ func (h *Topic) NewGroup(t *rig.Turn, name, mode string) *Topic {
 // UseProducer creates a producer, and makes each publish from now on one of its transactions.
 func (h *Topic) UseProducer(t *rig.Turn) {
 	h.Producer = "shop"
-	Call(t, h.Nodes[0], http.MethodPut, "/v1/producers/"+h.Producer, "")
+	Call(t, h.Nodes[0], http.MethodPut, h.base()+"/v1/producers/"+h.Producer, "")
+}
+
+func (h *Topic) base() string {
+	if h.Namespace == "" {
+		return ""
+	}
+	return "/ns/" + h.Namespace
 }
 
 // Path is the topic's.
-func (h *Topic) Path() string { return "/v1/topics/" + h.Name }
+func (h *Topic) Path() string { return h.base() + "/v1/topics/" + h.Name }
 
 // GroupPath is the group's.
 func (h *Topic) GroupPath() string { return h.Path() + "/groups/" + h.Group }
@@ -84,10 +93,10 @@ func (h *Topic) Publisher(t *rig.Turn) Publish {
 	if h.Spread != nil {
 		single = nil
 		for _, name := range h.Spread {
-			single = append(single, "/v1/topics/"+name+"/messages")
+			single = append(single, h.base()+"/v1/topics/"+name+"/messages")
 		}
 	}
-	transactions := "/v1/producers/" + h.Producer + "/transactions"
+	transactions := h.base() + "/v1/producers/" + h.Producer + "/transactions"
 	var request []byte
 	return func(bodies [][]byte, due time.Time) {
 		switch {
@@ -100,7 +109,7 @@ func (h *Topic) Publisher(t *rig.Turn) Publish {
 			conn.Do(http.MethodPost, single[body.ID(bodies[0])%len(single)], request)
 		default:
 			request = h.appendBatch(request[:0], bodies, due)
-			conn.Do(http.MethodPost, "/v1/publish", request)
+			conn.Do(http.MethodPost, h.base()+"/v1/publish", request)
 		}
 	}
 }
