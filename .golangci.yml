@@ -128,6 +128,7 @@ linters:
             - github.com/halfpast/halfpast/internal/filter
             - github.com/halfpast/halfpast/internal/logcache
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/quota
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/wake
             - github.com/halfpast/halfpast/repo
@@ -166,6 +167,7 @@ linters:
             - github.com/halfpast/halfpast/internal/namespace
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble
+            - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/web
           deny:
             - pkg: github.com/halfpast/halfpast

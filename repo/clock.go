@@ -51,4 +51,7 @@ func (r *Repo) Stamp(n int) time.Time {
 }
 
 // Clock returns Now as a function that keeps nothing of a namespace in memory.
-func (r *Repo) Clock() func() time.Time { return r.server.Now }
+func (r *Repo) Clock() func() time.Time {
+	shared := r.server
+	return shared.Now
+}

@@ -36,7 +36,7 @@ func (r DeadLetters) Mark(ctx context.Context, groupID int64) (mq.Through, error
 	through := mq.Through{GroupID: groupID}
 	err := r.read(ctx, func(t *tx) error {
 		t.queue(`SELECT clock_timestamp() FROM (SELECT pg_advisory_xact_lock($1::int, $2::int) OFFSET 0) locked`,
-			stateLockClass, deathLock(groupID)).scan(&through.DiedBy)
+			t.space.class(stateLockClass), deathLock(groupID)).scan(&through.DiedBy)
 		return nil
 	})
 	return through, err
