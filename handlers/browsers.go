@@ -26,12 +26,14 @@ func (s *server) guardBrowsers(next http.Handler) http.Handler {
 		})(next)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch origin := r.Header.Get("Origin"); {
+		origin := r.Header.Get("Origin")
+		switch {
 		case s.LoopbackHostsOnly && !IsLoopback((&url.URL{Host: r.Host}).Hostname()):
 			s.fail(w, mq.FieldErrorf(api.ProblemCodeForbidden, "Host",
 				"%s is not a loopback name; to serve other names, start the server with --admin-token or --no-auth", mq.Quote(r.Host)))
-		case origin != "" && !sameOrigin(origin, r.Host) && !s.allowed(origin):
-			s.fail(w, mq.FieldErrorf(api.ProblemCodeForbidden, "Origin", "%s is another site; add it to --allow-origin", mq.Quote(origin)))
+		case origin != "" && !isAsset(r) && !fromOwnPage(r, origin) && !s.allowed(origin):
+			s.fail(w, mq.FieldErrorf(api.ProblemCodeForbidden, "Origin",
+				"%s is another site; add it to --allow-origin or, if it is this server's proxy, have that pass Host on", mq.Quote(origin)))
 		// An image or a link sends no Origin, yet a GET of a group's stream leases messages.
 		case origin == "" && strings.HasSuffix(r.Header.Get("Sec-Fetch-Site"), "-site") && strings.HasPrefix(r.URL.Path, "/v1/"):
 			s.fail(w, mq.Errorf(api.ProblemCodeForbidden, "another site's page may call the API only with fetch or EventSource, from an --allow-origin"))
@@ -43,6 +45,23 @@ func (s *server) guardBrowsers(next http.Handler) http.Handler {
 
 func (s *server) allowed(origin string) bool {
 	return slices.ContainsFunc(s.AllowOrigins, func(allowed string) bool { return allowed == "*" || strings.EqualFold(allowed, origin) })
+}
+
+// isAsset reports whether a request is for one of the console's files, which are the same for everyone. A browser
+// sends Origin with a module script even to the page's own site.
+func isAsset(r *http.Request) bool {
+	return r.Method == http.MethodGet && strings.HasPrefix(r.URL.Path, "/assets/")
+}
+
+// fromOwnPage reports whether a page of this server made a request. A proxy may have replaced Host, so two other
+// headers count too. No script can set Sec-Fetch-Site, but browsers send it only over HTTPS and to loopback. Another
+// site's script can set X-Forwarded-Host only after a preflight, which never allows it.
+func fromOwnPage(r *http.Request, origin string) bool {
+	if r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+		return true
+	}
+	outermost, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Host"), ",")
+	return sameOrigin(origin, r.Host) || sameOrigin(origin, outermost)
 }
 
 // sameOrigin leaves the scheme aside, as a proxy may have ended TLS.

@@ -81,7 +81,7 @@ func problemOf(err error) *mq.Error {
 func (s *server) report(x *exchange, err error) {
 	status := statuses[problemOf(err).Code]
 	switch {
-	case status < http.StatusInternalServerError:
+	case status < http.StatusInternalServerError || errors.Is(err, errDraining):
 	case errors.Is(err, context.Canceled) && x.ctx.Err() != nil:
 		x.abandoned = x.status == 0
 	case errors.Is(err, context.Canceled):

@@ -33,6 +33,7 @@ type Options struct {
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
 	Version    string
+	Draining   func() bool // the node has been told to stop, and serves on until load balancers have noticed
 
 	LoopbackHostsOnly bool
 	AllowOrigins      []string
@@ -114,6 +115,11 @@ func (x *exchange) WriteHeader(status int) {
 		x.withheld = true
 		return
 	}
+	// The client's next request then opens a new connection, which a load balancer gives to another node. Closing an
+	// idle connection instead would race with a request that is already on its way.
+	if x.server.Draining() {
+		x.Header().Set("Connection", "close")
+	}
 	x.status = status
 	x.ResponseWriter.WriteHeader(status)
 }
@@ -194,7 +200,13 @@ func (s *server) GetHealth(w http.ResponseWriter, _ *http.Request) {
 	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, nil)
 }
 
+var errDraining = mq.Errorf(api.ProblemCodeUnavailable, "this node is about to stop; send requests to another")
+
 func (s *server) GetReadiness(w http.ResponseWriter, r *http.Request) {
+	if s.Draining() {
+		s.fail(w, errDraining)
+		return
+	}
 	s.answer(w, http.StatusOK)(api.Health{Status: api.HealthStatusOk}, brokerOf(w).Ready(r.Context()))
 }
 

@@ -30,7 +30,7 @@ func newWatched() *watched {
 	log := slog.New(slog.NewTextHandler(&w.log, nil))
 	counts := metrics.New("test")
 	w.server = &server{
-		Options: Options{Metrics: counts, Log: log, Trouble: trouble.New(log, counts.Failed)},
+		Options: Options{Metrics: counts, Log: log, Trouble: trouble.New(log, counts.Failed), Draining: func() bool { return false }},
 		main:    &namespace.Instance{Parts: namespace.Parts{Metrics: counts.In(mq.DefaultNamespace)}},
 	}
 	return w

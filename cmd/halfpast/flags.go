@@ -26,11 +26,13 @@ type serveCommand struct {
 	AutoCreate bool   `env:"HALFPAST_AUTO_CREATE" default:"true" help:"A publish, a prepare or a group's PUT creates a missing topic, unless --auto-create=false."`
 	Pprof      string `env:"HALFPAST_PPROF" placeholder:"ADDR" help:"Serve Go's profiler on this loopback address."`
 
+	DrainPeriod time.Duration `env:"HALFPAST_DRAIN_PERIOD" default:"0s" help:"After SIGTERM, fail /readyz but go on serving for this long, so that a load balancer can notice."`
+
 	AdminToken   string   `env:"HALFPAST_ADMIN_TOKEN" group:"Access" placeholder:"TOKEN" xor:"auth" help:"Turns access control on. Prefer the variable: other users can see a flag."`
 	NoAuth       bool     `env:"HALFPAST_NO_AUTH" group:"Access" xor:"auth" help:"Serve any address and Host with no access control."`
 	AllowOrigin  []string `env:"HALFPAST_ALLOW_ORIGIN" group:"Access" placeholder:"ORIGIN" help:"Sites whose pages may call the API, such as https://shop.example.com, or *."`
 	WebhookAllow []string `env:"HALFPAST_WEBHOOK_ALLOW" group:"Access" placeholder:"CIDR" help:"Private ranges that check-backs and pushes may go to, such as 10.0.0.0/8."`
-	TLSCert      string   `env:"HALFPAST_TLS_CERT" group:"Access" name:"tls-cert" type:"path" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate chain."`
+	TLSCert      string   `env:"HALFPAST_TLS_CERT" group:"Access" name:"tls-cert" type:"path" placeholder:"FILE" and:"tls" help:"Serve HTTPS with this PEM certificate chain. A renewed one is picked up."`
 	TLSKey       string   `env:"HALFPAST_TLS_KEY" group:"Access" name:"tls-key" type:"path" placeholder:"FILE" and:"tls" help:"The certificate's PEM key."`
 
 	MaxBytesInFlight     int    `env:"HALFPAST_MAX_BYTES_IN_FLIGHT" group:"Limits" default:"134217728" help:"Request bodies held at once, and again replies; past it, 429."`
@@ -84,6 +86,9 @@ func (c *serveCommand) settings() (s settings, err error) {
 	}
 	if loopback, _ := loopbackAddress("--pprof", c.Pprof); c.Pprof != "" && !loopback {
 		return s, errors.New("--pprof has no access control; give it a loopback address, such as 127.0.0.1:6060")
+	}
+	if c.DrainPeriod < 0 || c.DrainPeriod > maxDrainPeriod {
+		return s, fmt.Errorf("--drain-period: %v is out of range; give it 0s to %v", c.DrainPeriod, mq.FormatDuration(maxDrainPeriod))
 	}
 	for _, text := range c.WebhookAllow {
 		prefix, err := parseRange(strings.TrimSpace(text))

@@ -30,7 +30,7 @@ type node struct {
 }
 
 // newNode wires a node. The caller closes its namespaces.
-func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, log *slog.Logger) (*node, error) {
+func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, log *slog.Logger, drain *drain) (*node, error) {
 	// What all namespaces share.
 	counts := metrics.New(currentVersion())
 	troubles := trouble.New(log, counts.Failed)
@@ -76,7 +76,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	handler, err := handlers.New(handlers.Options{
 		Namespaces: namespaces, Limits: s.limits, Metrics: counts, Scraper: metrics.NewScraper(counts, db, troubles),
 		Log: log, Trouble: troubles, Version: currentVersion(), LoopbackHostsOnly: c.AdminToken == "" && !c.NoAuth,
-		AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight),
+		AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight), Draining: drain.begun.Load,
 	})
 	if err != nil {
 		namespaces.Close()

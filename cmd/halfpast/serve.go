@@ -8,7 +8,10 @@ import (
 	"net"
 	"net/http"
 	_ "net/http/pprof" // registers on the default mux, which only --pprof serves
+	"os"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -16,22 +19,27 @@ import (
 	"github.com/halfpast/halfpast/handlers"
 )
 
-// drainTimeout is how long requests in progress get after a signal. It is under the 10 s that Docker waits.
-const drainTimeout = 8 * time.Second
+// stopTimeout is how long requests in progress get once the stop has begun. It is under the 10 s that Docker waits.
+const stopTimeout = 8 * time.Second
 
 func (c *serveCommand) Run(ctx context.Context) error {
+	// By default SIGHUP kills a process, yet service managers and renewal hooks send it to ask for a reload.
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+
 	settings, err := c.settings()
 	if err != nil {
 		return err
 	}
 	server := &http.Server{ReadHeaderTimeout: 15 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 128 << 10}
 	handlers.AllowHangUps(server)
+	var certificate *certificate
 	if c.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
+		certificate, err = loadCertificate(c.TLSCert, c.TLSKey)
 		if err != nil {
-			return fmt.Errorf("--tls-cert and --tls-key: %w", err)
+			return err
 		}
-		server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{certificate}}
+		server.TLSConfig = &tls.Config{GetCertificate: certificate.get}
 	}
 	listener, err := net.Listen("tcp", c.Listen) // first, so that a port in use is found before anything starts
 	if err != nil {
@@ -44,17 +52,23 @@ func (c *serveCommand) Run(ctx context.Context) error {
 	if c.Pprof != "" {
 		go func() { log.Error("the profiler stopped", "error", http.ListenAndServe(c.Pprof, nil)) }()
 	}
+	drain := &drain{period: c.DrainPeriod, log: log}
+	ctx = drain.delay(ctx)
 	err = c.withDatabase(ctx, log, func(ctx context.Context, where database) error {
 		db, err := c.connect(ctx, where)
 		if err != nil {
 			return err
 		}
 		defer db.Close()
-		n, err := c.newNode(ctx, db, settings, log)
+		n, err := c.newNode(ctx, db, settings, log, drain)
 		if err != nil {
 			return err
 		}
 		defer n.namespaces.Close()
+		if certificate != nil {
+			n.background = append(n.background, func(ctx context.Context) { certificate.watch(ctx, hangUps, n.trouble) })
+		}
+		drain.serving.Store(true)
 		return n.run(ctx, server, listener)
 	})
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
@@ -90,9 +104,9 @@ func (n *node) run(ctx context.Context, server *http.Server, listener net.Listen
 	}
 	n.log.Info("stopping")
 	n.namespaces.Drain()
-	draining, cancel := context.WithTimeout(context.Background(), drainTimeout)
+	stopping, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	if server.Shutdown(draining) != nil {
+	if server.Shutdown(stopping) != nil {
 		n.log.Warn("closing connections that did not finish in time")
 		_ = server.Close()
 	}

@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
+)
+
+// nginxConfig has nothing but proxy_pass in its locations. The rest keeps nginx's files in the test's directory.
+const nginxConfig = `daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+	access_log off;
+	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+	server {
+		listen unix:%[1]s/plain;
+		listen unix:%[1]s/tls ssl http2;
+		ssl_certificate %[2]s;
+		ssl_certificate_key %[3]s;
+		location / { proxy_pass %[4]s; }
+		location /tools/mq/ { proxy_pass %[4]s/; }
+	}
+}
+`
+
+// startNginx returns the directory with its two sockets.
+func startNginx(t *testing.T, upstream string, files keyPair) string {
+	t.Helper()
+	program, err := exec.LookPath("nginx")
+	if err != nil {
+		pgtest.Missing(t, "nginx")
+	}
+	dir, err := os.MkdirTemp("", "nginx") //nolint:usetesting // The test's own directory is too long for a socket's path.
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	config := filepath.Join(dir, "nginx.conf")
+	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, files.certFile, files.keyFile, upstream), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var output bytes.Buffer
+	nginx := exec.CommandContext(t.Context(), program, "-p", dir, "-c", config)
+	nginx.Stderr = &output
+	if err := nginx.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = nginx.Wait() // It was killed.
+		if t.Failed() {
+			t.Log("nginx:", output.String())
+		}
+	})
+	apitest.Eventually(t, "nginx to listen", func() bool {
+		conn, err := net.Dial("unix", filepath.Join(dir, "tls"))
+		return err == nil && conn.Close() == nil
+	})
+	return dir
+}
+
+func TestBehindNginxWithNothingButProxyPass(t *testing.T) {
+	t.Parallel()
+	files := newKeyPair(t)
+	trusting := files.renew(t)
+	sockets := startNginx(t, shared(t).URL, files)
+	for label, base := range map[string]string{
+		"root":            "http://mq.example",
+		"path":            "http://mq.example/tools/mq",
+		"root over HTTP2": "https://mq.example",
+		"path over HTTP2": "https://mq.example/tools/mq",
+	} {
+		t.Run(label, func(t *testing.T) {
+			t.Parallel()
+			origin := strings.TrimSuffix(base, "/tools/mq")
+			transport := &http.Transport{TLSClientConfig: trusting.Clone(), Protocols: new(http.Protocols)}
+			socket := "plain"
+			// What tells the server that the page is its own. Over plain HTTP a browser sends no Sec-Fetch-Site.
+			own := apitest.Header("X-Forwarded-Host", "mq.example")
+			if strings.HasPrefix(base, "https") {
+				socket = "tls"
+				own = apitest.Header("Sec-Fetch-Site", "same-origin")
+				transport.Protocols.SetHTTP2(true)
+			} else {
+				transport.Protocols.SetHTTP1(true)
+			}
+			transport.DialContext = dialSocket(filepath.Join(sockets, socket))
+			t.Cleanup(transport.CloseIdleConnections)
+			proxied := apitest.NewClient(t, base)
+			proxied.HTTP.Transport = transport
+
+			page := proxied.With(apitest.Header("Origin", origin))
+			page.Get("/assets/console.js").Want(200)
+			location := proxied.Get("/ns/default").Want(308).Header.Get("Location")
+			if got := resolve(t, base+"/ns/default", location); got != base+"/ns/default/" {
+				t.Errorf("a namespace's console is redirected to %s", got)
+			}
+
+			s := newSiteOn(t, page.With(own))
+			s.Put(s.path+"/groups/g", nil).Want(201)
+			streams := []*apitest.Stream{s.Stream(s.path + "/stream"), s.Stream(s.path + "/groups/g/stream?consumer=c")}
+			s.send(`{"body": 1}`).Want(201)
+			for _, stream := range streams {
+				stream.Next().Has("body", 1)
+			}
+
+			foreign := proxied.With(apitest.Header("Origin", "https://other.example"))
+			for _, site := range []string{"", "cross-site", "same-site"} {
+				foreign.Post(s.path+"/messages", `{"body": 2}`, apitest.Header("Sec-Fetch-Site", site)).Problem(403, "forbidden", "--allow-origin")
+			}
+			foreign.Get(s.path+"/stream", apitest.Header("X-Forwarded-Host", "mq.example")).Want(403)
+			foreign.Do(http.MethodOptions, s.path+"/messages", nil, apitest.Header("Access-Control-Request-Method", "POST"),
+				apitest.Header("Access-Control-Request-Headers", "x-forwarded-host")).Want(403)
+			s.holds(1, 0)
+		})
+	}
+}
+
+func dialSocket(path string) func(context.Context, string, string) (net.Conn, error) {
+	return func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
+}
+
+// resolve follows a link as a browser does.
+func resolve(t *testing.T, page, link string) string {
+	t.Helper()
+	from, err := url.Parse(page)
+	if err != nil {
+		t.Fatal(err)
+	}
+	to, err := from.Parse(link)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return to.String()
+}
