@@ -39,6 +39,8 @@ type Commands struct {
 	APIKeys      apiKeysCmd      `cmd:"" group:"manage" name:"api-keys" help:"API keys."`
 	Audit        auditCmd        `cmd:"" group:"manage" help:"Who changed what, newest first."`
 	Namespaces   namespacesCmd   `cmd:"" group:"manage" help:"Namespaces and their quotas. Work in one with --url URL/ns/NAME."`
+	Export       exportCmd       `cmd:"" group:"manage" help:"Print topics, groups, schedules and producers as YAML, without secrets."`
+	Apply        applyCmd        `cmd:"" group:"manage" help:"Make the server match such a file."`
 
 	Health     healthCmd     `cmd:"" help:"Exit with 0 if the server is ready, else 1."`
 	Whoami     whoamiCmd     `cmd:"" help:"Show the caller, and its namespace's quotas and usage."`
