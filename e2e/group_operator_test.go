@@ -123,14 +123,16 @@ func TestADeadLetterThatIsBeingStoredIsNotMissed(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	db := sqlConn(t, n.DatabaseURL)
-	sqlExec(t, db, `
-		CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END $$;
-		CREATE TRIGGER linger AFTER INSERT ON halfpast.dead_letters FOR EACH ROW EXECUTE FUNCTION linger()`)
-	for _, mode := range []string{"shared", "broadcast"} {
-		g := newRigOn(t, n.Client).group("g", mode, nil)
-		duringADeath(g, db, "DELETE", g.groupPath).Problem(409, "in_use", "dead letters")
+	n.Put("/v1/namespaces/other", nil).Want(201)
+	sqlExec(t, db, `CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END $$`)
+	for schema, c := range map[string]*apitest.Client{"halfpast": n.Client, "halfpast_other": apitest.NewClient(t, n.URL+"/ns/other")} {
+		sqlExec(t, db, `CREATE TRIGGER linger AFTER INSERT ON `+schema+`.dead_letters FOR EACH ROW EXECUTE FUNCTION linger()`)
+		for _, mode := range []string{"shared", "broadcast"} {
+			g := newRigOn(t, c).group("g", mode, nil)
+			duringADeath(g, db, "DELETE", g.groupPath).Problem(409, "in_use", "dead letters")
 
-		shown := duringADeath(g, db, "GET", g.groupPath+"/dead-letters").Want(200)
-		g.call("dead-letters/purge", apitest.JSON{"all": true, "through": shown.Text("through")}).Has("count", shown.Len("messages"))
+			shown := duringADeath(g, db, "GET", g.groupPath+"/dead-letters").Want(200)
+			g.call("dead-letters/purge", apitest.JSON{"all": true, "through": shown.Text("through")}).Has("count", shown.Len("messages"))
+		}
 	}
 }
