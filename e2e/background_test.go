@@ -271,3 +271,12 @@ func manualSQL(t *testing.T, page string) string {
 	sql, _, _ := strings.Cut(blocks[len(blocks)-1], "```")
 	return sql
 }
+
+func TestOnlyForceDeletesANamespaceWithRowsSetAside(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	n.Put("/v1/namespaces/other", nil).Want(201)
+	sqlExec(t, sqlConn(t, n.DatabaseURL), `INSERT INTO halfpast_other.set_aside (source, topic, error, content) VALUES ('outbox', 'gone', 'bad', '{}')`)
+	n.Delete("/v1/namespaces/other").Problem(409, "in_use", "set aside")
+	n.Delete("/v1/namespaces/other?force=true").Want(204)
+}

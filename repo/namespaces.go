@@ -191,9 +191,9 @@ func (t *tx) checkNamespaceUnused(name string, force bool) error {
 	}
 	var used bool
 	t.queue(pgschema.Rewrite(`SELECT EXISTS (SELECT FROM halfpast.topics) OR EXISTS (SELECT FROM halfpast.producers)
-		OR EXISTS (SELECT FROM halfpast.outbox)`, e.Schema)).scan(&used)
+		OR EXISTS (SELECT FROM halfpast.outbox) OR EXISTS (SELECT FROM halfpast.set_aside)`, e.Schema)).scan(&used)
 	if err := t.flush(); err != nil || !used {
 		return err
 	}
-	return mq.InUse("namespace %q has topics or producers; add ?force=true to delete it with all that they hold", name)
+	return mq.InUse("namespace %q has topics, producers or rows that were set aside; add ?force=true to delete it with all that it holds", name)
 }
