@@ -20,7 +20,7 @@ const (
 	JobIndexHalf JobKind = "index_half" // extends the lookup index over one producer's undecided transactions
 	JobRelease   JobKind = "release"    // lets the waiting commits of one order key take effect
 	JobFree      JobKind = "free"       // deletes the rows of one deleted topic, group or producer
-	JobSweep     JobKind = "sweep"      // deletes old idempotency keys and decisions
+	JobSweep     JobKind = "sweep"      // deletes old idempotency keys, decisions and audit events
 )
 
 // Job is one kind of background work on one subject.

@@ -30,7 +30,9 @@ func DefaultTopic(name string) Topic {
 
 // With returns the topic after a PUT. A topic with no id is being created.
 func (t Topic) With(in api.TopicSettings) (Topic, error) {
-	was, def, levels := t, DefaultTopic(t.Name), 0
+	was := t
+	def := DefaultTopic(t.Name)
+	levels := 0
 	if t.Priority {
 		levels = t.Queues
 	}
@@ -49,7 +51,8 @@ func (t Topic) With(in api.TopicSettings) (Topic, error) {
 			p.check(Invalid("priority_levels", "takes the place of queues; send one of them"))
 		}
 	}
-	if t.Priority = levels > 0; t.Priority {
+	t.Priority = levels > 0
+	if t.Priority {
 		t.Queues = levels
 	}
 	switch {
