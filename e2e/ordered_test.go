@@ -230,6 +230,12 @@ func TestALongReleaseOutlivesItsNodeAndLetsNoTimerFire(t *testing.T) {
 	bystander.send(`{"body": 1, "delay": "300ms"}`).Want(201)
 	bystander.await(1)
 	s.holds(len(want), 2)
+	for _, held := range []site{s, last} {
+		if cause := held.untilFailing("release").Text("errors.0.error"); !strings.Contains(cause, p.name) {
+			t.Errorf("the status does not name the producer: %q", cause)
+		}
+	}
+	bystander.untilFailing()
 
 	n.Kill()
 	mend()
@@ -237,6 +243,7 @@ func TestALongReleaseOutlivesItsNodeAndLetsNoTimerFire(t *testing.T) {
 	last.await(1)
 	s.await(len(want)+1).Has("messages.*.body", append(want, "kept"))
 	p.act("last", "commit").Has("timers.0.cancelled", true)
+	s.untilFailing()
 }
 
 func TestAWaitingCommitThatCannotBeReadIsSetAsideInItsPlace(t *testing.T) {
@@ -258,6 +265,32 @@ func TestAWaitingCommitThatCannotBeReadIsSetAsideInItsPlace(t *testing.T) {
 	s.await(2)
 	p.act("bad", "rollback").Want(200)
 	s.log().Has("messages.*.body", []string{"before", "timer", "after"})
+}
+
+func TestACommitThatTheLogRefusesIsSetAsideAndHoldsNoTimer(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	s := newSiteOn(t, n.Client)
+	mend := refuse(t, sqlConn(t, n.DatabaseURL), "INSERT", `position('poison' IN NEW.messages) > 0`)
+	p := newProducer(t, s.Client, nil)
+	p.link("first", s.says("first"))
+	p.link("waiting", s.says("poison"))
+	p.act("waiting", "commit").Has("waiting_for", "first")
+	p.act("first", "commit").Want(200)
+	s.send(`{"body": "timer", "delay": "1ms"}`).Want(201)
+
+	checked := newProducer(t, s.Client, newEndpoint(t, 200, `{"state": "commit"}`).manual())
+	checked.Post(checked.path+"/transactions", `{"id": "checked", "check_after": "100ms", `+s.says("poison")+`}`).Want(201)
+
+	for _, aside := range []*apitest.Reply{p.await("waiting", "unresolved"), checked.await("checked", "unresolved")} {
+		if cause := aside.Text("checks.0.error"); !strings.Contains(cause, "refused by a trigger") {
+			t.Errorf("the history says %q", cause)
+		}
+	}
+	s.await(2)
+	mend()
+	p.act("waiting", "commit").Want(200)
+	s.await(3).Has("messages.2.body", "poison")
 }
 
 func TestChainsOfTwoNamespacesDoNotMeet(t *testing.T) {

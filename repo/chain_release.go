@@ -2,7 +2,7 @@ package repo
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
 	"github.com/halfpast/halfpast/internal/mq"
 )
@@ -19,7 +19,7 @@ func (r Upkeep) ReleaseChain(ctx context.Context, chainID int64) (more bool, err
 		return false, err
 	}
 
-	var step *chainStep
+	step := new(chainStep)
 	tries := chainTries{budget: fullBudget()}
 	try := func() error {
 		return r.write(ctx, func(t *tx) error {
@@ -33,11 +33,23 @@ func (r Upkeep) ReleaseChain(ctx context.Context, chainID int64) (more bool, err
 		tries.budget.Links = 1
 		err = r.tryDrained(ctx, &tries, try)
 	}
-	hopeless := errors.Is(err, errBadRow) || errors.Is(err, ErrTopicGone)
-	if hopeless && len(step.Released) == 1 {
+	switch {
+	case err == nil:
+		return step.Unfinished, nil
+	case mq.Transient(err):
+		return false, err
+	case len(step.Released) == 1 && r.isToBlame(ctx, err, step.releasedTopics()):
 		return true, r.setAsideWaiting(ctx, step, err)
 	}
-	return err == nil && step.Unfinished, err
+	return false, fmt.Errorf("a waiting commit of producer %q cannot take effect, and no timer fires in its key's topics until it has: %w",
+		key.producer, err)
+}
+
+func (s *chainStep) releasedTopics() (topics []mq.TopicRef) {
+	for _, txn := range s.released {
+		topics = append(topics, txn.Topics()...)
+	}
+	return topics
 }
 
 // setAsideWaiting makes the commit that a step could not release unresolved, with the cause in its history, so that an

@@ -2,7 +2,6 @@ package repo
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -102,7 +101,7 @@ func (r Checks) Record(ctx context.Context, p mq.Producer, asked *mq.Transaction
 	} else {
 		err = r.tryInChain(ctx, &tries, try)
 	}
-	if errors.Is(err, errBadRow) || errors.Is(err, ErrTopicGone) { // asking again would only fail again, for ever
+	if r.isToBlame(ctx, err, asked.Topics()) {
 		return nil, r.SetAside(ctx, p.ID, asked, err)
 	}
 	return txn, err

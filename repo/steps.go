@@ -97,6 +97,16 @@ func (r *database) step(ctx context.Context, l line) error {
 	return r.noteSetAside(err)
 }
 
+// isToBlame reports whether an error in applying a transaction, which touches the given topics, comes from what it holds.
+// Trying again would then only fail again.
+func (r *database) isToBlame(ctx context.Context, err error, topics []mq.TopicRef) bool {
+	if errors.Is(err, errBadRow) || errors.Is(err, ErrTopicGone) {
+		return true
+	}
+	takesNone := func(name string) bool { return !r.takesMessages(ctx, mq.TopicRef{Name: name}) }
+	return isRowFault(err) && !slices.ContainsFunc(mq.TopicNames(topics), takesNone)
+}
+
 var errTrial = errors.New("only a trial")
 
 // takesMessages tries to append a blank message to a topic, and rolls it back. If even that fails, no row is to blame,

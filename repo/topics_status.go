@@ -89,7 +89,15 @@ func (r *database) topicStatuses(t *tx, condition string, args ...any) (statuses
 	if err := t.flush(); err != nil || len(statuses) == 0 {
 		return nil, err
 	}
-	t.queue(`SELECT topic_id, job, error, since FROM halfpast.job_errors WHERE topic_id = ANY($1) ORDER BY topic_id, job`, ids).
+	// A release's error is stored under its chain's id. Of several that hold one topic's timers, the oldest shows.
+	t.queue(`
+		SELECT DISTINCT ON (topic_id, job) * FROM (
+		    SELECT topic_id, job, error, since FROM halfpast.job_errors WHERE topic_id = ANY($1)
+		    UNION ALL
+		    SELECT held.id, job, error, since FROM halfpast.waiting_chains c,
+		    LATERAL (SELECT * FROM halfpast.job_errors WHERE topic_id = c.id OFFSET 0) e, unnest(c.topic_ids) held (id)
+		    WHERE c.releasing AND held.id = ANY($1)) errors
+		ORDER BY topic_id, job, since`, ids).
 		each(func(row pgx.Row) error {
 			var id int64
 			var e mq.JobError

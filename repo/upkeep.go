@@ -65,15 +65,19 @@ func (r Upkeep) FailingJobs(ctx context.Context) (jobs []mq.Job, err error) {
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`
 			SELECT job, CASE WHEN job = $1 THEN 0 ELSE t.id END, CASE WHEN job = $1 THEN t.name ELSE '' END
-			FROM halfpast.job_errors e, LATERAL (SELECT id, name FROM halfpast.topics WHERE id = e.topic_id OFFSET 0) t`,
-			string(mq.JobOutbox)), &jobs, func(job *mq.Job) []any { return []any{&job.Kind, &job.ID, &job.Name} })
+			FROM halfpast.job_errors e, LATERAL (SELECT id, name FROM halfpast.topics WHERE id = e.topic_id OFFSET 0) t
+			UNION ALL
+			SELECT job, topic_id, '' FROM halfpast.job_errors WHERE job = $2`,
+			string(mq.JobOutbox), string(mq.JobRelease)), &jobs, func(job *mq.Job) []any { return []any{&job.Kind, &job.ID, &job.Name} })
 		return nil
 	})
 	return jobs, err
 }
 
-// topicOfJob is the id of the topic that has a job's id ($2) or name ($3). It is NULL for a job that is not a topic's.
-const topicOfJob = `coalesce((SELECT id FROM halfpast.topics WHERE id = $2), (SELECT id FROM halfpast.topics WHERE name = $3))`
+// topicOfJob is the id of the topic that has a job's id ($2) or name ($3). It is NULL for a job that is not a topic's,
+// except that a release ($1) keeps its error under its chain's id. That shows in each topic whose timers the chain holds.
+const topicOfJob = `coalesce((SELECT id FROM halfpast.topics WHERE id = $2), (SELECT id FROM halfpast.topics WHERE name = $3),
+	CASE WHEN $1::text = '` + string(mq.JobRelease) + `' THEN $2 END)`
 
 // ShowError puts a job's error in its topic's status, where every node shows it.
 func (r Upkeep) ShowError(ctx context.Context, job mq.Job, cause string) error {
