@@ -86,6 +86,7 @@ class Halfpast:
         self._retry_for = seconds(retry_for)
         self._connect()  # Bad arguments fail here. It opens nothing, and so needs no closing.
         self._engines: dict[int, _Engine] = {}
+        self._starting: dict[int, threading.Lock] = {}
         self._finalizer: Callable[[], object] = lambda: None
         self._closed = False
         self.api = Api(lambda request: self._run(lambda client: client.api._send(request)))
@@ -109,15 +110,13 @@ class Halfpast:
         if self._closed:
             raise RuntimeError("the client is closed")
         pid = os.getpid()
-        if pid not in self._engines:
-            # A lock could be held at the moment of a fork. So racing threads each start one, and the first is kept.
-            engine = _Engine(self._connect())
-            if self._engines.setdefault(pid, engine) is engine:
-                finalizer = weakref.finalize(self, engine.close)
+        # Each process has a lock of its own, as its parent's may have been held at the moment of the fork.
+        with self._starting.setdefault(pid, threading.Lock()):
+            if pid not in self._engines:
+                self._engines[pid] = _Engine(self._connect())
+                finalizer = weakref.finalize(self, self._engines[pid].close)
                 finalizer.atexit = False  # type: ignore[misc]  # An exit handler may still publish.
                 self._finalizer = finalizer
-            else:
-                engine.close()
         return self._engines[pid]
 
     def _run(self, call: Callable[[AsyncHalfpast], Awaitable[T]]) -> T:
