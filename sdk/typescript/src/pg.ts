@@ -24,6 +24,8 @@ const beginFreshSql = "BEGIN ISOLATION LEVEL READ COMMITTED";
 // A long local transaction must not pin a connection for each check, nor outlast the check's timeout.
 const beginJudgingSql = `${beginFreshSql}; SET LOCAL lock_timeout = '5s'`;
 const lockNotAvailable = "55P03";
+const inFailedTransaction = "25P02";
+const statementFailed = "the local transaction rolled back, as a statement in it failed";
 
 /** How many rows one step of pruning looks at. */
 const pruneRows = 5000;
@@ -44,13 +46,18 @@ export function postgres(pool: Pool, { isolation }: { isolation?: Isolation } = 
     },
 
     transaction: (run) =>
-      inTransaction(pool, beginSql, (tx) =>
-        run({
+      inTransaction(pool, beginSql, async (tx) => {
+        let claimed: [producer: string, id: string] | undefined;
+        await run({
           tx,
           lock: async (producer, orderKey) => void (await tx.query(lockSql, [producer, orderKey])),
-          claim: async (producer, id) => (await tx.query(insertSql, [producer, id, "commit"])).rowCount === 1,
-        }),
-      ),
+          async claim(producer, id) {
+            claimed = [producer, id];
+            return (await tx.query(insertSql, [producer, id, "commit"])).rowCount === 1;
+          },
+        });
+        if (claimed) await confirmClaim(tx, claimed);
+      }),
 
     async judge(producer, id) {
       try {
@@ -74,6 +81,19 @@ export function postgres(pool: Pool, { isolation }: { isolation?: Isolation } = 
   };
 }
 
+/**
+ * Fails if the work has undone its transaction and gone on. COMMIT would not: after a ROLLBACK, such as that of a helper
+ * with a BEGIN of its own, it only warns.
+ */
+async function confirmClaim(tx: PoolClient, claimed: string[]): Promise<void> {
+  const { rows } = await tx.query(readSql, claimed).catch((cause) => {
+    if (cause?.code !== inFailedTransaction) throw cause;
+    throw new HalfpastError(statementFailed, { cause });
+  });
+  if (rows[0]?.state !== "commit")
+    throw new HalfpastError("the local transaction was rolled back, and the work went on");
+}
+
 async function inTransaction<T>(pool: Pool, beginSql: string, run: (tx: PoolClient) => Promise<T>): Promise<T> {
   const tx = await pool.connect();
   let broken = false;
@@ -87,7 +107,7 @@ async function inTransaction<T>(pool: Pool, beginSql: string, run: (tx: PoolClie
     const result = await run(tx);
     // After a failed statement, COMMIT rolls back and reports no error.
     const { command } = await tx.query("COMMIT");
-    if (command !== "COMMIT") throw new HalfpastError("the local transaction rolled back, as a statement in it failed");
+    if (command !== "COMMIT") throw new HalfpastError(statementFailed);
     return result;
   } catch (error) {
     await tx.query("ROLLBACK").catch(markBroken);
