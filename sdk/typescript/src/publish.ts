@@ -1,7 +1,7 @@
 import type { Schemas } from "./api.js";
 import { OutcomeUnknownError, RefusedError } from "./errors.js";
 import { type NewMessage, toJson, toWire } from "./message.js";
-import { onAbort } from "./time.js";
+import { onAbort, unlessAborted } from "./time.js";
 import { segment, type Transport } from "./transport.js";
 
 /** A gathered batch stays well within the server's default limits on a request. One that passes a lower limit is split. */
@@ -32,6 +32,8 @@ export interface PublishOptions {
 /** One call to publish. */
 interface Caller {
   json: string;
+  /** Its topic with its order key, and with its timer. Messages that share one of these must keep their order. */
+  sequences: string[];
   resolve(published: Schemas["Published"]): void;
   reject(error: unknown): void;
   signal: AbortSignal | undefined;
@@ -42,6 +44,8 @@ export class Publisher {
   readonly #transport: Transport;
   /** By the topic's path. */
   readonly #gathering = new Map<string, { callers: Caller[]; characters: number }>();
+  /** The callers that gave up while their batch was out, each with a promise of that batch's end. */
+  readonly #abandoned = new Map<Caller, Promise<void>>();
 
   constructor(transport: Transport) {
     this.#transport = transport;
@@ -50,9 +54,15 @@ export class Publisher {
   async publish(message: NewMessage, options: PublishOptions): Promise<Schemas["Published"]> {
     const path = `/v1/topics/${segment(message.topic)}/messages`;
     const json = toJson(toWire(message));
+    const sequences = sequencesOf(message);
+    const { signal } = options;
+    // An abandoned message's batch goes on for its other callers, and could store it after the one that is sent next.
+    for (const [caller, ended] of [...this.#abandoned]) {
+      if (caller.sequences.some((sequence) => sequences.includes(sequence))) await unlessAborted(ended, signal);
+    }
     // A key of the caller's own must mean the same request each time.
     if (options.idempotencyKey) return this.#write(path, json, options);
-    return new Promise((resolve, reject) => this.#gather(path, { json, resolve, reject, signal: options.signal }));
+    return new Promise((resolve, reject) => this.#gather(path, { json, sequences, resolve, reject, signal }));
   }
 
   async publishBatch(batch: Batch, options: PublishOptions): Promise<Schemas["BatchResult"]> {
@@ -107,9 +117,14 @@ export class Publisher {
   async #writeTogether(callers: Caller[]): Promise<Schemas["BatchResult"]> {
     const request = new AbortController();
     let waiting = callers.length;
-    const listening = callers.map(({ signal, reject }) =>
-      onAbort(signal, () => {
-        reject(new OutcomeUnknownError("the publish", signal?.reason));
+    let end = () => {};
+    const ended = new Promise<void>((resolve) => {
+      end = resolve;
+    });
+    const listening = callers.map((caller) =>
+      onAbort(caller.signal, () => {
+        this.#abandoned.set(caller, ended);
+        caller.reject(new OutcomeUnknownError("the publish", caller.signal?.reason));
         waiting--;
         if (waiting === 0) request.abort();
       }),
@@ -119,6 +134,13 @@ export class Publisher {
       return await this.#write("/v1/publish", json, { signal: request.signal });
     } finally {
       for (const stopListening of listening) stopListening();
+      for (const caller of callers) this.#abandoned.delete(caller);
+      end();
     }
   }
+}
+
+function sequencesOf({ topic, order_key, timer }: NewMessage): string[] {
+  const names = Object.entries({ order_key, timer }).filter(([, name]) => name);
+  return names.map((name) => JSON.stringify([topic, name]));
 }

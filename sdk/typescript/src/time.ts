@@ -52,9 +52,9 @@ export class Scope extends AbortController {
 }
 
 /** Settles as the promise does, or rejects when the signal is aborted. The work behind the promise goes on. */
-export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+export function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   return new Promise((resolve, reject) => {
-    const stopListening = onAbort(signal, () => reject(signal.reason));
+    const stopListening = onAbort(signal, () => reject(signal?.reason));
     promise.then(resolve, reject).finally(stopListening);
   });
 }

@@ -67,6 +67,28 @@ test("a caller that gives up learns whether its message was sent, and its batch 
   assert.equal((await h.api.GET("/v1/topics/{topic}", { params: { path: { topic: "abandoned" } } })).appended, 2);
 });
 
+test("a message does not overtake one of its key that was given up, and whose batch goes on", async () => {
+  const topic = "overtaken";
+  await h.api.PUT("/v1/topics/{topic}", { params: { path: { topic } }, body: { queues: 1 } });
+  const giveUp = new AbortController();
+  const client = connect({
+    fetch(input, init) {
+      if (giveUp.signal.aborted) return fetch(input, init);
+      giveUp.abort();
+      return Promise.resolve(new Response(null, { status: 502 }));
+    },
+  });
+  const first = client.publish({ topic, order_key: "a", body: "first" }, { signal: giveUp.signal });
+  const other = client.publish({ topic, body: "other" });
+  await assert.rejects(first, { name: "OutcomeUnknownError" });
+  await Promise.all([other, client.publish({ topic, order_key: "a", body: "second" })]);
+  const { messages } = await h.api.GET("/v1/topics/{topic}/messages", { params: { path: { topic } } });
+  assert.deepEqual(
+    messages.map(({ body }) => body),
+    ["first", "other", "second"],
+  );
+});
+
 test("a caller's own idempotency key holds across calls", async () => {
   const publish = () => h.publish({ topic: "keyed", body: 1 }, { idempotencyKey: "once" });
   const [first, second] = await Promise.all([publish(), publish()]);
@@ -155,6 +177,12 @@ test("a local transaction that was undone behind a caught error publishes nothin
   };
   await assert.rejects(onPostgres.transact(transaction, failsQuietly), /a statement in it failed/);
 
+  // After this, COMMIT only warns that there is no transaction.
+  await assert.rejects(
+    onPostgres.transact(transaction, (tx) => tx.query("ROLLBACK")),
+    /the work went on/,
+  );
+
   // A deadlock does to a transaction what this ROLLBACK does.
   const onMySql = h.producer("undone", mysql(mysqlPool, { isolation: "serializable" }));
   await onMySql.createBarrier();
@@ -167,6 +195,6 @@ test("a local transaction that was undone behind a caught error publishes nothin
   const { transactions } = await h.api.GET("/v1/producers/{producer}/transactions", { params });
   assert.deepEqual(
     transactions.map(({ state }) => state),
-    ["rolled_back", "rolled_back", "rolled_back"],
+    ["rolled_back", "rolled_back", "rolled_back", "rolled_back"],
   );
 });
