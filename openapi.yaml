@@ -2596,6 +2596,7 @@ components:
         - oldest_age
         - queues
         - consumers
+        - health
       properties:
         name: { $ref: '#/components/schemas/Name' }
         topic: { $ref: '#/components/schemas/Name' }
@@ -2653,6 +2654,39 @@ components:
         error:
           type: string
           description: Present if its stored settings or state cannot be read.
+        health: { $ref: '#/components/schemas/GroupHealth' }
+    GroupHealth:
+      type: object
+      description: The verdict on a group. The console, the CLI and the metric `halfpast_group_health` all show this one.
+      required: [ status, reasons ]
+      properties:
+        status:
+          type: string
+          description: '`ok`, or that of the worst reason: `warning` or `critical`.'
+          examples: [ warning ]
+        reasons:
+          type: array
+          description: The worst first. Empty when the status is `ok`.
+          items: { $ref: '#/components/schemas/HealthReason' }
+    HealthReason:
+      type: object
+      description: One thing that is wrong with a group.
+      required: [ code, status, detail ]
+      properties:
+        code:
+          type: string
+          description: >-
+            `unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`,
+            `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
+          examples: [ no_consumer ]
+        status:
+          type: string
+          description: '`warning` or `critical`.'
+          examples: [ warning ]
+        detail:
+          type: string
+          description: For people to read.
+          examples: [ '50000 unfinished, the oldest for 2m; none is in flight, and no named consumer is active' ]
     GroupPage:
       type: object
       description: One page of groups.
@@ -2844,7 +2878,7 @@ components:
         messages:
           type: array
           description: Messages that are out of attempts (no `deliver_at`) or wait for a retry (at `deliver_at`), with `attempt`
-            and `error`.
+            and `error`. One that has failed before and is in flight again has the end of its lease there.
           items: { $ref: '#/components/schemas/Message' }
         full_queues:
           type: array
@@ -2862,6 +2896,9 @@ components:
         ids:
           type: array
           items: { type: string }
+        consumer:
+          $ref: '#/components/schemas/Name'
+          description: Only for this consumer of a broadcast group; by default for all of them.
     DeadLetterSelection:
       type: object
       description: Exactly one of `ids`, `error`, `error_equals` and `all`.
@@ -2877,6 +2914,9 @@ components:
           type: string
           description: The whole of the last error. `""` selects those with no error.
         all: { type: boolean }
+        consumer:
+          $ref: '#/components/schemas/Name'
+          description: Only those of this consumer of a broadcast group; by default those of all.
         through:
           type: string
           description: From a list or a dry run. Leaves out all that died after it.

@@ -128,6 +128,15 @@ groups:
           summary: "{{ $labels.topic }}/{{ $labels.group }} has work and has finished nothing for 15 minutes."
           description: Its page in the console shows whether it is paused, has no consumer, or is retrying.
 
+      - alert: HalfpastGroupCritical
+        # The reasons that are left out have alerts of their own.
+        expr: max by (job, ns, topic, group, reason) (halfpast_group_health{status="critical", reason!~"blocked|endpoint_.*"}) == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.topic }}/{{ $labels.group }} is critical: {{ $labels.reason }}."
+          description: The group's health, in the API, the CLI and the console, has the detail.
+
       - alert: HalfpastGroupFallingBehind
         expr: >-
           max by (job, ns, topic, group) (halfpast_group_lag) > 1000

@@ -103,6 +103,7 @@ func TestAScrapeHasWhatTheRulesUse(t *testing.T) {
 		`halfpast_group_lag{group="billing",topic="orders"} 1`,
 		`halfpast_transactions_undecided{producer="shop",state="unresolved"} 0`,
 		`halfpast_group_push_status{group="mailer",status="ok",topic="quiet"} 1`,
+		`halfpast_group_health{group="mailer",reason="",status="ok",topic="quiet"} 1`,
 		`halfpast_checks_total{outcome="unknown"} 0`,
 		`halfpast_http_requests_total{operation="publishMessage",status="201"} 1`,
 	} {

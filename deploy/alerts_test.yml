@@ -133,6 +133,24 @@ tests:
               summary: "orders/billing has work and has finished nothing for 15 minutes."
               description: Its page in the console shows whether it is paused, has no consumer, or is retrying.
 
+  - name: a critical verdict alerts with its reason, unless that has its own alert
+    interval: 1m
+    input_series:
+      - series: halfpast_group_health{job="halfpast",topic="orders",group="billing",status="critical",reason="no_consumer"}
+        values: 1x10
+      - series: halfpast_group_health{job="halfpast",topic="orders",group="billing",status="warning",reason="dead_letters"}
+        values: 1x10
+      - series: halfpast_group_health{job="halfpast",topic="orders",group="ledger",status="critical",reason="blocked"}
+        values: 1x10
+    alert_rule_test:
+      - alertname: HalfpastGroupCritical
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: halfpast, topic: orders, group: billing, reason: no_consumer }
+            exp_annotations:
+              summary: "orders/billing is critical: no_consumer."
+              description: The group's health, in the API, the CLI and the console, has the detail.
+
   - name: lag is not added up over nodes, and a group that catches up is fine
     interval: 1m
     input_series:

@@ -48,6 +48,7 @@ type Selection struct {
 	IDs      [][16]byte // nil for any
 	Contains string     // a part of the error
 	Equals   *string    // the whole of it
+	Consumer string     // of a broadcast group; "" for any. List ignores it.
 }
 
 // selected is true of the rows that the arguments of Selection.after pick. It ends with their order and limit.
@@ -169,10 +170,13 @@ func (r DeadLetters) eachChunk(ctx context.Context, which Selection, fn func([]L
 		if err != nil || len(keys) == 0 {
 			return err
 		}
+		after = keys[len(keys)-1]
+		if which.Consumer != "" {
+			keys = slices.DeleteFunc(keys, func(key LetterKey) bool { return key.Consumer != which.Consumer })
+		}
 		if err := fn(keys); err != nil {
 			return err
 		}
-		after = keys[len(keys)-1]
 	}
 }
 

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jackc/pgx/v5"
@@ -87,7 +88,8 @@ func (r States) Skip(ctx context.Context, g *mq.Group, consumer string, places [
 		}
 		for _, p := range places {
 			if m.Skip(p.Queue, p.Offset) {
-				m.DeadLetters[len(m.DeadLetters)-1].Error = causes[p]
+				letter := &m.DeadLetters[len(m.DeadLetters)-1]
+				letter.Error = cmp.Or(letter.Error, causes[p])
 				skipped++
 			}
 		}

@@ -208,7 +208,7 @@ type Blocked struct {
 	// FullQueues Queues of an `ordered` group that wait because too many of their keys do.
 	FullQueues []int `json:"full_queues"`
 
-	// Messages Messages that are out of attempts (no `deliver_at`) or wait for a retry (at `deliver_at`), with `attempt` and `error`.
+	// Messages Messages that are out of attempts (no `deliver_at`) or wait for a retry (at `deliver_at`), with `attempt` and `error`. One that has failed before and is in flight again has the end of its lease there.
 	Messages []Message `json:"messages"`
 
 	// NextPage Present while there is more; send it as `page`.
@@ -307,8 +307,13 @@ type Count struct {
 //
 // Examples: {"dry_run":true,"error":"timeout"}
 type DeadLetterSelection struct {
-	All    bool `json:"all,omitempty,omitzero"`
-	DryRun bool `json:"dry_run,omitempty,omitzero"`
+	All bool `json:"all,omitempty,omitzero"`
+
+	// Consumer Only those of this consumer of a broadcast group; by default those of all.
+	//
+	// Examples: orders
+	Consumer Name `json:"consumer,omitempty,omitzero"`
+	DryRun   bool `json:"dry_run,omitempty,omitzero"`
 
 	// Error A non-empty substring of the last error.
 	Error string `json:"error,omitempty,omitzero"`
@@ -407,7 +412,10 @@ type Group struct {
 
 	// Finished Messages ever settled, filtered out, past their `ttl` or dead-lettered. Two readings give a rate.
 	Finished int64 `json:"finished"`
-	InFlight int64 `json:"in_flight"`
+
+	// Health The verdict on a group. The console, the CLI and the metric `halfpast_group_health` all show this one.
+	Health   GroupHealth `json:"health"`
+	InFlight int64       `json:"in_flight"`
 
 	// Lag Unfinished messages, counted before filters.
 	Lag int64 `json:"lag"`
@@ -457,6 +465,17 @@ type Group struct {
 
 // GroupOnExhausted defines model for Group.OnExhausted.
 type GroupOnExhausted string
+
+// GroupHealth The verdict on a group. The console, the CLI and the metric `halfpast_group_health` all show this one.
+type GroupHealth struct {
+	// Reasons The worst first. Empty when the status is `ok`.
+	Reasons []HealthReason `json:"reasons"`
+
+	// Status `ok`, or that of the worst reason: `warning` or `critical`.
+	//
+	// Examples: warning
+	Status string `json:"status"`
+}
 
 // GroupMode Who gets which message.
 type GroupMode string
@@ -555,6 +574,24 @@ type Health struct {
 
 // HealthStatus defines model for Health.Status.
 type HealthStatus string
+
+// HealthReason One thing that is wrong with a group.
+type HealthReason struct {
+	// Code `unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
+	//
+	// Examples: no_consumer
+	Code string `json:"code"`
+
+	// Detail For people to read.
+	//
+	// Examples: 50000 unfinished, the oldest for 2m; none is in flight, and no named consumer is active
+	Detail string `json:"detail"`
+
+	// Status `warning` or `critical`.
+	//
+	// Examples: warning
+	Status string `json:"status"`
+}
 
 // Identity The caller and the server.
 type Identity struct {
@@ -1317,7 +1354,11 @@ type SeekResult struct {
 
 // SkipRequest Blocked messages to dead-letter.
 type SkipRequest struct {
-	IDs []string `json:"ids"`
+	// Consumer Only for this consumer of a broadcast group; by default for all of them.
+	//
+	// Examples: orders
+	Consumer Name     `json:"consumer,omitempty,omitzero"`
+	IDs      []string `json:"ids"`
 }
 
 // StaleQueues The other entries were applied.

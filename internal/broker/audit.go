@@ -82,6 +82,9 @@ func describeSelection(ctx context.Context, in api.DeadLetterSelection, which re
 	default:
 		detail["by"] = "all"
 	}
+	if which.Consumer != "" {
+		detail["consumer"] = which.Consumer
+	}
 	repo.DescribeCall(ctx, detail)
 }
 

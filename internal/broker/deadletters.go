@@ -90,6 +90,10 @@ func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.D
 	if err != nil {
 		return out, err
 	}
+	which.Consumer, err = chosenConsumer(s.Group, in.Consumer)
+	if err != nil {
+		return out, err
+	}
 	which.Through, err = b.through(ctx, s.Group, in.Through)
 	if err != nil {
 		return out, err
@@ -108,6 +112,18 @@ func (b *Broker) onDeadLetters(ctx context.Context, topic, name string, in api.D
 		return out, err
 	}
 	return out, b.repo.Audit.EnsureStored(ctx)
+}
+
+// chosenConsumer returns the consumer that a call is limited to, or "" for all. It need not have a place in the group,
+// as its dead letters outlast that.
+func chosenConsumer(g *mq.Group, consumer *string) (string, error) {
+	if consumer == nil {
+		return "", nil
+	}
+	if g.Mode != mq.ModeBroadcast {
+		return "", mq.Invalid("consumer", "only in a broadcast group does a message fail for one consumer alone; leave it out")
+	}
+	return *consumer, mq.CheckName("consumer", *consumer)
 }
 
 func (b *Broker) parseSelection(in api.DeadLetterSelection) (repo.Selection, error) {

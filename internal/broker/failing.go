@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"iter"
 	"slices"
@@ -43,19 +44,25 @@ func (f *failure) view(topic string, message *mq.Message) api.Message {
 	return view
 }
 
-// holdUps yields what holds up a key or a queue in one state, by queue and offset, without its cause.
-func holdUps(state *repo.StateStatus) iter.Seq[failure] {
+// holdUps yields what holds up a key or a queue in one state, by queue and offset, without any cause that is stored.
+func (b *Broker) holdUps(state *repo.StateStatus) iter.Seq[failure] {
+	now := b.repo.Now().UnixMilli()
 	return func(yield func(failure) bool) {
-		for queue := range state.Queues {
-			for span := range state.Queues[queue].Spans(0) {
-				if span.Phase != group.Blocked && span.Phase != group.Backoff {
-					continue
-				}
-				for offset := span.From; offset < span.To; offset++ {
-					place := repo.Place{Queue: queue, Offset: offset}
-					if !yield(failure{Place: place, consumer: state.Consumer, attempts: span.Failures, due: span.Until}) {
-						return
-					}
+		for queue, span := range state.HoldUps() {
+			f := failure{consumer: state.Consumer, attempts: span.Failures, due: span.Until}
+			switch span.Phase {
+			case group.Lapsed:
+				f.attempts++
+				f.cause = group.LeaseExpired
+				f.due = now
+			case group.Ready:
+				f.due = now
+			default:
+			}
+			for offset := span.From; offset < span.To; offset++ {
+				f.Place = repo.Place{Queue: queue, Offset: offset}
+				if !yield(f) {
+					return
 				}
 			}
 		}
@@ -135,7 +142,7 @@ func (b *Broker) holdUpsAfter(ctx context.Context, state *repo.StateStatus, afte
 	if state.Consumer < after.Text {
 		return nil, nil
 	}
-	for f := range holdUps(state) {
+	for f := range b.holdUps(state) {
 		if len(failures) == limit {
 			break
 		}
@@ -148,7 +155,7 @@ func (b *Broker) holdUpsAfter(ctx context.Context, state *repo.StateStatus, afte
 	}
 	causes, err := b.repo.States.Errors(ctx, state, placesOf(failures))
 	for i := range failures {
-		failures[i].cause = causes[failures[i].Place]
+		failures[i].cause = cmp.Or(failures[i].cause, causes[failures[i].Place])
 	}
 	return failures, err
 }
@@ -200,9 +207,18 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 	if err != nil {
 		return out, err
 	}
+	chosen, err := chosenConsumer(s.Group, in.Consumer)
+	if err != nil {
+		return out, err
+	}
+	detail := mq.Detail{"ids": auditedIDs(ids), "count": int64(0)}
+	if chosen != "" {
+		detail["consumer"] = chosen
+		s.States = slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return state.Consumer != chosen })
+	}
 	places := map[string][]repo.Place{}
 	for _, state := range s.States {
-		err := b.eachMessage(ctx, s.Group, slices.Collect(holdUps(state)), func(f failure, message *mq.Message) bool {
+		err := b.eachMessage(ctx, s.Group, slices.Collect(b.holdUps(state)), func(f failure, message *mq.Message) bool {
 			if slices.Contains(ids, [16]byte(message.ID)) {
 				places[f.consumer] = append(places[f.consumer], f.Place)
 			}
@@ -213,7 +229,7 @@ func (b *Broker) Skip(ctx context.Context, topic, name string, in api.SkipReques
 		}
 	}
 	states := slices.DeleteFunc(s.States, func(state *repo.StateStatus) bool { return places[state.Consumer] == nil })
-	repo.DescribeCall(ctx, mq.Detail{"ids": auditedIDs(ids), "count": int64(0)})
+	repo.DescribeCall(ctx, detail)
 	err = b.operate(ctx, s.Group, states, func(ctx context.Context, consumer string) error {
 		n, err := b.repo.States.Skip(ctx, s.Group, consumer, places[consumer])
 		out.Count += n

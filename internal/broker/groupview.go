@@ -24,6 +24,7 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 		MaxInFlight: mq.NonZero(g.MaxInFlight), Rate: mq.NonZero(g.Rate), Push: pushView(s),
 		Lag: s.Lag(), Dead: s.Dead(), InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked,
 		Expired: totals.Expired, TTLExpired: totals.TTLExpired, Finished: totals.Finished, OldestAge: "0s",
+		Health: healthView(s.Health(now)),
 	}
 	if s.Err != nil {
 		view.Error = new(s.Err.Error())
@@ -46,6 +47,14 @@ func (b *Broker) groupView(s *repo.GroupStatus) api.Group {
 	delete(consumers, "")
 	for _, name := range slices.Sorted(maps.Keys(consumers))[:min(len(consumers), mq.MaxPage)] {
 		view.Consumers = append(view.Consumers, consumers[name])
+	}
+	return view
+}
+
+func healthView(health mq.Health) api.GroupHealth {
+	view := api.GroupHealth{Status: health.Severity().String()}
+	for _, reason := range health {
+		view.Reasons = append(view.Reasons, api.HealthReason{Code: reason.Code, Status: reason.Severity.String(), Detail: reason.Detail})
 	}
 	return view
 }

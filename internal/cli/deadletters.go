@@ -75,6 +75,7 @@ type deadSelection struct {
 	Error       string   `xor:"which" required:"" placeholder:"TEXT" help:"Those whose error contains this."`
 	ErrorEquals *string  `xor:"which" required:"" placeholder:"TEXT" help:"Those whose error is exactly this; empty for those with none."`
 	All         bool     `xor:"which" required:"" help:"All of them."`
+	Consumer    string   `help:"Only those of this consumer of a broadcast group."`
 	Through     string   `placeholder:"TOKEN" help:"Leave out those that died after the list or dry run that gave this token."`
 	DryRun      bool     `help:"Only count them."`
 }
@@ -84,7 +85,7 @@ func (c deadSelection) apply(
 	call func(context.Context, string, string, api.DeadLetterSelection) (api.Count, error),
 ) error {
 	n, err := call(ctx, c.Topic, c.Group, api.DeadLetterSelection{
-		IDs: c.ID, Error: c.Error, ErrorEquals: c.ErrorEquals, All: c.All, Through: c.Through, DryRun: c.DryRun,
+		IDs: c.ID, Error: c.Error, ErrorEquals: c.ErrorEquals, All: c.All, Consumer: c.Consumer, Through: c.Through, DryRun: c.DryRun,
 	})
 	if err != nil {
 		return err

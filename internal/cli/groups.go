@@ -41,10 +41,10 @@ type groupListCmd struct {
 func (c groupListCmd) Run(ctx context.Context, s *session) error {
 	return listing[api.Group]{
 		none:   "No groups. Create one: halfpast groups put TOPIC GROUP",
-		header: "TOPIC GROUP MODE LAG OLDEST IN_FLIGHT RETRYING BLOCKED DEAD PAUSED PUSH",
+		header: "TOPIC GROUP MODE LAG OLDEST IN_FLIGHT RETRYING BLOCKED DEAD PAUSED PUSH HEALTH",
 		warn:   func(g api.Group) []string { return whenSet(g.Error, "Group %s of %s: %s", g.Name, g.Topic, g.Error) },
 		cells: func(g api.Group) row {
-			return row{g.Topic, g.Name, g.Mode, g.Lag, g.OldestAge, g.InFlight, g.Retrying, g.Blocked, g.Dead, g.Paused, g.Push.Status}
+			return row{g.Topic, g.Name, g.Mode, g.Lag, g.OldestAge, g.InFlight, g.Retrying, g.Blocked, g.Dead, g.Paused, g.Push.Status, verdict(g.Health)}
 		},
 		fetch: func(limit int, page string) ([]api.Group, string, error) {
 			if c.Topic == "" {
@@ -57,12 +57,20 @@ func (c groupListCmd) Run(ctx context.Context, s *session) error {
 	}.print(s.printer, c.paging)
 }
 
+// verdict returns a group's health as one word for a list, with its worst reason.
+func verdict(health api.GroupHealth) string {
+	if len(health.Reasons) == 0 {
+		return health.Status
+	}
+	return health.Status + ":" + health.Reasons[0].Code
+}
+
 func (s *session) showGroup(g api.Group, err error) error {
 	if err != nil {
 		return err
 	}
 	return s.detail(g, append([]row{
-		{"Group", g.Name}, {"Topic", g.Topic}, {"Mode", g.Mode}, {"Paused", g.Paused},
+		{"Group", g.Name}, {"Topic", g.Topic}, {"Mode", g.Mode}, {"Paused", g.Paused}, {"Health", g.Health.Status},
 		{"Start", g.Start}, {"Tags", g.Tags}, {"Filter", g.Filter}, {"Lease", g.Lease}, {"Max attempts", g.MaxAttempts},
 		{"Backoff", g.Backoff}, {"On exhausted", g.OnExhausted}, {"Consumer expiry", g.ConsumerExpiry},
 		{"Max in flight", mq.NonZero(g.MaxInFlight)}, {"Rate", mq.NonZero(g.Rate)},
@@ -70,6 +78,7 @@ func (s *session) showGroup(g api.Group, err error) error {
 		{"Blocked", g.Blocked}, {"Dead", g.Dead}, {"Expired", g.Expired}, {"TTL expired", g.TTLExpired},
 		{"Finished", g.Finished}, {"Error", g.Error},
 	}, pushRows(g.Push)...),
+		section("REASON STATUS DETAIL", g.Health.Reasons, func(r api.HealthReason) row { return row{r.Code, r.Status, r.Detail} }),
 		section("QUEUE NEXT_OFFSET HEAD LAG HOLDER", g.Queues, func(q api.GroupQueue) row {
 			return row{q.Queue, q.NextOffset, q.Head, q.Lag, q.Holder}
 		}),
@@ -230,11 +239,12 @@ func (c groupBlockedCmd) Run(ctx context.Context, s *session) error {
 
 type groupSkipCmd struct {
 	groupRef
-	IDs []string `arg:"" name:"id" help:"Ids of blocked messages."`
+	IDs      []string `arg:"" name:"id" help:"Ids of blocked messages."`
+	Consumer string   `help:"Only for this consumer of a broadcast group."`
 }
 
 func (c groupSkipCmd) Run(ctx context.Context, s *session) error {
-	n, err := s.api.SkipBlocked(ctx, c.Topic, c.Group, api.SkipRequest{IDs: c.IDs})
+	n, err := s.api.SkipBlocked(ctx, c.Topic, c.Group, api.SkipRequest{IDs: c.IDs, Consumer: c.Consumer})
 	if err != nil {
 		return err
 	}

@@ -172,6 +172,7 @@ func (r *reading) readGroups(ctx context.Context, db *repo.Repo, troubles *troub
 	return eachPage(func(page mq.Page) (*string, error) {
 		groups, next, err := db.Groups.List(ctx, everything, page)
 		for _, g := range groups {
+			r.addHealth(g)
 			if g.Err != nil { // its counts are not known, and zeros would say that all is well
 				troubles.Report("group", g.Err, "topic", g.Group.Topic.Name, "group", g.Group.Name)
 				continue

@@ -1,6 +1,6 @@
 import { useEffect, useRef } from "preact/hooks";
 import { type Schemas, signOut } from "./api/client";
-import { SnapshotContext, useMonitor } from "./api/monitor";
+import { NO_SNAPSHOT, SnapshotContext, useMonitor } from "./api/monitor";
 import { reloadAll } from "./lib/load";
 import { go, href, type Route, useRoute } from "./lib/route";
 import { GroupPage } from "./pages/group";
@@ -16,7 +16,7 @@ import { TransactionsPage } from "./pages/transactions";
 import { Overlays } from "./ui/dialog";
 import { Form } from "./ui/form";
 import { Brand, Icon, type IconName } from "./ui/icon";
-import { Await, Badge, NotFound } from "./ui/layout";
+import { Await, Badge, NotFound, Notice, Time } from "./ui/layout";
 import { ThemeButton } from "./ui/theme";
 
 const SECTIONS: [IconName, string][] = [
@@ -112,6 +112,7 @@ function Sidebar({ section, who }: { section: string; who: Schemas["Identity"] }
 export function Shell({ who }: { who: Schemas["Identity"] }) {
   const route = useRoute();
   const monitor = useMonitor();
+  const staleSince = monitor.late || monitor.error ? monitor.at : undefined;
   const main = useRef<HTMLElement>(null);
   const [section = "overview"] = route.path;
   const subject = route.path.slice(0, section === "topics" ? 2 : 3).join("/");
@@ -120,36 +121,38 @@ export function Shell({ who }: { who: Schemas["Identity"] }) {
   }, [subject]);
 
   return (
-    <div class="shell">
-      <button type="button" class="skip" onClick={() => main.current?.focus()}>
-        Skip to content
-      </button>
-      <Sidebar section={section} who={who} />
-      <div class="content">
-        <header class="topbar">
-          <SearchBox text={route.query.q} />
-          {who.namespace !== "default" && <Badge tone="info">Namespace {who.namespace}</Badge>}
-          <ThemeButton />
-          {who.access_control && (
-            <>
-              <span class="muted extra">{who.name}</span>
-              <button type="button" onClick={signOut}>
-                Sign out
-              </button>
-            </>
-          )}
-        </header>
-        <main ref={main} tabIndex={-1}>
-          <Await loaded={monitor}>
-            {(snapshot) => (
-              <SnapshotContext.Provider value={snapshot}>
-                <View route={route} />
-              </SnapshotContext.Provider>
+    <SnapshotContext.Provider value={monitor.data ?? NO_SNAPSHOT}>
+      <div class="shell">
+        <button type="button" class="skip" onClick={() => main.current?.focus()}>
+          Skip to content
+        </button>
+        <Sidebar section={section} who={who} />
+        <div class="content">
+          <header class="topbar">
+            <SearchBox text={route.query.q} />
+            {who.namespace !== "default" && <Badge tone="info">Namespace {who.namespace}</Badge>}
+            <ThemeButton />
+            {who.access_control && (
+              <>
+                <span class="muted extra">{who.name}</span>
+                <button type="button" onClick={signOut}>
+                  Sign out
+                </button>
+              </>
             )}
-          </Await>
-        </main>
+          </header>
+          <main ref={main} tabIndex={-1} class={staleSince ? "stale" : undefined}>
+            {staleSince && (
+              <Notice>
+                <b>Not live.</b> What is shown is from <Time at={staleSince} />.
+                {monitor.late && " The server is not answering."}
+              </Notice>
+            )}
+            <Await loaded={monitor}>{() => <View route={route} />}</Await>
+          </main>
+        </div>
+        <Overlays />
       </div>
-      <Overlays />
-    </div>
+    </SnapshotContext.Provider>
   );
 }

@@ -60,9 +60,13 @@ export function groupTests(): void {
     // Only the showing is tested here, so the replies are edited on their way.
     await page.route(/\/v1\/(topics|groups|topics\/ailing|topics\/ailing\/groups\/torn)(\?|$)/, async (route) => {
       const errors = [{ job: "retain", error: markup("job"), since: new Date().toISOString() }];
+      const health = {
+        status: "critical",
+        reasons: [{ code: "unreadable", status: "critical", detail: markup("group") }],
+      };
       const ail = (_: string, value: { name?: string } | null) => {
         if (value?.name === "ailing") return { ...value, errors, set_aside: 2 };
-        return value?.name === "torn" ? { ...value, error: markup("group") } : value;
+        return value?.name === "torn" ? { ...value, health } : value;
       };
       const { pathname, search } = new URL(route.request().url());
       const reply = await (await open.send("GET", pathname + search)).text();
@@ -122,7 +126,7 @@ export function groupTests(): void {
     assert.equal(await open.status("/v1/topics/moves/groups/workers"), 404);
   });
 
-  pageTest("readings give a rate, and a growing lag needs attention", open.url, async (page) => {
+  pageTest("readings give a rate, and show a growing lag", open.url, async (page) => {
     await open.put("/v1/topics/rising/groups/absent");
     await page.clock.install();
     await page.goto("/#/groups/rising/absent");
@@ -130,8 +134,29 @@ export function groupTests(): void {
     await eventually("the lag to be called growing", async () => {
       await open.post("/v1/topics/rising/messages", { body: 1 });
       await page.clock.fastForward(2000);
-      return page.getByText("Lag growing").isVisible();
+      return page.getByText("growing", { exact: true }).isVisible();
     });
     await see(page.locator(".u-legend").first(), /^0\.[1-9]|^[1-9]/);
+  });
+
+  pageTest("the server's verdict is shown, and goes grey when the server stops answering", open.url, async (page) => {
+    await open.put("/v1/topics/unread/groups/nobody");
+    await open.post("/v1/publish", { messages: Array.from({ length: 1000 }, () => ({ topic: "unread", body: 1 })) });
+    await page.clock.install();
+    await page.goto("/#/groups/unread/nobody");
+    await see(page.getByRole("alert"), "No consumer. 1000 unfinished");
+
+    let thaw = () => {};
+    const thawed = new Promise<void>((resolve) => {
+      thaw = resolve;
+    });
+    await page.route(/\/v1\//, (route) => thawed.then(() => route.continue()));
+    const asked = page.waitForRequest(/\/v1\/groups/);
+    await page.clock.fastForward(10_000);
+    await asked;
+    await page.clock.fastForward(3000);
+    await see(page.locator("main.stale"), "The server is not answering");
+    thaw();
+    await page.locator("main:not(.stale)").waitFor();
   });
 }

@@ -5,6 +5,7 @@ import { accessTests } from "./access";
 import { exactTests } from "./exact";
 import { groupTests } from "./groups";
 import { browser } from "./harness";
+import { mishapTests } from "./mishaps";
 import { outageTests } from "./outage";
 import { prefixTests } from "./prefix";
 import { pushTests } from "./push";
@@ -26,6 +27,7 @@ describe("the console", { concurrency: true }, () => {
     groupTests();
     pushTests();
     prefixTests();
+    mishapTests();
     timerTests();
     transactionTests();
     referenceTests();

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Schemas, Transaction } from "../src/api/client";
-import { backOut, confirm, eventually, follow, markup, open, pageTest, press, see } from "./harness";
+import { backOut, confirm, dialog, eventually, follow, markup, open, pageTest, press, see } from "./harness";
 
 /** Registers a producer whose checks are answered with `answer.state`. */
 async function producer(name: string, settings: object) {
@@ -68,6 +68,8 @@ export function transactionTests(): void {
     await prepare("no", { topic: "decided", body: "dropped" });
     await page.goto("/#/transactions/manual/yes");
     await press(page, "Check now");
+    await see(dialog(page), "After the check, yes is prepared");
+    await confirm(page, "Close");
     await see(page, "Check 1");
     await backOut(page, "Roll back", "Enter");
     await press(page, "Commit");

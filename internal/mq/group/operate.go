@@ -1,5 +1,7 @@
 package group
 
+import "iter"
+
 // RetryNow ends every backoff, block, stall and wait for an endpoint. The caller makes the parked messages due now.
 func (m *Machine) RetryNow() {
 	for queue := range m.Queues {
@@ -25,18 +27,46 @@ func (m *Machine) endStalls() {
 	}
 }
 
-// Skip dead-letters a message if it holds up its key or queue, and reports whether it did. The dead letter has no
-// error, as the state has none: the caller fills it in.
+// isHoldUp reports whether a span is one that an operator may skip: it has failed or been put off, and later messages
+// of its key or queue wait for it. One that comes again at once counts too, even in flight, as it would otherwise be
+// seen only between its deliveries.
+func (m *Machine) isHoldUp(s *Span) bool {
+	return holdUpPhases.has(s.Phase) || m.holdsUp(s) && (s.Phase == Lapsed || s.Failures > 0)
+}
+
+// HoldUps yields each span that holds up a key or a queue with its queue, by queue and offset.
+func (m *Machine) HoldUps() iter.Seq2[int, Span] {
+	return func(yield func(int, Span) bool) {
+		for queue := range m.Queues {
+			for s := range m.Queues[queue].Spans(0) {
+				if m.isHoldUp(&s) && !yield(queue, s) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Skip dead-letters a message if it holds up its key or queue, and reports whether it did. A delivery of it becomes
+// stale. The state has no error but that of an expired lease, so the caller fills in any other.
 func (m *Machine) Skip(queue int, offset int64) bool {
 	q := &m.Queues[queue]
 	at := q.spans.reaching(offset)
 	found := q.spans.at(at)
-	if found == nil || found.From > offset || !holdUpPhases.has(found.Phase) {
+	if found == nil || found.From > offset || !m.isHoldUp(found) {
 		return false
 	}
 	s := q.cut(&q.spans, at, offset)
 	m.dropError(queue, &s)
-	m.deadLetter(queue, s, "")
+	cause := ""
+	if s.Phase == Lapsed {
+		s.Failures++
+		cause = LeaseExpired
+	}
+	if s.Token != 0 {
+		m.recall(queue, s)
+	}
+	m.deadLetter(queue, s, cause)
 	return true
 }
 

@@ -119,10 +119,16 @@ func (d *driver) skip() {
 		var skipped bool
 		d.do(func(m *group.Machine) { skipped = m.Skip(s.Queue, s.Offset) }, func() {
 			found := d.where(func(it *item) bool {
-				return it.Message == s.Message && (d.inHold(it) || d.keyed(it)) && (it.blocked || it.due > d.now)
+				return it.Message == s.Message && (d.inHold(it) || d.keyed(it)) && (it.blocked || it.due > d.now || it.lapsed || it.failures > 0)
 			})
 			d.must(skipped == (len(found) == 1), "skip of %d/%d: %v", s.Queue, s.Offset, skipped)
 			if skipped {
+				if found[0].lapsed { // the attempt that it owes
+					found[0].failures++
+				}
+				if found[0].token != 0 {
+					d.recall(found[0])
+				}
 				d.deadLetter(found[0])
 			}
 		})

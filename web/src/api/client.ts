@@ -24,15 +24,20 @@ export class ApiError extends Error {
 /** A proxy may serve several servers from one origin, and none may be sent another's token. */
 const TOKEN = `halfpast.token ${SERVER_URL}`;
 
+/** A read is given up after this long, so that a lost connection cannot keep a page from loading again. */
+const READ_TIMEOUT_MS = 15_000;
+
 /** Who is signed in: undefined until the server has said, and null if it wants a token. */
 export const identity = createStore<Schemas["Identity"] | null | undefined>(undefined);
 
 export const api = createClient<paths>({ baseUrl: BASE_URL });
 
 api.use({
-  onRequest({ request }) {
+  onRequest({ request, schemaPath }) {
     const token = sessionStorage.getItem(TOKEN);
     if (token) request.headers.set("Authorization", `Bearer ${token}`);
+    const bounded = request.method === "GET" && !schemaPath.endsWith("/raw"); // a download takes as long as it takes
+    return bounded ? new Request(request, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }) : request;
   },
   async onResponse({ response }) {
     if (response.status === 401) signOut();
@@ -52,6 +57,13 @@ export async function call<T>(pending: Promise<{ data?: T; error?: unknown; resp
   // A proxy in front of the server answers with something other than a problem.
   const detail = (error as Partial<Schemas["Problem"]> | undefined)?.detail;
   throw new ApiError(response.status, detail ?? `The server answered ${response.status}.`);
+}
+
+/** Refuses to create what `read` finds, as the same PUT would change it. */
+export async function mustBeNew(what: string, read: Parameters<typeof call>[0]): Promise<void> {
+  if ((await read).response.status === 404) return;
+  await call(read);
+  throw new Error(`There is already a ${what}.`);
 }
 
 export async function identify(): Promise<void> {

@@ -59,7 +59,8 @@ export function useMonitor(): Loaded<Snapshot> {
   });
 }
 
-export const SnapshotContext = createContext<Snapshot>({ topics: [], groups: [], producers: [], history: [] });
+export const NO_SNAPSHOT: Snapshot = { topics: [], groups: [], producers: [], history: [] };
+export const SnapshotContext = createContext(NO_SNAPSHOT);
 export const useSnapshot = () => useContext(SnapshotContext);
 
 /** Messages a second over the last few readings up to `index`, for one topic or group or for all. */

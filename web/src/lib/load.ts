@@ -4,6 +4,9 @@ import { createStore } from "./store";
 const POLL_MS = 2000;
 /** A slow call is repeated less often, so that an open console takes a small share of the server. */
 const REST_PER_WORK = 5;
+const LONGEST_REST_MS = 10_000;
+/** A call that has taken this long is late, and what the page shows is no longer live. */
+const LATE_MS = 3000;
 
 const changes = createStore(0);
 
@@ -13,8 +16,14 @@ export const reloadAll = () => changes.set(changes.get() + 1);
 export interface Loaded<T> {
   /** The last good result, which stays when a later call fails. */
   data?: T;
+  /** When `data` was asked for. */
+  at?: string;
   error?: Error;
+  /** The call under way is taking too long. */
+  late?: boolean;
 }
+
+const restAfter = (workMs: number) => Math.min(LONGEST_REST_MS, Math.max(POLL_MS, REST_PER_WORK * workMs));
 
 /** Calls `load` when `key` changes and after any change, and with `poll` again and again while the tab is visible. */
 export function useLoad<T>(key: string, load: () => Promise<T>, { poll = true } = {}): Loaded<T> {
@@ -31,13 +40,17 @@ export function useLoad<T>(key: string, load: () => Promise<T>, { poll = true } 
     const run = async () => {
       clearTimeout(timer);
       const [mine, started] = [++turn, performance.now()];
+      const at = new Date().toISOString();
+      const update = (change: Loaded<T>) => setState((old) => ({ ...(old.key === key ? old : { key }), ...change }));
+      timer = window.setTimeout(() => update({ late: true }), LATE_MS);
       const result = await latest.current().then(
-        (data) => ({ data, error: undefined }),
+        (data) => ({ data, at, error: undefined }),
         (error: Error) => ({ error }),
       );
       if (mine !== turn) return;
-      setState((old) => ({ ...(old.key === key ? old : { key }), ...result }));
-      if (poll) repeat(result.error ? POLL_MS : Math.max(POLL_MS, REST_PER_WORK * (performance.now() - started)));
+      clearTimeout(timer);
+      update({ ...result, late: false });
+      if (poll) repeat(result.error ? POLL_MS : restAfter(performance.now() - started));
     };
     const unsubscribe = changes.subscribe(run);
     run();
@@ -49,6 +62,18 @@ export function useLoad<T>(key: string, load: () => Promise<T>, { poll = true } 
   }, [key, poll]);
 
   return state.key === key ? state : {};
+}
+
+/** Makes a call that has an effect, exactly once. */
+export function useAnswer<T>(send: () => Promise<T>): Loaded<T> {
+  const [state, setState] = useState<Loaded<T>>({});
+  useEffect(() => {
+    send().then(
+      (data) => setState({ data }),
+      (error: Error) => setState({ error }),
+    );
+  }, []);
+  return state;
 }
 
 export const PAGE_SIZE = 25;

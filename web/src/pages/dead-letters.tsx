@@ -1,8 +1,9 @@
 import { api, call, type Group, type Message, ofGroup, type Schemas } from "../api/client";
 import { count, plural } from "../lib/format";
 import { useLoad, usePages } from "../lib/load";
-import { groupHref, href, useRoute } from "../lib/route";
+import { groupHref, href, setQuery, useRoute } from "../lib/route";
 import { Confirm, Opens } from "../ui/dialog";
+import { Field, Form } from "../ui/form";
 import { Await, Card, Empty, Time } from "../ui/layout";
 import { MessageRow } from "../ui/message";
 import { type Column, Pager, Table } from "../ui/table";
@@ -49,6 +50,8 @@ function Settle({ group, selection, action }: Selected & { action: keyof typeof 
         {(result) => (
           <p>
             <b>{plural(result.count, "dead letter")}</b> of {group.name}
+            {selection.consumer && `, for ${selection.consumer} alone,`}
+            {selection.error && ` whose error contains "${selection.error}"`}
             {selection.error_equals !== undefined && (
               <>
                 {" "}
@@ -102,8 +105,9 @@ export function Failure({ message }: { message: Message }) {
 function Letters({ group }: { group: Group }) {
   const route = useRoute().query;
   const error = route.no_error ? "" : route.error;
-  const loaded = usePages(JSON.stringify([error]), (query) => {
-    const params = { ...ofGroup(group), query: { ...query, error_equals: error } };
+  const contains = error === undefined ? route.contains : undefined;
+  const loaded = usePages(JSON.stringify([error, contains]), (query) => {
+    const params = { ...ofGroup(group), query: { ...query, error_equals: error, error: contains } };
     return call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters", { params }));
   });
   return (
@@ -119,6 +123,21 @@ function Letters({ group }: { group: Group }) {
       }
       actions={error !== undefined && <a href={groupHref(group, "dead-letters")}>Show all</a>}
     >
+      <Form
+        class="toolbar"
+        resetOn={contains ?? ""}
+        onSubmit={(values) => setQuery({ contains: values.contains?.trim(), error: "", no_error: "" })}
+      >
+        <Field label="Error contains" name="contains" defaultValue={contains ?? ""} />
+        <button type="submit">Filter</button>
+        {contains && loaded.data && (
+          <Remedies
+            group={group}
+            selection={{ error: contains, through: loaded.data.through }}
+            suffix=" all that match"
+          />
+        )}
+      </Form>
       <Await loaded={loaded}>
         {({ messages, through }) =>
           messages.length === 0 ? (
@@ -130,7 +149,9 @@ function Letters({ group }: { group: Group }) {
                 message={message}
                 lead={<Time at={message.dead_at ?? message.published_at} />}
                 summary={<Failure message={message} />}
-                actions={<Remedies group={group} selection={{ ids: [message.id], through }} />}
+                actions={
+                  <Remedies group={group} selection={{ ids: [message.id], consumer: message.consumer, through }} />
+                }
               />
             ))
           )

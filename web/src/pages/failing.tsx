@@ -11,13 +11,16 @@ import { heldUp } from "./health";
 
 function Skip({ group, message }: { group: Group; message: Message }) {
   const skip = async () => {
-    const request = { params: ofGroup(group), body: { ids: [message.id] } };
+    const request = { params: ofGroup(group), body: { ids: [message.id], consumer: message.consumer } };
     const { count } = await call(api.POST("/v1/topics/{topic}/groups/{group}/blocked/skip", request));
     return `Skipped ${plural(count, "message")}.`;
   };
   return (
     <Confirm title="Skip this message?" verb="Skip" danger run={skip}>
-      <p>It becomes a dead letter, and the later messages of its {heldUp(group)} go on without it.</p>
+      <p>
+        It becomes a dead letter{message.consumer && ` of ${message.consumer} alone`}, and the later messages of its{" "}
+        {heldUp(group)} go on without it.
+      </p>
     </Confirm>
   );
 }

@@ -1,5 +1,5 @@
 import { api, call, type Group, ofGroup, type Schemas } from "../api/client";
-import { groupKey, lags, rate, rates, useSnapshot } from "../api/monitor";
+import { groupKey, lagIsGrowing, lags, rate, rates, useSnapshot } from "../api/monitor";
 import { count, perSecond, plural, words } from "../lib/format";
 import { useLoad } from "../lib/load";
 import { go, href } from "../lib/route";
@@ -11,6 +11,7 @@ import { type Column, Table } from "../ui/table";
 import { DeadLetters } from "./dead-letters";
 import { Failing } from "./failing";
 import { Health, oldest } from "./groups";
+import { concernsOf } from "./health";
 import { Endpoint } from "./push";
 import { Seek } from "./seek";
 
@@ -36,7 +37,8 @@ function DeleteGroup({ group }: { group: Group }) {
   return (
     <Confirm title={`Delete ${group.name}?`} verb="Delete group" danger run={remove}>
       <p>
-        Its place in {group.topic} is lost for good, with {plural(group.lag, "message")} unfinished.
+        Its place in {group.topic} is lost for good, with {plural(group.lag, "message")} unfinished and{" "}
+        {plural(group.dead, "dead letter")}.
       </p>
       <label class="check">
         <input type="checkbox" name="force" /> Even with dead letters
@@ -86,6 +88,12 @@ const consumerColumns: Column<Schemas["Consumer"]>[] = [
   { title: "Consumer", kind: "fill", cell: ({ name }) => name },
   { title: "In flight", kind: "number", cell: ({ in_flight }) => count(in_flight) },
   { title: "Lag", kind: "number", cell: ({ lag }) => count(lag ?? 0) },
+  {
+    title: "Next offset in each queue",
+    cell: ({ queues = [] }) => (
+      <span class="wrap">{queues.map(({ queue, next_offset }) => `${queue}:${next_offset}`).join(" ")}</span>
+    ),
+  },
 ];
 
 function Queues({ group }: { group: Group }) {
@@ -97,7 +105,7 @@ function Queues({ group }: { group: Group }) {
   return (
     <>
       <div class="pair">
-        <Card title="Queues">
+        <Card title={group.mode === "broadcast" ? "Queues, for the slowest consumer of each" : "Queues"}>
           <Table columns={queueColumns(group.lag)} rows={group.queues} rowKey={({ queue }) => queue} />
         </Card>
         {group.push ? (
@@ -105,7 +113,7 @@ function Queues({ group }: { group: Group }) {
         ) : (
           <Card title="Consumers">
             <Table
-              columns={group.mode === "broadcast" ? consumerColumns : consumerColumns.slice(0, -1)}
+              columns={group.mode === "broadcast" ? consumerColumns : consumerColumns.slice(0, -2)}
               rows={group.consumers}
               rowKey={({ name }) => name}
               empty={<Empty title="No named consumer is active" command={receive} />}
@@ -175,17 +183,18 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
   const badge = (n: number) => n > 0 && <Badge tone="bad">{count(n)}</Badge>;
   return (
     <>
-      {group.error && <Notice>Its stored settings or state cannot be read: {group.error}</Notice>}
-      {group.expired > 0 && (
-        <Notice tone="warn">{plural(group.expired, "message")} expired before this group had finished.</Notice>
-      )}
+      {concernsOf(group).map(({ tone, label, text }) => (
+        <Notice key={label} tone={tone}>
+          <b>{label}.</b> {text}
+        </Notice>
+      ))}
       <dl class="stats">
         <Stat
           label="Messages out"
           value={perSecond(rate(history, "finished", groupKey(group)))}
           unit={group.rate ? `/s of ${group.rate}` : "/s"}
         />
-        <Stat label="Lag" value={count(group.lag)} />
+        <Stat label="Lag" value={count(group.lag)} unit={lagIsGrowing(history, group) ? "growing" : undefined} />
         <Stat label="Oldest" value={oldest(group)} />
         <Stat label="In flight" value={count(group.in_flight)} unit={inFlightLimit(group)} />
         <Stat label="Retrying" value={count(group.retrying)} />

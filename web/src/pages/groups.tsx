@@ -10,7 +10,7 @@ import { NameFilter, useNameFilter } from "./topics";
 export const oldest = (group: Group) => (group.lag ? span(seconds(group.oldest_age)) : "–");
 
 export function Health({ group }: { group: Group }) {
-  const concerns = concernsOf(group, useSnapshot().history);
+  const concerns = concernsOf(group);
   return (
     <span class="row">
       {concerns.map(({ tone, label }) => (

@@ -14,9 +14,9 @@ const GROUPS_SHOWN = 8;
 
 type Item = Concern & { subject: string; to: string };
 
-function attention({ topics, groups, producers, history }: Snapshot): Item[] {
+function attention({ topics, groups, producers }: Snapshot): Item[] {
   const ofGroup = (group: Group) =>
-    concernsOf(group, history).map((concern) => ({
+    concernsOf(group).map((concern) => ({
       ...concern,
       subject: groupKey(group).replace("/", " / "),
       to: groupHref(group, ...(concern.tab ? [concern.tab] : [])),
@@ -57,7 +57,7 @@ function Attention({ items }: { items: Item[] }) {
           rowKey={({ label, to }) => label + to}
           empty={
             <p class="all-well">
-              <Icon name="check" /> No growing lag, dead letters, blocked keys or unresolved transactions.
+              <Icon name="check" /> Every group is healthy, no job is failing, and no transaction is unresolved.
             </p>
           }
         />

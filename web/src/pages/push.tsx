@@ -1,5 +1,5 @@
 import { api, call, type Group, ofGroup, type Schemas } from "../api/client";
-import { useLoad } from "../lib/load";
+import { useAnswer } from "../lib/load";
 import { Code } from "../ui/code";
 import { CloseButton, Modal, Opens } from "../ui/dialog";
 import { Await, Card, Facts, State, Time } from "../ui/layout";
@@ -21,7 +21,7 @@ function TestPush({ group }: { group: Group }) {
         <p>
           One signed request to <code>{group.push?.url}</code>
         </p>
-        <Await loaded={useLoad("test", send, { poll: false })}>
+        <Await loaded={useAnswer(send)}>
           {({ ok, status, took, error, reply }) => (
             <>
               <Facts

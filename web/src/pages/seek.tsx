@@ -27,7 +27,17 @@ const columns: Column<Move>[] = [
   { title: "Change", kind: "number", cell: ({ from, to }) => (to > from ? "+" : "") + count(to - from) },
 ];
 
-function SeekPreview({ result: { before, after, redelivered, skipped } }: { result: Schemas["SeekResult"] }) {
+interface PreviewProps {
+  group: Group;
+  consumer?: string;
+  result: Schemas["SeekResult"];
+}
+
+function SeekPreview({ group, consumer, result: { before, after, redelivered, skipped } }: PreviewProps) {
+  const everyone = group.mode === "broadcast" && !consumer;
+  const scope = everyone ? ", over all consumers" : "";
+  // The server counts before filters.
+  const atMost = group.tags !== "*" || group.filter ? "up to " : "";
   const moves = after.map(({ queue, next_offset: to }) => ({
     queue,
     from: before.find((old) => old.queue === queue)?.next_offset ?? to,
@@ -35,11 +45,23 @@ function SeekPreview({ result: { before, after, redelivered, skipped } }: { resu
   }));
   return (
     <>
+      {everyone && <p class="muted">Every consumer is moved. The table shows the slowest in each queue.</p>}
       <div class="card">
         <Table columns={columns} rows={moves} rowKey={({ queue }) => queue} />
       </div>
-      {redelivered > 0 && <Notice tone="warn">Delivers {plural(redelivered, "finished message")} again.</Notice>}
-      {skipped > 0 && <Notice>Skips {plural(skipped, "message")}, which this group will not get.</Notice>}
+      {redelivered > 0 && (
+        <Notice tone="warn">
+          Delivers {atMost}
+          {plural(redelivered, "finished message")} again{scope}.
+        </Notice>
+      )}
+      {skipped > 0 && (
+        <Notice>
+          Skips {atMost}
+          {plural(skipped, "message")}
+          {scope}, which this group will not get.
+        </Notice>
+      )}
     </>
   );
 }
@@ -75,7 +97,7 @@ export function Seek({ group }: { group: Group }) {
   const queues = group.queues.map(({ queue }): [string, string] => [`${queue}`, `${queue}`]);
   const consumers = group.consumers.map(({ name }): [string, string] => [name, name]);
   return (
-    <Confirm title={`Seek ${group.name}`} verb="Seek" danger disabled={!preview.data} run={run}>
+    <Confirm title={`Seek ${group.name}`} verb="Seek" danger disabled={!preview.data || !!preview.error} run={run}>
       <div class="fields">
         <Select label="Move to" options={TARGETS} value={choice.target} onChange={choose("target")} />
         {choice.target === "time" && (
@@ -96,7 +118,11 @@ export function Seek({ group }: { group: Group }) {
           />
         )}
       </div>
-      {request && <Await loaded={preview}>{(result) => result && <SeekPreview result={result} />}</Await>}
+      {request && (
+        <Await loaded={preview}>
+          {(result) => result && <SeekPreview group={group} consumer={request.consumer} result={result} />}
+        </Await>
+      )}
       <p class="muted">Consumers may stay running. What they hold now becomes stale.</p>
     </Confirm>
   );

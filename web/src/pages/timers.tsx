@@ -6,7 +6,7 @@ import { usePages } from "../lib/load";
 import { setQuery, useRoute } from "../lib/route";
 import { Confirm, Opens } from "../ui/dialog";
 import { Field, Form, instant, Select, TimeField, type Values } from "../ui/form";
-import { Await, Card, curl, Empty, Page, Time } from "../ui/layout";
+import { Await, Card, curl, Empty, Notice, Page, Time } from "../ui/layout";
 import { MessageRow } from "../ui/message";
 import { Pager } from "../ui/table";
 import { NoTopics } from "./topics";
@@ -15,13 +15,21 @@ const ofTimer = ({ topic, timer, id }: Message) => ({ path: { topic, timer: time
 
 function Move({ timer }: { timer: Message }) {
   const [by, setBy] = useState("delay");
+  const [warned, setWarned] = useState(false);
+  const isPast = (time = "") => Date.parse(time) <= Date.now();
   const move = async ({ delay, time }: Values) => {
+    // The time may have passed since it was typed.
+    if (isPast(time) && !warned) {
+      setWarned(true);
+      throw new Error("Nothing was changed.");
+    }
     const body = { delay: delay?.trim(), deliver_at: instant(time) };
     const moved = await call(api.PATCH("/v1/topics/{topic}/timers/{timer}", { params: ofTimer(timer), body }));
     return `${timer.timer} is now due at ${clock(moved.deliver_at ?? moved.published_at)}.`;
   };
+  const firesNow = by === "time" && warned;
   return (
-    <Confirm title={`Move ${timer.timer}`} verb="Move" run={move}>
+    <Confirm title={`Move ${timer.timer}`} verb={firesNow ? "Deliver now" : "Move"} danger={firesNow} run={move}>
       <Select
         label="Deliver"
         options={[
@@ -29,7 +37,10 @@ function Move({ timer }: { timer: Message }) {
           ["time", "At a time"],
         ]}
         value={by}
-        onChange={setBy}
+        onChange={(choice) => {
+          setBy(choice);
+          setWarned(false);
+        }}
       />
       {by === "delay" ? (
         <Field label="Delay from now" name="delay" placeholder="10m" hint="0s delivers it at once." required />
@@ -38,9 +49,11 @@ function Move({ timer }: { timer: Message }) {
           label="Time"
           name="time"
           defaultValue={timer.deliver_at && local(timer.deliver_at).slice(0, 19)}
+          onInput={(event) => setWarned(isPast(event.currentTarget.value))}
           required
         />
       )}
+      {firesNow && <Notice tone="warn">That time has passed, so the message is delivered at once, for good.</Notice>}
     </Confirm>
   );
 }

@@ -1,6 +1,6 @@
 import { api, call, type Schemas, type Topic } from "../api/client";
-import { rate, useSnapshot } from "../api/monitor";
-import { capped, count, perSecond, plural } from "../lib/format";
+import { rate, sum, useSnapshot } from "../api/monitor";
+import { capped, count, perSecond } from "../lib/format";
 import { useLoad } from "../lib/load";
 import { go, href } from "../lib/route";
 import { Confirm, Opens } from "../ui/dialog";
@@ -12,16 +12,41 @@ import { topicConcerns } from "./health";
 import { Browse, LiveTail } from "./messages";
 import { Publish } from "./publish";
 
-function DeleteTopic({ topic }: { topic: Topic }) {
+const MOST_SCHEDULES = 100;
+
+/** All that goes with a topic. */
+function Losses({ topic }: { topic: Topic }) {
+  const groups = useSnapshot().groups.filter((group) => group.topic === topic.name);
+  const params = { path: { topic: topic.name }, query: { limit: MOST_SCHEDULES } };
+  const loaded = useLoad("schedules", () => call(api.GET("/v1/topics/{topic}/schedules", { params })));
+  const schedules = loaded.data && count(loaded.data.schedules.length) + (loaded.data.next_page ? "+" : "");
+  return (
+    <Facts
+      facts={[
+        ["Messages", count(topic.stored)],
+        ["Pending timers", capped(topic.timers)],
+        ["Schedules", schedules ?? "Not known yet"],
+        ["Groups", count(groups.length)],
+        ["Unfinished by them", count(sum(groups.map(({ lag }) => lag)))],
+        ["Dead letters", count(sum(groups.map(({ dead }) => dead)))],
+      ]}
+    />
+  );
+}
+
+function DeleteTopic({ name }: { name: string }) {
+  // From the latest reading, as the topic may fill while the dialog is open.
+  const topic = useSnapshot().topics.find((other) => other.name === name);
   const remove = async ({ force }: Values) => {
-    const params = { path: { topic: topic.name }, query: { force: !!force } };
+    const params = { path: { topic: name }, query: { force: !!force } };
     await call(api.DELETE("/v1/topics/{topic}", { params }));
     go(["topics"]);
-    return `Deleted ${topic.name}.`;
+    return `Deleted ${name}.`;
   };
   return (
-    <Confirm title={`Delete ${topic.name}?`} verb="Delete topic" danger run={remove}>
-      <p>This deletes its {plural(topic.stored, "message")}, and its groups, timers and schedules, for good.</p>
+    <Confirm title={`Delete ${name}?`} verb="Delete topic" danger run={remove}>
+      <p>All that it has is deleted for good.</p>
+      {topic && <Losses topic={topic} />}
       <label class="check">
         <input type="checkbox" name="force" /> Even with unconsumed messages, pending timers or dead letters
       </label>
@@ -42,7 +67,7 @@ function Settings({ topic }: { topic: Topic }) {
       <Card
         title="Settings"
         actions={
-          <Opens kind="risky" dialog={<DeleteTopic topic={topic} />}>
+          <Opens kind="risky" dialog={<DeleteTopic name={topic.name} />}>
             Delete topic
           </Opens>
         }

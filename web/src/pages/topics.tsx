@@ -1,4 +1,4 @@
-import { api, call, type Topic } from "../api/client";
+import { api, call, mustBeNew, type Topic } from "../api/client";
 import { rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond } from "../lib/format";
 import { go, href, setQuery, useRoute } from "../lib/route";
@@ -37,11 +37,10 @@ export function useNameFilter(): (name: string) => boolean {
   return (name) => name.toLowerCase().includes(wanted);
 }
 
-function NewTopic({ existing }: { existing: Topic[] }) {
+function NewTopic() {
   const create = async ({ name = "", queues, retention }: Values) => {
     const topic = name.trim();
-    // A PUT would change the existing topic's retention.
-    if (existing.some((other) => other.name === topic)) throw new Error(`There is already a topic ${topic}.`);
+    await mustBeNew(`topic ${topic}`, api.GET("/v1/topics/{topic}", { params: { path: { topic } } }));
     const body = { queues: queues ? Number(queues) : undefined, retention: retention?.trim() };
     await call(api.PUT("/v1/topics/{topic}", { params: { path: { topic } }, body }));
     go(["topics", topic]);
@@ -91,7 +90,7 @@ export function TopicsPage() {
       actions={
         <>
           <NameFilter label="Filter topics" />
-          <Opens kind="primary" dialog={<NewTopic existing={snapshot.topics} />}>
+          <Opens kind="primary" dialog={<NewTopic />}>
             New topic
           </Opens>
         </>

@@ -2,11 +2,11 @@ import { api, call, type Transaction } from "../api/client";
 import { useSnapshot } from "../api/monitor";
 import { storyOfTransaction } from "../api/story";
 import { plural, words } from "../lib/format";
-import { useLoad } from "../lib/load";
+import { reloadAll, useAnswer, useLoad } from "../lib/load";
 import { href } from "../lib/route";
-import { act, Confirm, Opens } from "../ui/dialog";
+import { CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
 import { Await, Notice, Page, State } from "../ui/layout";
-import { Timeline, WaitingFor } from "../ui/timeline";
+import { CheckDetail, Timeline, WaitingFor } from "../ui/timeline";
 
 const ofTransaction = ({ producer, id }: Transaction) => ({ path: { producer, transaction: id } });
 
@@ -45,19 +45,42 @@ export function Decide({ transaction }: { transaction: Transaction }) {
   );
 }
 
+function CheckNow({ transaction }: { transaction: Transaction }) {
+  const params = ofTransaction(transaction);
+  const check = () =>
+    call(api.POST("/v1/producers/{producer}/transactions/{transaction}/check", { params })).finally(reloadAll);
+  return (
+    <Modal title={`Check of ${transaction.id}`}>
+      <div class="stack">
+        <Await loaded={useAnswer(check)}>
+          {({ state, checks }) => (
+            <>
+              {checks.slice(-1).map((last) => (
+                <div key={last.attempt}>
+                  <State state={last.outcome} />
+                  <CheckDetail check={last} />
+                </div>
+              ))}
+              <p>
+                After the check, {transaction.id} is {words(state)}.
+              </p>
+            </>
+          )}
+        </Await>
+        <footer>
+          <CloseButton>Close</CloseButton>
+        </footer>
+      </div>
+    </Modal>
+  );
+}
+
 function Actions({ transaction }: { transaction: Transaction }) {
   const producer = useSnapshot().producers.find(({ name }) => name === transaction.producer);
-  const check = async () => {
-    const params = ofTransaction(transaction);
-    const { state } = await call(api.POST("/v1/producers/{producer}/transactions/{transaction}/check", { params }));
-    return `After the check, ${transaction.id} is ${words(state)}.`;
-  };
   return (
     <>
       {producer?.check_url && !transaction.decided_at && (
-        <button type="button" onClick={() => act(check)}>
-          Check now
-        </button>
+        <Opens dialog={<CheckNow transaction={transaction} />}>Check now</Opens>
       )}
       <Decide transaction={transaction} />
     </>

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 import { api, call, type Producer, type Schemas, type Transaction } from "../api/client";
 import { useSnapshot } from "../api/monitor";
 import { capped, plural } from "../lib/format";
-import { useLoad, usePages } from "../lib/load";
+import { useAnswer, usePages } from "../lib/load";
 import { href, setQuery, useRoute } from "../lib/route";
 import { CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
 import { Select } from "../ui/form";
@@ -47,7 +47,7 @@ function TestCheck({ producer }: { producer: Producer }) {
         <p>
           One signed check to <code>{producer.check_url}</code>
         </p>
-        <Await loaded={useLoad("test", send, { poll: false })}>
+        <Await loaded={useAnswer(send)}>
           {(check) => (
             <div>
               <State state={check.outcome} />

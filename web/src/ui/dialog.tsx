@@ -37,9 +37,9 @@ export function Modal({ title, children }: { title: string; children: ComponentC
 // Closing through the element, unlike removing it, returns the focus to where it was.
 const close = () => document.querySelector("dialog")?.close();
 
-export function CloseButton({ children }: { children: string }) {
+export function CloseButton({ autofocus, children }: { autofocus?: boolean; children: string }) {
   return (
-    <button type="button" onClick={close}>
+    <button type="button" onClick={close} autofocus={autofocus}>
       {children}
     </button>
   );
@@ -58,19 +58,35 @@ interface ConfirmProps {
   children: ComponentChildren;
 }
 
-/** Asks before a change. Cancel comes first, so that it has the focus unless there are fields. */
+/** Asks before a change. Cancel has the focus, unless the change is harmless and has fields. */
 export function Confirm({ title, verb, back = "Cancel", danger, disabled, run, children }: ConfirmProps) {
+  const progress = useRef({ sent: false, closed: false }).current;
+  useLayoutEffect(
+    () => () => {
+      progress.closed = true;
+      if (progress.sent) toast.set({ text: `"${verb}" was already sent, and is not cancelled.`, tone: "warn" });
+    },
+    [],
+  );
   const submit = async (values: Values) => {
-    const text = await run(values).finally(reloadAll);
-    close();
-    toast.set({ text, tone: "good" });
+    progress.sent = true;
+    try {
+      toast.set({ text: await run(values), tone: "good" });
+      if (!progress.closed) close();
+    } catch (error) {
+      if (!progress.closed) throw error;
+      toast.set({ text: (error as Error).message, tone: "bad" });
+    } finally {
+      progress.sent = false;
+      reloadAll();
+    }
   };
   return (
     <Modal title={title}>
       <Form onSubmit={submit}>
         {children}
         <footer>
-          <CloseButton>{back}</CloseButton>
+          <CloseButton autofocus={danger}>{back}</CloseButton>
           <button type="submit" class={danger ? "danger" : "primary"} disabled={disabled}>
             {verb}
           </button>
@@ -100,6 +116,8 @@ export function Opens({
 export function Overlays() {
   const shown = useStore(toast);
   useEffect(() => {
+    // A warning stays until the outcome that it promises takes its place.
+    if (shown?.tone === "warn") return undefined;
     const timer = shown && setTimeout(() => toast.set(null), TOAST_MS * (shown.tone === "bad" ? 2 : 1));
     return () => clearTimeout(timer ?? undefined);
   }, [shown]);

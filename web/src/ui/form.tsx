@@ -17,6 +17,11 @@ interface FormProps {
   children: ComponentChildren;
 }
 
+/** A fast server has answered the first click of a double click before the second comes. */
+function ignoreSecondClick(event: MouseEvent): void {
+  if (event.detail > 1 && (event.target as Element).closest('[type="submit"]')) event.preventDefault();
+}
+
 /** Runs one submission at a time, and shows why it failed. */
 export function Form({ class: className = "stack", resetOn, onSubmit, children }: FormProps) {
   const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: Error }>({});
@@ -37,7 +42,14 @@ export function Form({ class: className = "stack", resetOn, onSubmit, children }
     }
   };
   return (
-    <form ref={form} class={className} onSubmit={submit} aria-busy={busy} autocomplete="off">
+    <form
+      ref={form}
+      class={className}
+      onSubmit={submit}
+      onClickCapture={ignoreSecondClick}
+      aria-busy={busy}
+      autocomplete="off"
+    >
       {children}
       {error && <Notice>{error.message}</Notice>}
     </form>

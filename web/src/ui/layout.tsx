@@ -150,13 +150,13 @@ export function Notice({ tone = "bad", children }: { tone?: Tone; children: Chil
 
 /** Shows what was loaded. It stays beneath a later error, unless the thing is gone. */
 export function Await<T>({ loaded, children }: { loaded: Loaded<T>; children: (data: T) => Children }) {
-  const { data, error } = loaded;
+  const { data, error, late } = loaded;
   const gone = error instanceof ApiError && error.status === 404;
   return (
     <>
       {error && <Notice>{error.message}</Notice>}
       {data !== undefined && !gone && children(data)}
-      {data === undefined && !error && <p class="loading">Loading…</p>}
+      {data === undefined && !error && <p class="loading">{late ? "Still waiting for the server…" : "Loading…"}</p>}
     </>
   );
 }

@@ -102,6 +102,7 @@ export function MessageRow({ message, lead, summary, actions, onOpen }: RowProps
           <Icon name="chevron" />
           {lead ?? <Stored message={message} />}
           <span class="message-tag">{message.tag && <Badge tone="info">{message.tag}</Badge>}</span>
+          {message.consumer && <Badge>{message.consumer}</Badge>}
           {key && <span class="message-key">{key}</span>}
           {summary ?? <Preview message={message} />}
         </button>

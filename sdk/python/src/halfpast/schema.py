@@ -76,7 +76,7 @@ class Blocked(TypedDict):
     full_queues: "list[int]"
     """Queues of an `ordered` group that wait because too many of their keys do."""
     messages: "list[Message]"
-    """Messages that are out of attempts (no `deliver_at`) or wait for a retry (at `deliver_at`), with `attempt` and `error`."""
+    """Messages that are out of attempts (no `deliver_at`) or wait for a retry (at `deliver_at`), with `attempt` and `error`. One that has failed before and is in flight again has the end of its lease there."""
     next_page: NotRequired["str"]
     """Present while there is more; send it as `page`."""
 
@@ -139,6 +139,7 @@ class Count(TypedDict):
 class DeadLetterSelection(TypedDict):
     """Exactly one of `ids`, `error`, `error_equals` and `all`."""
     all: NotRequired["bool"]
+    consumer: NotRequired["Name"]
     dry_run: NotRequired["bool"]
     error: NotRequired["str"]
     """A non-empty substring of the last error."""
@@ -205,6 +206,7 @@ class Group(TypedDict):
     filter: "str"
     finished: "int"
     """Messages ever settled, filtered out, past their `ttl` or dead-lettered. Two readings give a rate."""
+    health: "GroupHealth"
     in_flight: "int"
     lag: "int"
     """Unfinished messages, counted before filters."""
@@ -227,6 +229,14 @@ class Group(TypedDict):
     topic: "Name"
     ttl_expired: "int"
     """Messages that were past their `ttl` when they would have been delivered."""
+
+
+class GroupHealth(TypedDict):
+    """The verdict on a group. The console, the CLI and the metric `halfpast_group_health` all show this one."""
+    reasons: "list[HealthReason]"
+    """The worst first. Empty when the status is `ok`."""
+    status: "str"
+    """`ok`, or that of the worst reason: `warning` or `critical`."""
 
 
 class GroupPage(TypedDict):
@@ -288,6 +298,16 @@ class GroupStanding(TypedDict):
 class Health(TypedDict):
     """The node is well."""
     status: "Literal['ok']"
+
+
+class HealthReason(TypedDict):
+    """One thing that is wrong with a group."""
+    code: "str"
+    """`unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes."""
+    detail: "str"
+    """For people to read."""
+    status: "str"
+    """`warning` or `critical`."""
 
 
 class Identity(TypedDict):
@@ -728,6 +748,7 @@ class SeekResult(TypedDict):
 
 class SkipRequest(TypedDict):
     """Blocked messages to dead-letter."""
+    consumer: NotRequired["Name"]
     ids: "list[str]"
 
 

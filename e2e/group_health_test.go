@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/halfpast/halfpast/internal/apitest"
+)
+
+func TestHealthSaysThatABacklogHasNoConsumer(t *testing.T) {
+	inGroupModes(t, []string{"shared"}, apitest.JSON{}, func(_ *testing.T, g *rig) {
+		g.status().Has("health.status", "ok").Has("health.reasons", []any{})
+		g.flood(2, apitest.JSON{})
+		g.status().Has("health.status", "warning").Has("health.reasons.*.code", []string{"no_consumer"})
+		g.poll("a", 1)
+		g.status().Has("health.status", "ok")
+	})
+}
+
+func TestAMessageThatComesAgainAtOnceIsListedAndSkipped(t *testing.T) {
+	for name, c := range map[string]struct {
+		fail  func(*rig)
+		cause string
+	}{
+		"expired lease": {func(g *rig) { g.brief("a", 1) }, "lease expired"},
+		"no delay":      {func(g *rig) { g.nack(apitest.JSON{"delay": "0s"}, rigReceipts(g.poll("a", 1))...) }, ""},
+		"in flight again": {func(g *rig) {
+			g.brief("a", 1)
+			g.await("a", 1)
+		}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inGroupModes(t, []string{"cluster", "ordered"}, apitest.JSON{"max_attempts": 0}, func(_ *testing.T, g *rig) {
+				ids := g.fill(2, apitest.JSON{"order_key": "k"})
+				c.fail(g)
+				g.status().Has("health.reasons.*.code", []string{"held_up"})
+				blocked := g.Get(g.groupPath + "/blocked").Want(200)
+				blocked.Has("messages.*.id", ids[:1]).Has("messages.0.attempt", 1).Has("messages.0.error", c.cause)
+				blocked.Text("messages.0.deliver_at")
+
+				g.call("blocked/skip", apitest.JSON{"ids": ids}).Has("count", 1)
+				g.Get(g.groupPath+"/dead-letters").Has("messages.*.id", ids[:1]).Has("messages.0.attempt", 1)
+				g.await("a", 10).Has("messages.*.id", ids[1:])
+				g.status().Has("health.reasons.*.code", []string{"dead_letters"})
+			})
+		})
+	}
+}
