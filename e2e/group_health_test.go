@@ -19,14 +19,14 @@ func TestHealthSaysThatABacklogHasNoConsumer(t *testing.T) {
 func TestAMessageThatComesAgainAtOnceIsListedAndSkipped(t *testing.T) {
 	for name, c := range map[string]struct {
 		fail  func(*rig)
-		cause string
+		cause any
 	}{
 		"expired lease": {func(g *rig) { g.brief("a", 1) }, "lease expired"},
-		"no delay":      {func(g *rig) { g.nack(apitest.JSON{"delay": "0s"}, rigReceipts(g.poll("a", 1))...) }, ""},
+		"no delay":      {func(g *rig) { g.nack(apitest.JSON{"delay": "0s"}, rigReceipts(g.poll("a", 1))...) }, nil},
 		"in flight again": {func(g *rig) {
 			g.brief("a", 1)
 			g.await("a", 1)
-		}, ""},
+		}, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inGroupModes(t, []string{"cluster", "ordered"}, apitest.JSON{"max_attempts": 0}, func(_ *testing.T, g *rig) {

@@ -1,10 +1,14 @@
 import { useEffect, useRef } from "preact/hooks";
 import { type Schemas, signOut } from "./api/client";
+import { mayOnAnything, mayOnEverything } from "./api/grants";
 import { NO_SNAPSHOT, SnapshotContext, useMonitor } from "./api/monitor";
 import { reloadAll } from "./lib/load";
 import { go, href, type Route, useRoute } from "./lib/route";
+import { AuditPage } from "./pages/audit";
 import { GroupPage } from "./pages/group";
 import { GroupsPage } from "./pages/groups";
+import { KeysPage } from "./pages/keys";
+import { NamespacesPage } from "./pages/namespaces";
 import { OverviewPage } from "./pages/overview";
 import { SchedulesPage } from "./pages/schedules";
 import { SearchPage } from "./pages/search";
@@ -26,7 +30,15 @@ const SECTIONS: [IconName, string][] = [
   ["timers", "Timers"],
   ["schedules", "Schedules"],
   ["transactions", "Transactions"],
+  ["namespaces", "Namespaces"],
 ];
+
+function sectionsFor(who: Schemas["Identity"]): typeof SECTIONS {
+  if (!mayOnEverything("admin")) return SECTIONS;
+  // Without access control, a key would mean nothing.
+  const keys: typeof SECTIONS = who.access_control ? [["keys", "API keys"]] : [];
+  return [...SECTIONS, ...keys, ["audit", "Audit trail"]];
+}
 
 function View({ route }: { route: Route }) {
   const [section = "overview", first, second, third] = route.path;
@@ -47,6 +59,12 @@ function View({ route }: { route: Route }) {
       return <SchedulesPage />;
     case "transactions":
       return first && second ? <TransactionPage producer={first} id={second} /> : <TransactionsPage />;
+    case "namespaces":
+      return <NamespacesPage />;
+    case "keys":
+      return <KeysPage />;
+    case "audit":
+      return <AuditPage />;
     case "search":
       return <SearchPage />;
     default:
@@ -89,7 +107,7 @@ function Sidebar({ section, who }: { section: string; who: Schemas["Identity"] }
     <aside class="sidebar">
       <Brand to="#/" />
       <nav aria-label="Sections">
-        {SECTIONS.map(([name, text]) => (
+        {sectionsFor(who).map(([name, text]) => (
           <a
             key={name}
             href={href(name === "overview" ? [] : [name])}
@@ -146,6 +164,11 @@ export function Shell({ who }: { who: Schemas["Identity"] }) {
               <Notice>
                 <b>Not live.</b> What is shown is from <Time at={staleSince} />.
                 {monitor.late && " The server is not answering."}
+              </Notice>
+            )}
+            {!mayOnAnything("read") && (
+              <Notice tone="warn">
+                This key may not read anything, so the lists are empty whatever the server holds.
               </Notice>
             )}
             <Await loaded={monitor}>{() => <View route={route} />}</Await>

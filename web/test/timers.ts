@@ -25,15 +25,16 @@ export function timerTests(): void {
     assert.equal(await open.status(path), 404);
   });
 
-  pageTest("a schedule is moved, shows its runs and is deleted", open.url, async (page) => {
+  pageTest("a schedule is edited, shows its runs and is deleted", open.url, async (page) => {
     const path = "/v1/topics/cron/schedules/yearly";
     await open.put("/v1/topics/cron");
     await open.put(path, '{"cron": "0 0 1 1 *", "message": {"body": 1.10}}');
     await page.goto("/#/schedules");
     await page.getByRole("cell", { name: "1.10", exact: true }).waitFor();
-    await press(page, "Move");
+    await press(page, "Edit");
     await fill(page, "Cron", "0 0 2 1 *");
-    await confirm(page, "Move");
+    await confirm(page, "Save");
+    assert.match(await (await open.send("GET", path)).text(), /"body":1\.10/);
     assert.equal((await open.get<Schemas["Schedule"]>(path)).cron, "0 0 2 1 *");
     await open.put(path, { cron: "0 15 10 ? * 6L", timezone: "America/New_York" });
     await see(page, /^Warning$/);

@@ -57,6 +57,9 @@ export function topicTests(): void {
     await press(page, "Next");
     await see(page, '"number 29"');
     assert.equal(await page.locator(".message").count(), 5);
+    await page.getByText('"number 27"').click();
+    await page.reload();
+    await see(page.locator(".message-detail"), "offset 27");
     await press(page, "Previous");
     await see(page, '"number 0"');
     await fill(page, "SQL filter", "n = 27");
@@ -75,6 +78,10 @@ export function topicTests(): void {
     await open.post("/v1/topics/long/messages", '{"body": 9007199254740993, "properties": {"n": 99}}');
     await see(page, "9007199254740993");
     assert.deepEqual(await page.locator(".preview").allTextContents(), ["9007199254740993", '"number 29"']);
+    await press(page, "Hold still");
+    await fill(page, "SQL filter", "n > 99");
+    await press(page, "Apply");
+    await see(page, "Waiting for messages");
   });
 
   pageTest("deleting a topic asks first, and again if messages would be lost", open.url, async (page) => {
@@ -84,10 +91,22 @@ export function topicTests(): void {
     await backOut(page, "Delete topic", "Escape");
     await press(page, "Delete topic");
     await press(dialog(page), "Delete topic");
-    await see(dialog(page).getByRole("alert"), "force");
+    await see(dialog(page).getByRole("alert"), "tick the box");
     assert.equal(await open.status("/v1/topics/doomed"), 200);
     await dialog(page).getByRole("checkbox").check();
     await confirm(page, "Delete topic");
     assert.equal(await open.status("/v1/topics/doomed"), 404);
+  });
+
+  pageTest("a huge body is cut short, and long names leave room for the other columns", open.url, async (page) => {
+    const name = "w".repeat(127);
+    await open.put(`/v1/topics/${name}/groups/${name}`);
+    await open.post(`/v1/topics/${name}/messages`, { body: "订单".repeat(350_000), tag: "huge" });
+    await page.goto(`/#/topics/${name}`);
+    await page.getByText("huge", { exact: true }).click();
+    await see(page, "Only the first 50,000 of 700,002 characters");
+    await page.goto("/#/groups?name=www");
+    await see(page.getByRole("table"), name);
+    assert.equal(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth), 0);
   });
 }

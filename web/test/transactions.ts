@@ -30,7 +30,7 @@ export function transactionTests(): void {
     const group = "/v1/topics/story/groups/points";
     await open.put(group, { mode: "shared" });
     const message = { topic: "story", body: 1, order_key: "A-7" };
-    const prepared = await prepare("sale-7", message, { ...message, delay: "1h", timer: "unpaid-7" });
+    const prepared = await prepare("sale-7", message, { topic: "story", body: 2, delay: "1h", timer: "unpaid-7" });
     await reaches("sale-7", "unresolved");
     await page.goto("/");
     await follow(page, /^till$/);
@@ -41,7 +41,7 @@ export function transactionTests(): void {
     const { messages } = await open.post<Schemas["Received"]>(`${group}/receive`, { wait: "30s" });
     await open.post(`${group}/nack`, { receipts: [messages[0]?.receipt], error: markup("nack"), dead: true });
     await eventually("the key to be indexed", async () => {
-      return (await open.get<Schemas["MessagePage"]>("/v1/topics/story/lookup?key=A-7")).messages.length === 2;
+      return (await open.get<Schemas["MessagePage"]>("/v1/topics/story/lookup?key=A-7")).messages.length === 1;
     });
 
     const start = ["Prepared", "Check", "Check", "Committed", "Stored"];

@@ -14,10 +14,13 @@ export type Message = Schemas["Message"];
 
 export class ApiError extends Error {
   readonly status: number;
+  /** The setting at fault, which the message begins with. */
+  readonly field?: string;
 
-  constructor(status: number, detail: string) {
+  constructor(status: number, detail: string, field?: string) {
     super(detail);
     this.status = status;
+    this.field = field;
   }
 }
 
@@ -55,8 +58,9 @@ export async function call<T>(pending: Promise<{ data?: T; error?: unknown; resp
   const { data, error, response } = await pending;
   if (response.ok) return data as T;
   // A proxy in front of the server answers with something other than a problem.
-  const detail = (error as Partial<Schemas["Problem"]> | undefined)?.detail;
-  throw new ApiError(response.status, detail ?? `The server answered ${response.status}.`);
+  const { detail = `The server answered ${response.status}.`, field } = (error ?? {}) as Partial<Schemas["Problem"]>;
+  // Each dialog that deletes has a box in place of that parameter.
+  throw new ApiError(response.status, detail.replace("add ?force=true", "tick the box"), field);
 }
 
 /** Refuses to create what `read` finds, as the same PUT would change it. */

@@ -54,7 +54,7 @@ export function unquoteBody({ body, ...rest }: { body?: unknown }): string {
   try {
     JSON.parse(body);
   } catch (cause) {
-    throw new Error(`The body is not JSON (${(cause as Error).message}). Correct it, or choose Text.`);
+    throw new Error(`The body is not JSON (${(cause as Error).message}). Text needs quotes round it.`);
   }
   return `{"body":${body}${fields === "{}" ? "" : ","}${fields.slice(1)}`;
 }

@@ -1,6 +1,7 @@
 // Gathers all that the server knows about a key, a message id or a transaction.
 
 import { ApiError, api, call, type Message, type Transaction } from "./client";
+import { mayOnEverything } from "./grants";
 import type { Snapshot } from "./monitor";
 
 const PARALLEL_CALLS = 4;
@@ -18,13 +19,13 @@ export interface Story {
 
 const newStory = (): Story => ({ messages: new Map(), transactions: new Map(), gaps: new Set() });
 
-/** Looks in a few places at a time. Nothing there, or no grant to look, is no fault. */
+/** Looks in a few places at a time. Nothing there is no fault. */
 async function lookIn<T>(story: Story, places: Iterable<T>, look: (place: T) => Promise<void>): Promise<void> {
   const queue = [...places].values();
   const work = async () => {
     for (const place of queue) {
       await look(place).catch((error: Error) => {
-        if (!(error instanceof ApiError && [403, 404].includes(error.status))) story.gaps.add(error.message);
+        if (!(error instanceof ApiError && error.status === 404)) story.gaps.add(error.message);
       });
     }
   };
@@ -41,7 +42,8 @@ async function addByKey(story: Story, topic: string, key: string): Promise<void>
   const params = { path: { topic }, query: { key, limit: STORY_LIMIT } };
   const found = await call(api.GET("/v1/topics/{topic}/lookup", { params }));
   for (const message of found.messages) story.messages.set(message.id, message);
-  if (found.next_page) story.gaps.add(`Only the first ${STORY_LIMIT} messages of ${topic} are shown.`);
+  if (found.next_page)
+    story.gaps.add(`Only ${STORY_LIMIT} of those in ${topic} are shown, which may not be the earliest.`);
 }
 
 async function addTimer(story: Story, topic: string, timer: string): Promise<void> {
@@ -68,6 +70,7 @@ async function addMessagesOfTransactions(story: Story): Promise<void> {
 export async function search(text: string, { topics, producers }: Snapshot): Promise<Story> {
   const story = newStory();
   const id = text.trim();
+  if (!mayOnEverything("read")) story.gaps.add("This key may not read every topic and producer.");
   if (NAME.test(id)) await lookIn(story, producers, ({ name }) => addTransaction(story, `${name}/${id}`));
   await addMessagesOfTransactions(story);
   const withTimers = topics.filter(({ timers }) => timers > 0);
@@ -78,6 +81,8 @@ export async function search(text: string, { topics, producers }: Snapshot): Pro
 
   const sources = [...story.messages.values()].flatMap((m) => (m.producer ? `${m.producer}/${m.transaction_id}` : []));
   await lookIn(story, new Set(sources), (key) => addTransaction(story, key));
+  // What was prepared along with a key's messages, such as an order's timeout, is part of its story too.
+  if (!story.messages.has(id.toLowerCase())) await addMessagesOfTransactions(story);
   return story;
 }
 

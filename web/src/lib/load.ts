@@ -79,7 +79,7 @@ export function useAnswer<T>(send: () => Promise<T>): Loaded<T> {
 export const PAGE_SIZE = 25;
 
 export interface Paging {
-  number: number;
+  number?: number;
   previous?: () => void;
   next?: () => void;
 }

@@ -1,4 +1,5 @@
 import { api, call, type Group, type Message, ofGroup, type Schemas } from "../api/client";
+import { mayOnGroup } from "../api/grants";
 import { count, plural } from "../lib/format";
 import { useLoad, usePages } from "../lib/load";
 import { groupHref, href, setQuery, useRoute } from "../lib/route";
@@ -67,6 +68,7 @@ function Settle({ group, selection, action }: Selected & { action: keyof typeof 
 }
 
 function Remedies({ suffix = "", ...selected }: Selected & { suffix?: string }) {
+  if (!mayOnGroup("admin", selected.group)) return null;
   return (
     <span class="row">
       <Opens dialog={<Settle {...selected} action="redrive" />}>{`Redrive${suffix}`}</Opens>
@@ -126,9 +128,9 @@ function Letters({ group }: { group: Group }) {
       <Form
         class="toolbar"
         resetOn={contains ?? ""}
-        onSubmit={(values) => setQuery({ contains: values.contains?.trim(), error: "", no_error: "" })}
+        onSubmit={(values) => setQuery({ contains: values.part?.trim(), error: "", no_error: "" })}
       >
-        <Field label="Error contains" name="contains" defaultValue={contains ?? ""} />
+        <Field label="Error contains" name="part" defaultValue={contains ?? ""} />
         <button type="submit">Filter</button>
         {contains && loaded.data && (
           <Remedies

@@ -1,5 +1,6 @@
 import type { ComponentChildren } from "preact";
 import { api, call, type Group, type Message, ofGroup } from "../api/client";
+import { mayOnGroup } from "../api/grants";
 import { plural, relative } from "../lib/format";
 import { usePages } from "../lib/load";
 import { Confirm, Opens } from "../ui/dialog";
@@ -69,7 +70,7 @@ function Blocked({ group }: { group: Group }) {
               <Notice tone="warn">So many keys are held up that these queues wait: {full_queues.join(", ")}.</Notice>
             )}
             {messages.map((message) => (
-              <Failed key={keyOf(message)} message={message} actions={skip(message)} />
+              <Failed key={keyOf(message)} message={message} actions={mayOnGroup("admin", group) && skip(message)} />
             ))}
             {messages.length === 0 && <Empty title="Nothing is blocked" />}
           </>

@@ -1,4 +1,5 @@
 import { api, call, type Group, ofGroup, type Schemas } from "../api/client";
+import { mayOnGroup } from "../api/grants";
 import { groupKey, lagIsGrowing, lags, rate, rates, useSnapshot } from "../api/monitor";
 import { count, perSecond, plural, words } from "../lib/format";
 import { useLoad } from "../lib/load";
@@ -10,6 +11,7 @@ import { Await, Badge, Card, curl, Empty, Facts, NotFound, Notice, Page, Stat, T
 import { type Column, Table } from "../ui/table";
 import { DeadLetters } from "./dead-letters";
 import { Failing } from "./failing";
+import { GroupForm } from "./group-form";
 import { Health, oldest } from "./groups";
 import { concernsOf } from "./health";
 import { Endpoint } from "./push";
@@ -140,9 +142,16 @@ function Settings({ group }: { group: Group }) {
     <Card
       title="Settings"
       actions={
-        <Opens kind="risky" dialog={<DeleteGroup group={group} />}>
-          Delete group
-        </Opens>
+        <span class="row">
+          {mayOnGroup(group.push ? "admin" : "consume", group) && (
+            <Opens dialog={<GroupForm group={group} />}>Edit</Opens>
+          )}
+          {mayOnGroup("admin", group) && (
+            <Opens kind="risky" dialog={<DeleteGroup group={group} />}>
+              Delete group
+            </Opens>
+          )}
+        </span>
       }
     >
       <Facts
@@ -235,7 +244,7 @@ export function GroupPage({ topic, name, tab }: { topic: string; name: string; t
           </>
         )
       }
-      actions={group && <Actions group={group} />}
+      actions={group && mayOnGroup("admin", group) && <Actions group={group} />}
     >
       <Await loaded={loaded}>{(group) => <GroupView group={group} tab={tab} />}</Await>
     </Page>

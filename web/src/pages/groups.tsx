@@ -1,9 +1,12 @@
 import type { Group } from "../api/client";
+import { mayOnSomeGroup } from "../api/grants";
 import { groupKey, rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { count, perSecond, seconds, span } from "../lib/format";
 import { groupHref, href } from "../lib/route";
+import { Opens } from "../ui/dialog";
 import { Badge, Card, curl, Empty, Page } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
+import { GroupForm } from "./group-form";
 import { concernsOf } from "./health";
 import { NameFilter, useNameFilter } from "./topics";
 
@@ -74,7 +77,16 @@ export function GroupsPage() {
     <Page
       title="Groups"
       about="A group remembers what its consumers have finished."
-      actions={<NameFilter label="Filter by group or topic" />}
+      actions={
+        <>
+          <NameFilter label="Filter by group or topic" />
+          {mayOnSomeGroup("consume") && (
+            <Opens kind="primary" dialog={<GroupForm />}>
+              New group
+            </Opens>
+          )}
+        </>
+      }
     >
       <Card>
         {groups.length && !shown.length ? <Empty title="No group has that name" /> : <GroupTable groups={shown} />}

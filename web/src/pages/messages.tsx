@@ -1,9 +1,9 @@
 import type { ComponentChildren } from "preact";
-import { useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 import { api, call, type Message, type Topic } from "../api/client";
-import { TAIL_LENGTH, type TailFilters, useTail } from "../api/tail";
+import { byTime, TAIL_LENGTH, type TailFilters, useTail } from "../api/tail";
 import { count, local } from "../lib/format";
-import { reloadAll, usePages } from "../lib/load";
+import { PAGE_SIZE, type Paging, reloadAll, useLoad } from "../lib/load";
 import { setQuery, useRoute } from "../lib/route";
 import { Field, Form, instant, TimeField, type Values } from "../ui/form";
 import { Await, Card, Empty, Notice, State } from "../ui/layout";
@@ -17,11 +17,11 @@ const READS_PER_PAGE = 8;
 function Filters({ children }: { children?: ComponentChildren }) {
   const { query } = useRoute();
   const apply = ({ tags, filter, start }: Values) => {
-    setQuery({ tags: tags?.trim(), filter: filter?.trim(), start: instant(start) });
+    setQuery({ tags: tags?.trim(), filter: filter?.trim(), start: instant(start), page: "", message: "" });
     reloadAll();
   };
   return (
-    <Form resetOn={JSON.stringify(query)} class="toolbar" onSubmit={apply}>
+    <Form resetOn={JSON.stringify([query.tags, query.filter, query.start])} class="toolbar" onSubmit={apply}>
       {children}
       <Field label="Tags" name="tags" placeholder="paid || shipped" defaultValue={query.tags ?? ""} />
       <Field
@@ -45,9 +45,6 @@ function Rows({ messages, onOpen }: { messages: Message[]; onOpen?: () => void }
   );
 }
 
-// A read takes one queue after another.
-const byTime = (a: Message, b: Message) => Date.parse(a.stored_at ?? "") - Date.parse(b.stored_at ?? "");
-
 async function readPage(topic: string, filters: TailFilters & { start?: string }, limit: number, from?: string) {
   const messages: Message[] = [];
   let [cursor, gap, reads] = [from, false, 0];
@@ -62,19 +59,30 @@ async function readPage(topic: string, filters: TailFilters & { start?: string }
   return { messages, gap, next_page: cursor };
 }
 
+/** Paging whose page is in the address. The way back is known only for pages reached from here; else it is to the start. */
+function useLinkedPaging(next?: string): Paging {
+  const { page } = useRoute().query;
+  const earlier = useRef(new Map<string, string | undefined>()).current;
+  const turnTo = (to?: string) => setQuery({ page: to, message: "" });
+  if (next && next !== page) earlier.set(next, page);
+  return { previous: page ? () => turnTo(earlier.get(page)) : undefined, next: next ? () => turnTo(next) : undefined };
+}
+
 export function Browse({ topic }: { topic: Topic }) {
-  const { start, tags, filter } = useRoute().query;
+  const { start, tags, filter, page, message: opened } = useRoute().query;
   // The first message of an empty topic appears by itself; after that the page holds still.
-  const key = JSON.stringify([start, tags, filter, topic.stored === 0]);
-  const loaded = usePages(key, ({ limit, page }) => readPage(topic.name, { start, tags, filter }, limit, page), {
-    poll: false,
-  });
+  const key = JSON.stringify([start, tags, filter, page, topic.stored === 0]);
+  const loaded = useLoad(key, () => readPage(topic.name, { start, tags, filter }, PAGE_SIZE, page), { poll: false });
+  const paging = useLinkedPaging(loaded.data?.next_page);
   const from = start && Date.parse(start) ? local(start).slice(0, 19) : undefined;
   return (
     <Card>
       <Filters>
         <TimeField label="From (default: the oldest)" name="start" defaultValue={from ?? ""} />
-        <button type="button" onClick={() => setQuery({ start: new Date(Date.now() - 60_000).toISOString() })}>
+        <button
+          type="button"
+          onClick={() => setQuery({ start: new Date(Date.now() - 60_000).toISOString(), page: "" })}
+        >
           Last minute
         </button>
       </Filters>
@@ -82,14 +90,21 @@ export function Browse({ topic }: { topic: Topic }) {
         {({ messages, gap, next_page }) => (
           <>
             {gap && <Notice tone="warn">Retention has removed some messages before this page.</Notice>}
-            <Rows messages={messages.toSorted(byTime)} />
+            {messages.toSorted(byTime).map((message) => (
+              <MessageRow
+                key={message.id}
+                message={message}
+                startOpen={message.id === opened}
+                onOpen={() => setQuery({ message: message.id }, { replace: true })}
+              />
+            ))}
             {messages.length === 0 &&
               (topic.stored === 0 ? (
                 <Empty title="No messages yet" command={publishLine(topic.name)} />
               ) : (
                 <Empty title={next_page ? "No match so far; the next page looks further" : "No more messages match"} />
               ))}
-            <Pager paging={loaded.paging} />
+            <Pager paging={paging} />
           </>
         )}
       </Await>
@@ -101,6 +116,7 @@ export function LiveTail({ topic }: { topic: string }) {
   const { tags, filter } = useRoute().query;
   const tail = useTail(topic, { tags, filter });
   const [frozen, setFrozen] = useState<Message[]>();
+  useEffect(() => setFrozen(undefined), [tags, filter]);
   const messages = frozen ?? tail.messages;
   return (
     <Card>

@@ -4,7 +4,7 @@ import { unquoteBody } from "../api/exact";
 import { clock } from "../lib/format";
 import { reloadAll } from "../lib/load";
 import { searchHref } from "../lib/route";
-import { Field, Form, Select, type Values } from "../ui/form";
+import { Area, Field, Form, Select, type Values } from "../ui/form";
 import { Icon } from "../ui/icon";
 
 const lines = (text = "") =>
@@ -37,15 +37,6 @@ function messageOf(values: Values): Schemas["NewMessage"] {
     keys: text("keys") ? lines(values.keys) : undefined,
     properties: text("properties") ? Object.fromEntries(lines(values.properties).map(property)) : undefined,
   };
-}
-
-function Area({ label, name, rows, placeholder }: { label: string; name: string; rows: number; placeholder: string }) {
-  return (
-    <div class="field">
-      <label for={`publish-${name}`}>{label}</label>
-      <textarea id={`publish-${name}`} name={name} rows={rows} placeholder={placeholder} spellcheck={false} />
-    </div>
-  );
 }
 
 function Receipt({ published: { id, queue, offset, deliver_at, replaced } }: { published: Schemas["Published"] }) {

@@ -1,4 +1,5 @@
 import { api, call, type Group, ofGroup, type Schemas } from "../api/client";
+import { mayOnGroup } from "../api/grants";
 import { useAnswer } from "../lib/load";
 import { Code } from "../ui/code";
 import { CloseButton, Modal, Opens } from "../ui/dialog";
@@ -53,7 +54,10 @@ export function Endpoint({ group, push }: { group: Group; push: Push }) {
   );
   const headers = Object.entries(push.headers).map(([name]) => <code key={name}>{name}</code>);
   return (
-    <Card title="Endpoint" actions={<Opens dialog={<TestPush group={group} />}>Send a test push</Opens>}>
+    <Card
+      title="Endpoint"
+      actions={mayOnGroup("admin", group) && <Opens dialog={<TestPush group={group} />}>Send a test push</Opens>}
+    >
       <Facts
         facts={[
           ["URL", <code key="url">{push.url}</code>],

@@ -1,41 +1,21 @@
 import { api, call, type Schemas } from "../api/client";
+import { mayOnSomeTopic, mayOnTopic } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { usePages } from "../lib/load";
 import { href, setQuery, useRoute } from "../lib/route";
 import { act, CloseButton, Confirm, Modal, Opens } from "../ui/dialog";
-import { Field, Select, type Values } from "../ui/form";
+import { Select } from "../ui/form";
 import { Await, Badge, Card, curl, Empty, Notice, Page, Time } from "../ui/layout";
 import { Preview } from "../ui/message";
 import { type Column, Table } from "../ui/table";
+import { ScheduleForm } from "./schedule-form";
 
 type Schedule = Schemas["Schedule"];
 
-/** The API lists schedules by topic, so a page of all of them covers at most this many topics. */
-const TOPICS_PER_PAGE = 50;
+/** The API lists schedules by topic, so a list of more topics than this is not kept up to date by itself. */
+const MOST_POLLED_TOPICS = 50;
 
 const ofSchedule = ({ topic, name }: Schedule) => ({ path: { topic, schedule: name } });
-
-function Edit({ schedule }: { schedule: Schedule }) {
-  const save = async ({ cron, timezone }: Values) => {
-    const body = { cron: cron?.trim(), timezone: timezone?.trim() };
-    const moved = await call(
-      api.PUT("/v1/topics/{topic}/schedules/{schedule}", { params: ofSchedule(schedule), body }),
-    );
-    return `Moved ${schedule.name}.${moved.warnings.length > 0 ? " Its cron line has a warning: see its runs." : ""}`;
-  };
-  return (
-    <Confirm title={`Move ${schedule.name}`} verb="Move" run={save}>
-      <Field
-        label="Cron"
-        name="cron"
-        defaultValue={schedule.cron}
-        hint="Five fields, six with seconds, or such as @daily."
-        required
-      />
-      <Field label="Time zone" name="timezone" defaultValue={schedule.timezone} required />
-    </Confirm>
-  );
-}
 
 /** A run as the clocks of the schedule's own zone show it, with the weekday that its author will want to check. */
 function onItsClock(run: string): string {
@@ -166,12 +146,16 @@ const columns: Column<Schedule>[] = [
     cell: (schedule) => (
       <span class="row">
         <Opens dialog={<Runs schedule={schedule} />}>Runs</Opens>
-        <Opens dialog={<Run schedule={schedule} />}>Run now</Opens>
-        <PauseOrResume schedule={schedule} />
-        <Opens dialog={<Edit schedule={schedule} />}>Move</Opens>
-        <Opens kind="risky" dialog={<Delete schedule={schedule} />}>
-          Delete
-        </Opens>
+        {mayOnTopic("publish", schedule.topic) && (
+          <>
+            <Opens dialog={<Run schedule={schedule} />}>Run now</Opens>
+            <PauseOrResume schedule={schedule} />
+            <Opens dialog={<ScheduleForm schedule={schedule} />}>Edit</Opens>
+            <Opens kind="risky" dialog={<Delete schedule={schedule} />}>
+              Delete
+            </Opens>
+          </>
+        )}
       </span>
     ),
   },
@@ -182,8 +166,8 @@ async function readPage(topics: string[], limit: number, place?: string) {
   const schedules: Schedule[] = [];
   let [first, page] = place?.split(" ") ?? [];
   const rest = topics.slice(Math.max(0, topics.indexOf(first ?? "")));
-  for (const [i, topic] of rest.entries()) {
-    if (i === TOPICS_PER_PAGE || schedules.length === limit) return { schedules, next_page: topic };
+  for (const topic of rest) {
+    if (schedules.length === limit) return { schedules, next_page: topic };
     const params = { path: { topic }, query: { limit: limit - schedules.length, page } };
     const reply = await call(api.GET("/v1/topics/{topic}/schedules", { params }));
     schedules.push(...reply.schedules);
@@ -196,12 +180,25 @@ async function readPage(topics: string[], limit: number, place?: string) {
 export function SchedulesPage() {
   const names = useSnapshot().topics.map(({ name }) => name);
   const { topic = "" } = useRoute().query;
-  const loaded = usePages(topic, ({ limit, page }) => readPage(topic ? [topic] : names, limit, page));
+  const topics = topic ? [topic] : names;
+  const loaded = usePages(topic, ({ limit, page }) => readPage(topics, limit, page), {
+    poll: topics.length <= MOST_POLLED_TOPICS,
+  });
   const example = { cron: "30 2 * * *", timezone: "UTC", message: { body: { job: "settle" } } };
   const command = curl("PUT", `/v1/topics/${topic || names[0] || "orders"}/schedules/nightly`, example);
   const options = names.map((name): [string, string] => [name, name]);
   return (
-    <Page title="Schedules" about="Each publishes once for every occurrence, however many nodes run.">
+    <Page
+      title="Schedules"
+      about="Each publishes once for every occurrence, however many nodes run."
+      actions={
+        mayOnSomeTopic("publish") && (
+          <Opens kind="primary" dialog={<ScheduleForm topic={topic} />}>
+            New schedule
+          </Opens>
+        )
+      }
+    >
       <Card>
         <div class="toolbar">
           <Select

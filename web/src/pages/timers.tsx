@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { api, call, type Message } from "../api/client";
+import { mayOnTopic } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { capped, clock, local } from "../lib/format";
 import { usePages } from "../lib/load";
@@ -81,12 +82,14 @@ function TimerRow({ timer }: { timer: Message }) {
         </>
       }
       actions={
-        <>
-          <Opens dialog={<Move timer={timer} />}>Move</Opens>
-          <Opens kind="risky" dialog={<Cancel timer={timer} />}>
-            Cancel
-          </Opens>
-        </>
+        mayOnTopic("publish", timer.topic) && (
+          <>
+            <Opens dialog={<Move timer={timer} />}>Move</Opens>
+            <Opens kind="risky" dialog={<Cancel timer={timer} />}>
+              Cancel
+            </Opens>
+          </>
+        )
       }
     />
   );

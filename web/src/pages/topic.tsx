@@ -1,4 +1,5 @@
 import { api, call, type Schemas, type Topic } from "../api/client";
+import { mayOnTopic } from "../api/grants";
 import { rate, sum, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond } from "../lib/format";
 import { useLoad } from "../lib/load";
@@ -7,6 +8,7 @@ import { Confirm, Opens } from "../ui/dialog";
 import type { Values } from "../ui/form";
 import { Await, Badge, Card, Facts, NotFound, Notice, Page, Stat, Tabs, Time } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
+import { GroupForm } from "./group-form";
 import { GroupTable } from "./groups";
 import { topicConcerns } from "./health";
 import { Browse, LiveTail } from "./messages";
@@ -67,9 +69,11 @@ function Settings({ topic }: { topic: Topic }) {
       <Card
         title="Settings"
         actions={
-          <Opens kind="risky" dialog={<DeleteTopic name={topic.name} />}>
-            Delete topic
-          </Opens>
+          mayOnTopic("admin", topic.name) && (
+            <Opens kind="risky" dialog={<DeleteTopic name={topic.name} />}>
+              Delete topic
+            </Opens>
+          )
         }
       >
         <Facts
@@ -92,13 +96,15 @@ function Settings({ topic }: { topic: Topic }) {
 
 function TopicView({ topic, tab = "" }: { topic: Topic; tab?: string }) {
   const groups = useSnapshot().groups.filter((group) => group.topic === topic.name);
+  const mayPublish = mayOnTopic("publish", topic.name);
+  const newGroup = <Opens dialog={<GroupForm topic={topic.name} />}>New group</Opens>;
   const views = new Map([
     ["", <Browse key="browse" topic={topic} />],
     ["tail", <LiveTail key="tail" topic={topic.name} />],
-    ["publish", <Publish key="publish" topic={topic} />],
+    ["publish", mayPublish ? <Publish key="publish" topic={topic} /> : undefined],
     [
       "groups",
-      <Card key="groups">
+      <Card key="groups" title="Groups" actions={mayOnTopic("consume", topic.name) && newGroup}>
         <GroupTable groups={groups} topic={topic.name} />
       </Card>,
     ],
@@ -111,7 +117,7 @@ function TopicView({ topic, tab = "" }: { topic: Topic; tab?: string }) {
         tabs={[
           ["", "Messages"],
           ["tail", "Live tail"],
-          ["publish", "Publish"],
+          mayPublish && ["publish", "Publish"],
           ["groups", "Groups", <Badge key="count">{groups.length}</Badge>],
           ["settings", "Settings"],
         ]}

@@ -1,4 +1,5 @@
 import { api, call, mustBeNew, type Topic } from "../api/client";
+import { mayOnSomeTopic } from "../api/grants";
 import { rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond } from "../lib/format";
 import { go, href, setQuery, useRoute } from "../lib/route";
@@ -90,9 +91,11 @@ export function TopicsPage() {
       actions={
         <>
           <NameFilter label="Filter topics" />
-          <Opens kind="primary" dialog={<NewTopic />}>
-            New topic
-          </Opens>
+          {mayOnSomeTopic("admin") && (
+            <Opens kind="primary" dialog={<NewTopic />}>
+              New topic
+            </Opens>
+          )}
         </>
       }
     >

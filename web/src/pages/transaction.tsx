@@ -1,4 +1,5 @@
 import { api, call, type Transaction } from "../api/client";
+import { mayOnProducer } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { storyOfTransaction } from "../api/story";
 import { plural, words } from "../lib/format";
@@ -34,7 +35,7 @@ function Decision({ transaction, decision }: { transaction: Transaction; decisio
 
 /** The buttons that decide a transaction, while it is open. */
 export function Decide({ transaction }: { transaction: Transaction }) {
-  if (transaction.decided_at) return null;
+  if (transaction.decided_at || !mayOnProducer("publish", transaction.producer)) return null;
   return (
     <span class="row">
       <Opens dialog={<Decision transaction={transaction} decision="commit" />}>Commit</Opens>
@@ -79,7 +80,7 @@ function Actions({ transaction }: { transaction: Transaction }) {
   const producer = useSnapshot().producers.find(({ name }) => name === transaction.producer);
   return (
     <>
-      {producer?.check_url && !transaction.decided_at && (
+      {producer?.check_url && mayOnProducer("admin", producer.name) && !transaction.decided_at && (
         <Opens dialog={<CheckNow transaction={transaction} />}>Check now</Opens>
       )}
       <Decide transaction={transaction} />

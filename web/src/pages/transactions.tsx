@@ -1,5 +1,6 @@
 import { useState } from "preact/hooks";
 import { api, call, type Producer, type Schemas, type Transaction } from "../api/client";
+import { mayOnProducer, mayOnSomeProducer } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { capped, plural } from "../lib/format";
 import { useAnswer, usePages } from "../lib/load";
@@ -9,6 +10,7 @@ import { Select } from "../ui/form";
 import { Await, Card, curl, Empty, Notice, Page, Stat, State, Time } from "../ui/layout";
 import { type Column, Table } from "../ui/table";
 import { CheckDetail, WaitingFor } from "../ui/timeline";
+import { ProducerForm } from "./producer-form";
 import { Decide } from "./transaction";
 
 /** A state, or the commits that wait for an earlier transaction. */
@@ -168,19 +170,29 @@ function ProducerView({ producer }: { producer: Producer }) {
   );
 }
 
+function ProducerActions({ producer }: { producer: Producer }) {
+  return (
+    <>
+      {producer.check_url && <Opens dialog={<TestCheck producer={producer} />}>Send a test check</Opens>}
+      {producer.check_url && producer.unresolved > 0 && (
+        <Opens kind="primary" dialog={<Recheck producer={producer} />}>
+          Recheck unresolved
+        </Opens>
+      )}
+      <Opens dialog={<ProducerForm producer={producer} />}>Edit producer</Opens>
+    </>
+  );
+}
+
 export function TransactionsPage() {
   const { producers } = useSnapshot();
   const [neediest] = useState(() => producers.toSorted((a, b) => b.unresolved - a.unresolved)[0]?.name);
   const wanted = useRoute().query.producer ?? neediest ?? producers[0]?.name;
   const producer = producers.find(({ name }) => name === wanted);
-  const actions = producer?.check_url && (
+  const actions = (
     <>
-      <Opens dialog={<TestCheck producer={producer} />}>Send a test check</Opens>
-      {producer.unresolved > 0 && (
-        <Opens kind="primary" dialog={<Recheck producer={producer} />}>
-          Recheck unresolved
-        </Opens>
-      )}
+      {producer && mayOnProducer("admin", producer.name) && <ProducerActions producer={producer} />}
+      {mayOnSomeProducer("admin") && <Opens dialog={<ProducerForm />}>New producer</Opens>}
     </>
   );
   return (

@@ -1,10 +1,13 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { closes, opens, tokens } from "../api/exact";
+import { count } from "../lib/format";
 import { Icon } from "./icon";
 
 /** Longer JSON is shown as it came: an element for each token would stall the page. */
 const MAX_COLOURED = 50_000;
+/** Laying out more text than this stalls it too, above all in scripts that may break a line at any character. */
+const MAX_SHOWN = 50_000;
 
 /** Indents and colours JSON text without changing any of its tokens. */
 function layOut(json: string): ComponentChildren[] {
@@ -36,7 +39,12 @@ export function Code({ text, json }: { text: string; json?: boolean }) {
   };
   return (
     <div class="code">
-      <pre>{json && text.length < MAX_COLOURED ? layOut(text) : text}</pre>
+      <pre>{json && text.length < MAX_COLOURED ? layOut(text) : text.slice(0, MAX_SHOWN)}</pre>
+      {text.length > MAX_SHOWN && (
+        <p class="muted cut-short">
+          Only the first {count(MAX_SHOWN)} of {count(text.length)} characters are shown. A copy or a download has all.
+        </p>
+      )}
       {/* Browsers offer the clipboard only on HTTPS and loopback. */}
       {isSecureContext && (
         <button type="button" class="quiet" onClick={copy} aria-label={copied ? "Copied" : "Copy"} title="Copy">

@@ -1,5 +1,7 @@
 import type { ComponentChildren, InputHTMLAttributes } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { ApiError } from "../api/client";
+import { words } from "../lib/format";
 import { Notice } from "./layout";
 
 /** A form's fields by name. Those left empty are absent. */
@@ -7,6 +9,14 @@ export type Values = Record<string, string | undefined>;
 
 export function valuesOf(form: HTMLFormElement): Values {
   return Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, String(value) || undefined]));
+}
+
+/** Names the field that the server refused by its label, and not as the API does. */
+function inOwnWords(error: Error, form: HTMLFormElement | null): Error {
+  if (!(error instanceof ApiError) || !error.field) return error;
+  const input = form?.elements.namedItem(error.field.replace(/\[\d+\]$/, "")) as HTMLInputElement | null;
+  const label = input?.labels?.[0]?.textContent;
+  return label ? new Error(error.message.replace(`${error.field}:`, `${label}:`)) : error;
 }
 
 interface FormProps {
@@ -38,7 +48,7 @@ export function Form({ class: className = "stack", resetOn, onSubmit, children }
       await onSubmit(valuesOf(event.currentTarget as HTMLFormElement));
       setState({});
     } catch (error) {
-      setState({ error: error as Error });
+      setState({ error: inOwnWords(error as Error, form.current) });
     }
   };
   return (
@@ -90,6 +100,33 @@ export function Select({ label, name, options, value, onChange }: SelectProps) {
           </option>
         ))}
       </select>
+    </div>
+  );
+}
+
+/** A select that keeps its own value, for a form to read. */
+export function Choice({ initial, ...select }: Pick<SelectProps, "label" | "name" | "options"> & { initial?: string }) {
+  const [value, setValue] = useState(initial ?? select.options[0]?.[0]);
+  return <Select {...select} value={value} onChange={setValue} />;
+}
+
+/** Options whose text is their value. */
+export const plainOptions = (...values: string[]) => values.map((value): [string, string] => [value, words(value)]);
+
+interface AreaProps {
+  label: string;
+  name: string;
+  rows: number;
+  placeholder?: string;
+  defaultValue?: string;
+}
+
+export function Area({ label, ...area }: AreaProps) {
+  const id = useId();
+  return (
+    <div class="field">
+      <label for={id}>{label}</label>
+      <textarea id={id} spellcheck={false} {...area} />
     </div>
   );
 }

@@ -66,15 +66,17 @@ export function Card({ title, actions, children }: { title?: Children; actions?:
 }
 
 /** Links to the views under `base`, as [path segment, text, count]. The first is the default, with no segment. */
-export function Tabs({ base, tabs }: { base: string[]; tabs: [string, string, Children?][] }) {
+export function Tabs({ base, tabs }: { base: string[]; tabs: ([string, string, Children?] | false)[] }) {
   const current = useRoute().path[base.length] ?? "";
   return (
     <nav class="tabs" aria-label="Views">
-      {tabs.map(([tab, text, extra]) => (
-        <a key={tab} href={href(tab ? [...base, tab] : base)} aria-current={tab === current ? "page" : undefined}>
-          {text} {extra}
-        </a>
-      ))}
+      {tabs
+        .filter((tab) => tab !== false)
+        .map(([tab, text, extra]) => (
+          <a key={tab} href={href(tab ? [...base, tab] : base)} aria-current={tab === current ? "page" : undefined}>
+            {text} {extra}
+          </a>
+        ))}
     </nav>
   );
 }

@@ -73,6 +73,7 @@ interface RowProps {
   /** Default: the start of the body. */
   summary?: ComponentChildren;
   actions?: ComponentChildren;
+  startOpen?: boolean;
   onOpen?: () => void;
 }
 
@@ -88,8 +89,8 @@ function Stored({ message }: { message: Message }) {
 }
 
 /** One line that opens to show the whole message. */
-export function MessageRow({ message, lead, summary, actions, onOpen }: RowProps) {
-  const [open, setOpen] = useState(false);
+export function MessageRow({ message, lead, summary, actions, startOpen = false, onOpen }: RowProps) {
+  const [open, setOpen] = useState(startOpen);
   const toggle = () => {
     setOpen(!open);
     if (!open) onOpen?.();

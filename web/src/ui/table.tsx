@@ -70,7 +70,7 @@ export function Pager({ paging: { number, previous, next } }: { paging: Paging }
   if (!previous && !next) return null;
   return (
     <nav class="pager" aria-label="Pages">
-      <span class="muted">Page {number}</span>
+      <span class="muted">{number && `Page ${number}`}</span>
       <button type="button" disabled={!previous} onClick={previous}>
         Previous
       </button>
