@@ -29,9 +29,10 @@ func TestBrowser(t *testing.T) {
 	t.Parallel()
 	chromium := findTools(t)
 	const token = "browser-test-admin-token"
-	open := apitest.Start(t, "--webhook-allow=127.0.0.0/8")
-	guarded := apitest.Start(t, "--admin-token="+token)
-	peer := apitest.StartOn(t, guarded.DatabaseURL, "--admin-token="+token)
+	const loopback = "--webhook-allow=127.0.0.0/8"
+	open := apitest.Start(t, loopback)
+	guarded := apitest.Start(t, loopback, "--admin-token="+token)
+	peer := apitest.StartOn(t, guarded.DatabaseURL, loopback, "--admin-token="+token)
 
 	// A node is stopped and started on the test's own goroutine, which may end the test.
 	asked, done := make(chan string), make(chan struct{}, 1)

@@ -10,6 +10,7 @@ import { outageTests } from "./outage";
 import { prefixTests } from "./prefix";
 import { pushTests } from "./push";
 import { referenceTests } from "./reference";
+import { sampleTests } from "./samples";
 import { timerTests } from "./timers";
 import { topicTests } from "./topics";
 import { transactionTests } from "./transactions";
@@ -20,6 +21,7 @@ describe("the console", { concurrency: true }, () => {
   // One at a time, as the first needs an empty node and the last stops it.
   describe("with access control", { concurrency: 1 }, () => {
     accessTests();
+    sampleTests();
     outageTests();
   });
   describe("without access control", { concurrency: 2 }, () => {

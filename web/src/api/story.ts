@@ -7,6 +7,8 @@ import type { Snapshot } from "./monitor";
 const PARALLEL_CALLS = 4;
 /** The most messages that a story takes from one topic or transaction. */
 export const STORY_LIMIT = 100;
+/** The most that it chooses those from. */
+const LOOKUP_LIMIT = 1000;
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 const NAME = /^[A-Za-z0-9][A-Za-z0-9_.:-]{0,126}$/;
 
@@ -39,11 +41,13 @@ async function addMessage(story: Story, topic: string, id: string): Promise<void
 }
 
 async function addByKey(story: Story, topic: string, key: string): Promise<void> {
-  const params = { path: { topic }, query: { key, limit: STORY_LIMIT } };
-  const found = await call(api.GET("/v1/topics/{topic}/lookup", { params }));
-  for (const message of found.messages) story.messages.set(message.id, message);
-  if (found.next_page)
-    story.gaps.add(`Only ${STORY_LIMIT} of those in ${topic} are shown, which may not be the earliest.`);
+  const params = { path: { topic }, query: { key, limit: LOOKUP_LIMIT } };
+  const { messages, next_page } = await call(api.GET("/v1/topics/{topic}/lookup", { params }));
+  // A lookup goes by stage and queue, not by time.
+  const earliest = messages.toSorted((a, b) => Date.parse(a.published_at) - Date.parse(b.published_at));
+  for (const message of earliest.slice(0, STORY_LIMIT)) story.messages.set(message.id, message);
+  if (next_page) story.gaps.add(`Only some of those in ${topic} are shown, which may not be the earliest.`);
+  else if (messages.length > STORY_LIMIT) story.gaps.add(`Only the earliest ${STORY_LIMIT} in ${topic} are shown.`);
 }
 
 async function addTimer(story: Story, topic: string, timer: string): Promise<void> {

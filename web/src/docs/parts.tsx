@@ -1,5 +1,6 @@
 import { Code } from "../ui/code";
 import { Inline, Markdown } from "./markdown";
+import recorded from "./replies.json";
 import {
   curlOf,
   exampleOf,
@@ -11,6 +12,9 @@ import {
   type Spec,
   schemaOf,
 } from "./spec";
+
+/** Real replies, by operation. test/samples.ts records them, and checks that they still are. */
+const REPLIES: Record<string, object | undefined> = recorded;
 
 export const Method = ({ name }: { name: string }) => <span class={`method method-${name}`}>{name}</span>;
 
@@ -100,7 +104,7 @@ function Example({ title, value }: { title: string; value: unknown }) {
 export function OperationSection({ spec, operation }: { spec: Spec; operation: Operation }) {
   const { operationId: id, method, path, parameters, responses } = operation;
   const request = schemaOf(operation.requestBody);
-  const reply = Object.values(responses)[0]?.content?.["application/json"]?.schema;
+  const reply = REPLIES[operation.operationId];
   const access = operation["x-access"]?.split(" ").join(" or ");
   return (
     <section class="entry" id={id}>
@@ -138,7 +142,7 @@ export function OperationSection({ spec, operation }: { spec: Spec; operation: O
           </>
         )}
         {!path && request && <Example title="What you are sent" value={exampleOf(spec, request)} />}
-        {reply && <Example title="Shape of the reply" value={exampleOf(spec, reply)} />}
+        {reply && <Example title="A reply" value={reply} />}
       </div>
     </section>
   );
