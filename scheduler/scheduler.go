@@ -11,10 +11,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
+	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/repo"
 )
 

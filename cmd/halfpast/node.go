@@ -38,7 +38,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	webhooks := webhook.NewClient(s.guard)
 	cache := logcache.New(cacheBytes(c.MaxBytesInFlight))
 	waiters := broker.NewWaiters(c.MaxWaiting)
-	pushRoom := broker.NewPushRoom(int(c.MaxBytesInFlight) / 4)
+	pushRoom := broker.NewPushRoom(c.MaxBytesInFlight / 4)
 	directory := db.Namespaces
 
 	// What each has of its own while it is open.

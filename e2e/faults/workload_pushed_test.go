@@ -78,7 +78,7 @@ func (e *pushEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // goDown fails every push until the group has only probed for a while. It does nothing until one has been taken.
-func (e *pushEndpoint) goDown(c *client, ctx context.Context) {
+func (e *pushEndpoint) goDown(ctx context.Context, c *client) {
 	if len(e.missing([]event{pushTaken})) > 0 {
 		return
 	}
