@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/halfpast/halfpast/internal/api"
-	"github.com/halfpast/halfpast/internal/webhook"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 func (s *server) TestPush(w http.ResponseWriter, r *http.Request, topic, group string) {
@@ -32,10 +32,10 @@ func hidePushSecrets(w http.ResponseWriter, g *api.Group) {
 	}
 	names := make(map[string]string, len(g.Push.Headers))
 	for name := range g.Push.Headers {
-		names[name] = webhook.Hidden
+		names[name] = mq.Hidden
 	}
 	g.Push.Headers = names
-	g.Push.URL = webhook.BareURL(g.Push.URL)
+	g.Push.URL = mq.BareURL(g.Push.URL)
 	g.Push.Secret = nil
 }
 

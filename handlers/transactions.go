@@ -7,7 +7,6 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
-	"github.com/halfpast/halfpast/internal/webhook"
 )
 
 func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string) {
@@ -83,5 +82,5 @@ func hideSecrets(p *api.Producer, caller *access.Principal) {
 		return
 	}
 	p.Secret = nil
-	p.CheckURL = mq.NonZero(webhook.BareURL(mq.Deref(p.CheckURL)))
+	p.CheckURL = mq.NonZero(mq.BareURL(mq.Deref(p.CheckURL)))
 }

@@ -38,7 +38,7 @@ var pushed = workload{
 			"push": object{"url": server.URL, "timeout": pushTimeout.String()},
 		})
 		r.startProducers("plain", 2, 500*time.Millisecond, (*client).sendPlain)
-		r.startProducers("breaker", 1, 5*time.Second, e.goDown)
+		r.startProducers("breaker", 1, 5*time.Second, func(c *client, ctx context.Context) { e.goDown(ctx, c) })
 		r.afterAudit = append(r.afterAudit, func(auditor *client, _ []history.Message) {
 			auditor.await("the push group to finish", func() bool {
 				var g api.Group

@@ -7,7 +7,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/halfpast/halfpast/internal/webhook"
+	"github.com/halfpast/halfpast/internal/mq"
 )
 
 // Difference is a setting that changes. Its values are fit to print: they hold no secret, and "" means none.
@@ -78,7 +78,7 @@ func printable(setting, value string) string {
 	case setting == "push.url" || setting == "check_url":
 		return hideURL(value)
 	case strings.HasPrefix(setting, "push.headers."):
-		return webhook.Hidden
+		return mq.Hidden
 	default:
 		return value
 	}

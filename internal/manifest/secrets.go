@@ -23,7 +23,7 @@ func (f *File) HideSecrets() {
 			}
 			group.Push.URL = hideURL(group.Push.URL)
 			for name := range group.Push.Headers {
-				group.Push.Headers[name] = webhook.Hidden
+				group.Push.Headers[name] = mq.Hidden
 			}
 		}
 	}
@@ -40,7 +40,7 @@ func hideURL(full string) string {
 	if err == nil && u.User == nil && u.RawQuery == "" && u.Fragment == "" && !variable.MatchString(full) {
 		return full
 	}
-	return webhook.BareURL(full) + "?" + webhook.Hidden
+	return mq.BareURL(full) + "?" + mq.Hidden
 }
 
 // reveal returns what a value that may be secret stands for: the server's value if it is that one hidden, or else
@@ -49,7 +49,7 @@ func reveal(field, written, stored, storedHidden string) (string, error) {
 	if written == storedHidden {
 		return stored, nil
 	}
-	if strings.Contains(written, webhook.Hidden) {
+	if strings.Contains(written, mq.Hidden) {
 		return "", mq.Invalid(field, "is hidden, and the server has no such value to keep; write it, or ${NAME} to take it from a variable")
 	}
 	var err error
@@ -88,7 +88,7 @@ func (p Push) revealed(stored *Push) (*Push, error) {
 		value, has := was.Headers[name]
 		hidden := ""
 		if has {
-			hidden = webhook.Hidden
+			hidden = mq.Hidden
 		}
 		p.Headers[name], err = reveal("push.headers."+name, p.Headers[name], value, hidden)
 		if err != nil {

@@ -3,6 +3,7 @@ package mq
 import (
 	"crypto/rand"
 	"encoding/base64"
+	"net/url"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
@@ -47,4 +48,17 @@ func (o OldSecret) At(now time.Time) string {
 		return ""
 	}
 	return o.Secret
+}
+
+// Hidden stands for what only an admin may see.
+const Hidden = "[hidden]"
+
+// BareURL returns a URL without what it may carry as a secret: its credentials, query and fragment.
+func BareURL(full string) string {
+	u, err := url.Parse(full)
+	if err != nil {
+		return ""
+	}
+	bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
+	return bare.String()
 }

@@ -11,21 +11,8 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// Hidden stands for what only an admin may see.
-const Hidden = "[hidden]"
-
 // minSecretBytes is the least that is hidden in a reply. Shorter text is no secret, and would be found all over it.
 const minSecretBytes = 4
-
-// BareURL returns a URL without what it may carry as a secret: its credentials, query and fragment.
-func BareURL(full string) string {
-	u, err := url.Parse(full)
-	if err != nil {
-		return ""
-	}
-	bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	return bare.String()
-}
 
 // hideSecrets takes out of a reply what it echoes of its request's secrets, as error pages often do.
 func hideSecrets(text string, s *mq.PushSettings) string {
@@ -41,7 +28,7 @@ func hideSecrets(text string, s *mq.PushSettings) string {
 	var pairs []string
 	for _, secret := range secrets {
 		if len(secret) >= minSecretBytes {
-			pairs = append(pairs, secret, Hidden)
+			pairs = append(pairs, secret, mq.Hidden)
 		}
 	}
 	return strings.NewReplacer(pairs...).Replace(text)
