@@ -114,6 +114,7 @@ linters:
           allow:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/tracing
           deny:
             - pkg: github.com/halfpast/halfpast
               desc: it knows only the domain
@@ -166,6 +167,7 @@ linters:
             - github.com/halfpast/halfpast/internal/metrics
             - github.com/halfpast/halfpast/internal/namespace
             - github.com/halfpast/halfpast/internal/mq
+            - github.com/halfpast/halfpast/internal/tracing
             - github.com/halfpast/halfpast/internal/trouble
             - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/web

@@ -37,6 +37,7 @@ func (s *server) ReceiveMessages(w http.ResponseWriter, r *http.Request, topic, 
 			return
 		}
 		exchangeOf(w).ns.Metrics.Delivered(len(received.Deliveries))
+		s.traceDeliveries(w, &received)
 		if !sendReceived(w, &received) {
 			brokerOf(w).GiveBack(&received)
 		}

@@ -30,9 +30,11 @@ func (s *server) publish(w http.ResponseWriter, r *http.Request, req *broker.Pub
 		return
 	}
 	req.Idempotency = key
-	req.Origin.Trace = traceOf(r)
+	span, trace := s.tracerOf(w).Publish("publish", req.Topic, traceOf(r), req.Messages)
+	req.Origin.Trace = trace
 	req.Caller = writerOf(w)
 	p, err := brokerOf(w).Publish(r.Context(), req)
+	span.EndWith(err)
 	if err != nil {
 		s.fail(w, err)
 		return

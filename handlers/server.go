@@ -20,6 +20,7 @@ import (
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/namespace"
+	"github.com/halfpast/halfpast/internal/tracing"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/web"
 )
@@ -32,6 +33,7 @@ type Options struct {
 	Scraper    *metrics.Scraper
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter
+	Tracer     *tracing.Tracer // nil while tracing is off
 	Version    string
 	Draining   func() bool // the node has been told to stop, and serves on until load balancers have noticed
 

@@ -220,6 +220,7 @@ func (s *server) sendDeliveries(out *outflow, received *broker.Received) bool {
 		out.text(comment)
 	}
 	exchangeOf(out.w).ns.Metrics.Delivered(len(ends))
+	s.traceDeliveries(out.w, received)
 	if out.flush() {
 		return true
 	}

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/halfpast/halfpast/internal/broker"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/tracing"
 )
 
 // The trace headers, as net/http spells them.
@@ -38,5 +40,21 @@ func tidyTrace(header http.Header) {
 func traceOf(r *http.Request) mq.Trace {
 	return mq.Trace{
 		Parent: r.Header.Get(traceparentHeader), State: r.Header.Get(tracestateHeader), Baggage: r.Header.Get(baggageHeader),
+	}
+}
+
+func (s *server) tracerOf(w http.ResponseWriter) *tracing.Tracer {
+	return s.Tracer.In(exchangeOf(w).namespace)
+}
+
+// traceDeliveries marks the moment at which messages are handed to a consumer. The work on them is the consumer's to trace.
+func (s *server) traceDeliveries(w http.ResponseWriter, received *broker.Received) {
+	tracer := s.tracerOf(w)
+	if tracer == nil {
+		return
+	}
+	for i := range received.Deliveries {
+		d := &received.Deliveries[i]
+		tracer.Deliver(received.Group, d.Message, d.Attempt).End("")
 	}
 }

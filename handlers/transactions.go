@@ -54,9 +54,12 @@ func (s *server) PrepareTransaction(w http.ResponseWriter, r *http.Request, prod
 			s.fail(w, err)
 			return
 		}
-		s.put(w)(brokerOf(w).Prepare(r.Context(), broker.PrepareRequest{
-			NewTransaction: in, Producer: producer, Trace: traceOf(r), Caller: writerOf(w), Idempotency: key,
-		}))
+		span, trace := s.tracerOf(w).Publish("prepare", "", traceOf(r), in.Messages)
+		prepared, created, err := brokerOf(w).Prepare(r.Context(), broker.PrepareRequest{
+			NewTransaction: in, Producer: producer, Trace: trace, Caller: writerOf(w), Idempotency: key,
+		})
+		span.EndWith(err)
+		s.put(w)(prepared, created, err)
 	})
 }
 

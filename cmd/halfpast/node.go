@@ -12,6 +12,7 @@ import (
 	"github.com/halfpast/halfpast/internal/metrics"
 	"github.com/halfpast/halfpast/internal/namespace"
 	"github.com/halfpast/halfpast/internal/quota"
+	"github.com/halfpast/halfpast/internal/tracing"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/internal/webhook"
@@ -23,18 +24,20 @@ import (
 type node struct {
 	log        *slog.Logger
 	trouble    *trouble.Reporter
+	tracer     *tracing.Tracer
 	repo       *repo.Repo
 	namespaces *namespace.Registry
 	handler    http.Handler
 	background []func(context.Context)
 }
 
-// newNode wires a node. The caller closes its namespaces.
+// newNode wires a node. The caller closes its namespaces, and then its tracer.
 func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, log *slog.Logger, drain *drain) (*node, error) {
 	// What all namespaces share.
 	counts := metrics.New(currentVersion())
 	troubles := trouble.New(log, counts.Failed)
 	relay := wake.NewRelay(db.Nodes, func(err error) { troubles.Report("hints", err) })
+	tracer := tracing.FromEnvironment(ctx, currentVersion(), func(err error) { troubles.Report("tracing", err) })
 	webhooks := webhook.NewClient(s.guard)
 	cache := logcache.New(cacheBytes(c.MaxBytesInFlight))
 	waiters := broker.NewWaiters(c.MaxWaiting)
@@ -49,6 +52,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 		troubles := troubles.In(db.Namespace())
 		counts := counts.In(db.Namespace())
 		counts.Watch(db)
+		webhooks := webhooks.Traced(tracer.In(db.Namespace()))
 		hub := wake.NewHub(relay, db.Namespace())
 		keys, err := access.NewKeyring(ctx, db, hub, troubles, c.AdminToken)
 		if err != nil {
@@ -75,7 +79,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 
 	handler, err := handlers.New(handlers.Options{
 		Namespaces: namespaces, Limits: s.limits, Metrics: counts, Scraper: metrics.NewScraper(counts, db, troubles),
-		Log: log, Trouble: troubles, Version: currentVersion(), LoopbackHostsOnly: c.AdminToken == "" && !c.NoAuth,
+		Log: log, Trouble: troubles, Tracer: tracer, Version: currentVersion(), LoopbackHostsOnly: c.AdminToken == "" && !c.NoAuth,
 		AllowOrigins: s.origins, MaxBytesInFlight: int64(c.MaxBytesInFlight), Draining: drain.begun.Load,
 	})
 	if err != nil {
@@ -87,5 +91,5 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	if !db.Pooled() {
 		background = append(background, relay.Listen)
 	}
-	return &node{log: log, trouble: troubles, repo: db, namespaces: namespaces, handler: handler, background: background}, nil
+	return &node{log: log, trouble: troubles, tracer: tracer, repo: db, namespaces: namespaces, handler: handler, background: background}, nil
 }

@@ -64,6 +64,7 @@ func (c *serveCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		defer n.tracer.Close()
 		defer n.namespaces.Close()
 		if certificate != nil {
 			n.background = append(n.background, func(ctx context.Context) { certificate.watch(ctx, hangUps, n.trouble) })

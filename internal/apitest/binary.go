@@ -49,7 +49,9 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 }
 
 func isolate(cmd *exec.Cmd) *exec.Cmd {
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "HALFPAST_") })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "HALFPAST_") || strings.HasPrefix(entry, "OTEL_")
+	})
 	// By default the race detector sleeps for a second at every exit.
 	cmd.Env = append(cmd.Env, "GORACE=atexit_sleep_ms=0")
 	cmd.SysProcAttr = dieWithParent()

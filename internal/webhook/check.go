@@ -41,9 +41,11 @@ func (c *Client) Ask(ctx context.Context, p mq.Producer, req api.CheckRequest, n
 	if err != nil {
 		return mq.Check{}, err
 	}
+	span := c.tracer.Check(&req)
 	result := c.Check(ctx, Request{
-		URL: p.Settings.CheckURL, Secret: p.Secret, OldSecret: p.OldSecret.At(now), Timeout: p.CheckTimeout, Payload: payload,
+		URL: p.Settings.CheckURL, Secret: p.Secret, OldSecret: p.OldSecret.At(now), Timeout: p.CheckTimeout, Payload: payload, Span: span,
 	})
+	span.End(result.Error)
 	return mq.Check{
 		Attempt: req.Attempt, At: now.Truncate(time.Millisecond), Outcome: mq.CheckOutcome(result.Outcome),
 		Took: mq.FormatDuration(result.Took), Status: result.Status, Reply: result.Reply, Error: result.Error,

@@ -16,6 +16,8 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
+
+	"github.com/halfpast/halfpast/internal/tracing"
 )
 
 const (
@@ -36,12 +38,14 @@ type Request struct {
 	OldSecret string        // signs too, unless it is empty
 	Timeout   time.Duration // for the whole exchange
 	Payload   []byte
+	Span      tracing.Span // the parent of what the receiver does, if the request is traced
 }
 
 // Client sends requests. It is safe for concurrent use.
 type Client struct {
 	// transport is used without an http.Client, which would follow redirects and put the URL in its errors.
 	transport *http.Transport
+	tracer    *tracing.Tracer
 }
 
 // NewClient returns a client that dials only what guard allows. It uses no proxy, because the guard would then judge
@@ -59,6 +63,11 @@ func NewClient(guard Guard) *Client {
 	}}
 }
 
+// Traced returns a client that shares this one's connections, and makes a span of each check and push.
+func (c *Client) Traced(tracer *tracing.Tracer) *Client {
+	return &Client{transport: c.transport, tracer: tracer}
+}
+
 // reply is as much of an answer as came.
 type reply struct {
 	connected bool
@@ -72,6 +81,7 @@ type reply struct {
 func (c *Client) post(ctx context.Context, req Request, id string, header http.Header) reply {
 	ctx, cancel := context.WithTimeout(ctx, req.Timeout)
 	defer cancel()
+	req.Span.Inject(header)
 	var connected atomic.Bool
 	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
 	got, err := c.exchange(httptrace.WithClientTrace(ctx, trace), req, id, header)

@@ -70,8 +70,15 @@ func (c *Client) push(ctx context.Context, g *mq.Group, d Delivery, now time.Tim
 		// It counts as connected, so that it costs an attempt: the message is to blame, not the endpoint.
 		return reply{connected: true, failure: "the stored message cannot be read: " + err.Error()}
 	}
-	req := Request{URL: s.URL, Secret: s.Secret, OldSecret: s.OldSecret.At(now), Timeout: g.Push.Timeout, Payload: payload}
-	return c.post(ctx, req, d.ID.String(), header)
+	span := c.tracer.Push(g, d.Message, d.Attempt)
+	req := Request{URL: s.URL, Secret: s.Secret, OldSecret: s.OldSecret.At(now), Timeout: g.Push.Timeout, Payload: payload, Span: span}
+	got := c.post(ctx, req, d.ID.String(), header)
+	failure := ""
+	if got.status/100 != 2 {
+		failure = got.blame()
+	}
+	span.End(failure)
+	return got
 }
 
 // blame says why a push that got no 2xx failed.
