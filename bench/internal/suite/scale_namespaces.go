@@ -70,7 +70,7 @@ func idleNamespaces(c trial) {
 // manyNamespaces has the same clients publish to one namespace, and then shared between twenty.
 func manyNamespaces(c trial) {
 	const many = 20
-	measure := func(n int) (rate float64) {
+	measure := func(n int) (singles, batches float64) {
 		c.apart(func(c trial) {
 			node := c.Node(c.Database())
 			spread := system.Namespaced{Turns: new(atomic.Int64)}
@@ -79,14 +79,18 @@ func manyNamespaces(c trial) {
 			}
 			run := load.New(c.Turn, spread, c.bodies)
 			run.PublishRate(load.Singles, time.Second) // every connection prepares each namespace's statements
-			rate = run.PublishRate(load.Singles, c.Duration)
+			singles = run.PublishRate(load.Singles, c.Duration)
+			batches = run.PublishRate(load.Shape{Clients: many, Batch: load.Batches.Batch}, c.Duration)
 			if stored := spread.Appended(c.Turn); stored != run.Ledger.Issued() {
 				c.Failf("%d messages were published and %d stored", run.Ledger.Issued(), stored)
 			}
 		})
-		return rate
+		return singles, batches
 	}
-	c.share("Single publishes, one namespace", measure(1), "Single publishes, "+number(many)+" namespaces", measure(many))
+	oneSingles, oneBatches := measure(1)
+	singles, batches := measure(many)
+	c.share("Single publishes, one namespace", oneSingles, "Single publishes, "+number(many)+" namespaces", singles)
+	c.share("Batches, one namespace", oneBatches, "Batches, "+number(many)+" namespaces", batches)
 }
 
 // besideNamespace times one namespace's messages while another floods the node, and then while it floods at its quota.
