@@ -171,6 +171,7 @@ func TestA410PausesTheGroupUntilItIsResumed(t *testing.T) {
 	g.untilPush("gone")
 	g.status().Has("paused", true).Has("retrying", 1).Has("push.last_error", "410 Gone")
 	h.say(http.StatusOK)
+	g.Put(g.groupPath, apitest.JSON{"push": apitest.JSON{"url": h.URL + "/new"}}).Want(200).Has("paused", true).Has("push.status", "gone")
 	g.call("resume", nil).Has("paused", false).Has("push.status", "ok")
 	g.until("finished", 3)
 	if n := len(h.arrivals()); n != 4 {

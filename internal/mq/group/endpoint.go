@@ -75,11 +75,12 @@ func NewPushed(g *mq.Group, d *Delivery) Pushed {
 }
 
 // followGeneration forgets the health of an endpoint whose settings have changed since. That follows from what is
-// stored, so it does not make the state dirty.
+// stored, so it does not make the state dirty. A group that a 410 has paused stays gone until it is resumed, or a new URL
+// would end its alert while it still sends nothing.
 func (m *Machine) followGeneration() {
 	if push := m.Group.Push; push != nil && push.Settings.Generation != m.Endpoint.Generation {
 		m.Endpoint.Generation = push.Settings.Generation
-		m.Endpoint.Health = Health{}
+		m.Endpoint.Health = Health{Gone: m.Endpoint.Gone && m.Group.Paused}
 	}
 }
 
