@@ -16,6 +16,8 @@ const (
 	lastCallTimeout = 5 * time.Second
 	// extendsPerLease lets one extension fail without the lease ending.
 	extendsPerLease = 3
+	// minExtendTimeout is the least time that an extension gets, however short the lease.
+	minExtendTimeout = time.Second
 	// maxErrorBytes is as much of an error as the server keeps.
 	maxErrorBytes = 2 << 10
 )
@@ -196,7 +198,9 @@ func (h *holdings) extend(ctx context.Context) {
 		return
 	}
 	s := h.subscription
-	p := patience{timeout: h.client.timeout, retryFor: s.Lease / extendsPerLease}
+	interval := s.Lease / extendsPerLease
+	// A request that hangs must not use up the time of the next.
+	p := patience{timeout: min(h.client.timeout, max(interval, minExtendTimeout)), retryFor: interval}
 	reply, err := retry(ctx, h.client, p, func(ctx context.Context) (api.StaleReceipts, error) {
 		return h.client.api.ExtendLeases(ctx, s.Topic, s.Group, api.ExtendRequest{Receipts: receipts, Lease: formatDuration(s.Lease)})
 	})

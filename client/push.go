@@ -101,10 +101,16 @@ func answerPush(w http.ResponseWriter, err error) {
 	if nack, ok := errors.AsType[*nackError](err); ok && nack.dead {
 		status = http.StatusUnprocessableEntity
 	} else if ok {
-		delay, _ := parseDuration(nack.delay) // RetryAfter has written it
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(max(delay.Seconds(), 0)))))
+		setRetryAfter(w, nack.delay)
+	} else if release, ok := errors.AsType[*releaseError](err); ok {
+		setRetryAfter(w, release.delay)
 	}
 	http.Error(w, err.Error(), status)
+}
+
+func setRetryAfter(w http.ResponseWriter, text api.Duration) {
+	delay, _ := parseDuration(text) // this package has written it
+	w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(max(delay.Seconds(), 0)))))
 }
 
 // pushedMessage reads a push in any of the formats.

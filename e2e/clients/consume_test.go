@@ -72,6 +72,62 @@ func handlerVerdicts(s *scene) {
 	}
 }
 
+// A message that is put off comes again after its delay and at no cost, and its queue waits for it.
+func putOff(s *scene) {
+	s.admin.Put(s.topic(), `{"queues": 1}`).Want(201)
+	s.admin.Put(s.group(), `{"backoff": ["1h"]}`).Want(201)
+	s.put(1)
+	s.put(2)
+	c := s.start(request{Op: "consume", Topic: s.name, Group: "workers"})
+	again := s.comesAgainAfterASecond(c, c.asked(), "release")
+	same(s, "the body", again.Message.Body, "1")
+	same(s, "the attempt", again.Message.Attempt, 1)
+	c.answer(again, "ok")
+	same(s, "the next body", c.take().Message.Body, "2")
+	s.awaitNoLag()
+	c.finish()
+}
+
+// comesAgainAfterASecond answers a handler, and returns its next call, which must not come early.
+func (s *scene) comesAgainAfterASecond(c *call, e event, do string) event {
+	s.Helper()
+	answered := time.Now()
+	c.answer(e, do)
+	next := c.asked()
+	if pause := time.Since(answered); pause < 900*time.Millisecond {
+		s.Fatalf("after %q the message came again in %v; want 1s", do, pause)
+	}
+	return next
+}
+
+// An extension that gets no reply, as from a node that has lost power, does not keep back the next.
+func hungExtension(s *scene) {
+	s.admin.Put(s.group(), `{"mode": "shared", "backoff": ["1h"]}`).Want(201)
+	s.put(1)
+	var hung atomic.Bool
+	repeated, noteRepeat := context.WithCancel(s.Context())
+	defer noteRepeat()
+	url := s.proxy(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if strings.HasSuffix(r.URL.Path, "/extend") {
+			if hung.CompareAndSwap(false, true) {
+				<-repeated.Done()
+			}
+			noteRepeat()
+		}
+		server.ServeHTTP(w, r)
+	})
+	c := s.start(request{Op: "consume", URL: url, Topic: s.name, Group: "workers", LeaseMS: 1500})
+	held := c.asked()
+	s.admin.Post(s.group()+"/pause", nil).Want(200) // So short a lease may end, and the message must not come again.
+	select {
+	case <-repeated.Done():
+	case <-time.After(25 * time.Second): // The clients give up on any request after 30 s.
+		s.Fatal("no extension followed the one that hung")
+	}
+	c.answer(held, "ok")
+	c.finish()
+}
+
 func slowHandler(s *scene) {
 	s.admin.Put(s.group(), `{"mode": "shared", "backoff": ["0s"]}`).Want(201)
 	s.put(1)
@@ -184,15 +240,12 @@ func pushHandler(s *scene) {
 	const body = `{"id":9007199254740993}`
 	id := s.admin.Post(s.topic()+"/messages", `{"body": `+body+`}`).Want(201).Text("id")
 	c.answer(c.asked(), "fail")
-	second := c.asked()
-	asked := time.Now()
-	c.answer(second, "retry")
-	m := c.take().Message
-	if pause := time.Since(asked); pause < 900*time.Millisecond {
-		s.Fatalf("the message came again after %v; want 1s", pause)
-	}
+	third := s.comesAgainAfterASecond(c, c.asked(), "retry")
+	last := s.comesAgainAfterASecond(c, third, "release")
+	c.answer(last, "ok")
+	m := last.Message
 	same(s, "the id", m.ID, id)
-	same(s, "the attempt", m.Attempt, 3)
+	same(s, "the attempt", m.Attempt, 4)
 	same(s, "the body", strings.ReplaceAll(m.Body, " ", ""), body)
 	s.awaitNoLag()
 

@@ -14,7 +14,8 @@
 //	driver: {"id": 1, "done": true, ...}                                    ends the call, with its result or "error"
 //
 // The driver numbers its asks from 1, over all calls. "do" is "ok" to return, "fail" to fail with the text
-// "told to fail", "retry" to do that with the library's retry-after of 1 s, or "dead" with its dead-letter.
+// "told to fail", "retry" to do that with the library's retry-after of 1 s, or "dead" with its dead-letter. "release" puts
+// the message off for 1 s.
 //
 // An error is {"kind", "code", "text"}. The kind is "outcome_unknown", "overruled", "refused" (by the server, with the
 // problem's code) or "other".

@@ -88,7 +88,9 @@ func (g *goDriver) ask(r request, e event) error {
 	select {
 	case do := <-answer:
 		told := errors.New("told to fail")
-		return map[string]error{"fail": told, "retry": client.RetryAfter(told, time.Second), "dead": client.DeadLetter(told)}[do]
+		return map[string]error{
+			"fail": told, "retry": client.RetryAfter(told, time.Second), "release": client.ReleaseAfter(time.Second), "dead": client.DeadLetter(told),
+		}[do]
 	case <-g.ctx.Done():
 		return g.ctx.Err()
 	}

@@ -44,6 +44,8 @@ var scenarios = map[string]func(*scene){
 	"shared":          func(s *scene) { consumeInMode(s, "shared") },
 	"ordered":         func(s *scene) { consumeInMode(s, "ordered") },
 	"verdicts":        handlerVerdicts,
+	"put off":         putOff,
+	"hung extension":  hungExtension,
 	"slow handler":    slowHandler,
 	"stop":            stopWithWorkInHand,
 	"missing group":   missingGroup,

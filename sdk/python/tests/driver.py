@@ -63,6 +63,7 @@ def obey(answer: str) -> None:
     errors = {
         "fail": RuntimeError("told to fail"),
         "retry": halfpast.RetryAfter(1, "told to fail"),
+        "release": halfpast.ReleaseAfter(1),
         "dead": halfpast.DeadLetter("told to fail"),
     }
     if answer in errors:

@@ -1,5 +1,5 @@
 import type { Schemas } from "./api.js";
-import { DeadLetter, RetryAfter } from "./errors.js";
+import { DeadLetter, ReleaseAfter, RetryAfter } from "./errors.js";
 import { Holdings, lastCallMs } from "./holdings.js";
 import { type Handler, type Message, messagesOf } from "./message.js";
 import { Bell, formatDuration, parseDuration, Scope } from "./time.js";
@@ -173,6 +173,7 @@ class Consumer<Body> {
         this.#held.ack(message);
         settled++;
       } catch (error) {
+        if (error instanceof ReleaseAfter) return this.#held.release(lane.slice(settled), error.delayMs);
         const meant = error instanceof RetryAfter || error instanceof DeadLetter;
         // The stop may be the very reason for the failure, so that costs no attempt.
         if (stopping.aborted && !meant) break;

@@ -63,9 +63,24 @@ export class RetryAfter extends Error {
 
   constructor(delayMs: number, message = "the handler asked to try again", options?: ErrorOptions) {
     super(message, options);
-    if (!Number.isFinite(delayMs)) throw new RangeError(`${delayMs} is not a number of milliseconds`);
-    this.delayMs = Math.max(0, Math.ceil(delayMs));
+    this.delayMs = wholeMs(delayMs);
   }
+}
+
+/** A handler throws this to say "not yet": its message comes again after a delay, at no cost in attempts. */
+export class ReleaseAfter extends Error {
+  override name = "ReleaseAfter";
+  readonly delayMs: number;
+
+  constructor(delayMs: number) {
+    super("the handler put the message off");
+    this.delayMs = wholeMs(delayMs);
+  }
+}
+
+function wholeMs(delayMs: number): number {
+  if (!Number.isFinite(delayMs)) throw new RangeError(`${delayMs} is not a number of milliseconds`);
+  return Math.max(0, Math.ceil(delayMs));
 }
 
 /** A handler throws this to have its message dead-lettered at once. */

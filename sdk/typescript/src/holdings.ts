@@ -71,8 +71,9 @@ export class Holdings {
     this.#record("nack", fields, [message]);
   }
 
-  release(messages: Held[]): void {
-    if (messages.length > 0) this.#record("release", {}, messages);
+  release(messages: Held[], delayMs = 0): void {
+    const fields = delayMs > 0 ? { delay: formatDuration(delayMs) } : {};
+    if (messages.length > 0) this.#record("release", fields, messages);
   }
 
   /** Sends the outcomes that are left, and stops. */

@@ -10,6 +10,7 @@ export {
   OutcomeUnknownError,
   OverruledError,
   RefusedError,
+  ReleaseAfter,
   RetryAfter,
 } from "./errors.js";
 export type { Handler, Message, NewMessage } from "./message.js";

@@ -25,8 +25,9 @@ export interface Message<Body = Untyped> extends Omit<Schemas["Message"], "body"
 }
 
 /**
- * Deals with one message. Returning settles it. Throwing costs it an attempt; see also `RetryAfter` and `DeadLetter`.
- * Delivery is at least once, so a handler must bear repeats. The signal is aborted when its result is no longer awaited.
+ * Deals with one message. Returning settles it. Throwing costs it an attempt; see also `RetryAfter`,
+ * `ReleaseAfter` and `DeadLetter`. Delivery is at least once, so a handler must bear repeats. The signal is aborted when
+ * its result is no longer awaited.
  */
 export type Handler<Body = Untyped> = (message: Message<Body>, context: { signal: AbortSignal }) => unknown;
 

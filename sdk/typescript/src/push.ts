@@ -1,4 +1,4 @@
-import { DeadLetter, RetryAfter, textOf } from "./errors.js";
+import { DeadLetter, ReleaseAfter, RetryAfter, textOf } from "./errors.js";
 import { type Handler, type Message, messageOfBytes, parseMessage, type Untyped } from "./message.js";
 import type { Logger } from "./transport.js";
 import { type FetchHandler, plain, verified } from "./webhook.js";
@@ -7,8 +7,8 @@ import { type FetchHandler, plain, verified } from "./webhook.js";
  * Returns the handler to serve at a group's `push.url`. The secret is the group's `push.secret`; a request that it did
  * not sign is a 401. A test push is answered without a call to the handler.
  *
- * What the handler throws costs an attempt, and `RetryAfter` sets the delay. No reply to a push can dead-letter at
- * once, so `DeadLetter` only tells the server that the fault is the message's, and not an outage.
+ * What the handler throws costs an attempt, and `RetryAfter` or `ReleaseAfter` sets the delay. No reply to a push can
+ * dead-letter at once, so `DeadLetter` only tells the server that the fault is the message's, and not an outage.
  *
  * In the formats `raw` and `cloudevents` a message has its id, topic, tag, attempt, content type and body, the `ce-*`
  * and trace headers as properties, and an empty `published_at`.
@@ -30,7 +30,7 @@ export function pushHandler<Body = Untyped>(
       return new Response(null, { status: 204 });
     } catch (error) {
       if (error instanceof DeadLetter) return plain(422, textOf(error));
-      if (error instanceof RetryAfter) {
+      if (error instanceof RetryAfter || error instanceof ReleaseAfter) {
         // A 429 would hold back the whole group.
         return plain(500, textOf(error), { "Retry-After": String(Math.ceil(error.delayMs / 1000)) });
       }

@@ -18,6 +18,7 @@ import {
   parseExact,
   pushHandler,
   RefusedError,
+  ReleaseAfter,
   RetryAfter,
   type Schemas,
 } from "../src/index.js";
@@ -70,6 +71,7 @@ async function ask({ id }: Line, fields: object): Promise<void> {
   const what = await new Promise<string>((resolve) => write({ id, ask: answers.push(resolve), ...fields }));
   if (what === "fail") throw new Error("told to fail");
   if (what === "retry") throw new RetryAfter(1000, "told to fail");
+  if (what === "release") throw new ReleaseAfter(1000);
   if (what === "dead") throw new DeadLetter("told to fail");
 }
 

@@ -14,6 +14,7 @@ from ._errors import (
     NetworkError,
     OutcomeUnknownError,
     OverruledError,
+    ReleaseAfter,
     RetryAfter,
     RolledBackError,
 )
@@ -38,6 +39,7 @@ __all__ = [
     "OutcomeUnknownError",
     "OverruledError",
     "Producer",
+    "ReleaseAfter",
     "Reply",
     "RetryAfter",
     "RolledBackError",

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypedDict, TypeVar
 
 from . import schema
-from ._errors import DeadLetter, HalfpastError, RetryAfter, describe
+from ._errors import DeadLetter, HalfpastError, ReleaseAfter, RetryAfter, describe
 from ._holdings import ACK, RELEASE, Holdings, Outcome
 from ._messages import Message
 from ._retry import FOREVER, Attempts, log
@@ -161,7 +161,7 @@ class Consumer:
             outcome = RELEASE if self.stopping.is_set() or held.is_lost(message) else await self._handle(message)
             held.record([message], outcome)
             if outcome != ACK:
-                held.record(lane[i + 1 :], RELEASE)
+                held.record(lane[i + 1 :], outcome if outcome.call == "release" else RELEASE)
                 return
 
     async def _handle(self, message: Message) -> Outcome:
@@ -169,6 +169,8 @@ class Consumer:
             await self._handler(message)
         except RetryAfter as error:
             return Outcome("nack", describe(error), delay=duration_text(error.delay))
+        except ReleaseAfter as error:
+            return Outcome("release", delay=duration_text(error.delay))
         except DeadLetter as error:
             return Outcome("nack", describe(error), dead=True)
         except (Exception, asyncio.CancelledError) as error:

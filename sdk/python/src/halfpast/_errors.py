@@ -62,6 +62,14 @@ class RetryAfter(Exception):
         self.delay = seconds(delay)
 
 
+class ReleaseAfter(Exception):
+    """Raised by a handler, it says "not yet": the message comes again after `delay`, at no cost in attempts."""
+
+    def __init__(self, delay: Duration) -> None:
+        super().__init__(delay)
+        self.delay = seconds(delay)
+
+
 class DeadLetter(Exception):
     """Raised by a handler, it has the message dead-lettered at once."""
 

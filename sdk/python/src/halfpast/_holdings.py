@@ -1,6 +1,7 @@
 """Keeps a consumer's messages leased from their receive until the server knows their outcome."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -14,6 +15,8 @@ from .api import AsyncApi
 
 # One extension may fail without the lease ending.
 EXTENDS_PER_LEASE = 3
+# The least time that an extension gets, however short the lease.
+MIN_EXTEND_TIMEOUT = 1.0
 
 
 @dataclass(frozen=True, order=True)
@@ -83,8 +86,11 @@ class Holdings:
         """Ignore stale receipts: such a message is settled already, or will come again."""
         if outcome == ACK:
             await self._api.ack_messages(self._topic, self._group, receipts=receipts)
-        elif outcome == RELEASE:
-            await self._api.release_messages(self._topic, self._group, receipts=receipts)
+        elif outcome.call == "release":
+            release = schema.ReleaseRequest(receipts=receipts)
+            if outcome.delay:
+                release["delay"] = outcome.delay
+            await self._api.release_messages(self._topic, self._group, **release)
         else:
             nack = schema.NackRequest(receipts=receipts, error=outcome.error, dead=outcome.dead)
             if outcome.delay:
@@ -93,12 +99,16 @@ class Holdings:
 
     async def keep_extending(self) -> None:
         interval = self._lease / EXTENDS_PER_LEASE
+        began = time.monotonic()
         while True:
-            await asyncio.sleep(interval)
+            await asyncio.sleep(began + interval - time.monotonic())
+            began = time.monotonic()
             try:
-                await Attempts(interval).run(self._extend)
-            except HalfpastError as error:
-                log.warning("the leases of %s could not be extended: %s", self, error)
+                # A request that hangs must not use up the time of the next.
+                async with asyncio.timeout(max(interval, MIN_EXTEND_TIMEOUT)):
+                    await Attempts(interval).run(self._extend)
+            except (HalfpastError, TimeoutError) as error:
+                log.warning("the leases of %s could not be extended: %r", self, error)
 
     async def _extend(self) -> None:
         if not self._lost:

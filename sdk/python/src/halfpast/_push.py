@@ -7,7 +7,7 @@ from typing import cast
 from urllib.parse import unquote
 
 from . import schema
-from ._errors import DeadLetter, RetryAfter, describe
+from ._errors import DeadLetter, ReleaseAfter, RetryAfter, describe
 from ._messages import Message
 from ._retry import log
 from ._threads import call_async, call_blocking
@@ -45,7 +45,7 @@ def _responder(secret: str, handle: Callable[[Message], Awaitable[None]], decima
         message = (_raw if "halfpast-topic" in headers else _whole)(headers, body, decimals)
         try:
             await handle(message)
-        except RetryAfter as error:
+        except (RetryAfter, ReleaseAfter) as error:
             return Reply.text(500, describe(error), {"Retry-After": str(max(1, math.ceil(error.delay)))})
         except DeadLetter as error:
             return Reply.text(422, describe(error))
