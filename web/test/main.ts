@@ -3,6 +3,7 @@
 import { after, describe } from "node:test";
 import { accessTests } from "./access";
 import { exactTests } from "./exact";
+import { findingTests } from "./finding";
 import { groupTests } from "./groups";
 import { browser } from "./harness";
 import { mishapTests } from "./mishaps";
@@ -25,6 +26,7 @@ describe("the console", { concurrency: true }, () => {
     outageTests();
   });
   describe("without access control", { concurrency: 2 }, () => {
+    findingTests();
     topicTests();
     groupTests();
     pushTests();

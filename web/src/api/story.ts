@@ -1,6 +1,6 @@
 // Gathers all that the server knows about a key, a message id or a transaction.
 
-import { ApiError, api, call, type Message, type Transaction } from "./client";
+import { ApiError, api, call, type Group, type Message, ofGroup, type Transaction } from "./client";
 import { mayOnEverything } from "./grants";
 import type { Snapshot } from "./monitor";
 
@@ -50,6 +50,21 @@ async function addByKey(story: Story, topic: string, key: string): Promise<void>
   else if (messages.length > STORY_LIMIT) story.gaps.add(`Only the earliest ${STORY_LIMIT} in ${topic} are shown.`);
 }
 
+/** Adds a group's dead letters that the log no longer has. They have no index by key, so they are read through. */
+async function addDeadLetters(story: Story, group: Group, texts: string[]): Promise<void> {
+  const params = { ...ofGroup(group), query: { limit: LOOKUP_LIMIT } };
+  const { messages, next_page } = await call(api.GET("/v1/topics/{topic}/groups/{group}/dead-letters", { params }));
+  for (const letter of messages) {
+    const { id, order_key, timer, keys = [], consumer, attempt, error } = letter;
+    const known = story.messages.get(id);
+    // Only a message from a lookup has a state, and that one has every group's standing already.
+    if (known?.state || ![id, order_key, timer, ...keys].some((name) => name && texts.includes(name))) continue;
+    const standing = { group: group.name, consumer, status: "dead" as const, attempt, error };
+    story.messages.set(id, { ...letter, groups: [...(known?.groups ?? []), standing] });
+  }
+  if (next_page) story.gaps.add(`Only the oldest dead letters of ${group.name} were searched.`);
+}
+
 async function addTimer(story: Story, topic: string, timer: string): Promise<void> {
   const { id } = await call(api.GET("/v1/topics/{topic}/timers/{timer}", { params: { path: { topic, timer } } }));
   await addMessage(story, topic, id);
@@ -71,7 +86,7 @@ async function addMessagesOfTransactions(story: Story): Promise<void> {
   await lookIn(story, members, ({ topic, id }) => addMessage(story, topic, id));
 }
 
-export async function search(text: string, { topics, producers }: Snapshot): Promise<Story> {
+export async function search(text: string, { topics, groups, producers }: Snapshot): Promise<Story> {
   const story = newStory();
   const id = text.trim();
   if (!mayOnEverything("read")) story.gaps.add("This key may not read every topic and producer.");
@@ -82,6 +97,9 @@ export async function search(text: string, { topics, producers }: Snapshot): Pro
   if (UUID.test(id)) await lookIn(story, topics, ({ name }) => addMessage(story, name, id.toLowerCase()));
   // Spaces around the text are mostly from pasting, but a key may have them.
   for (const key of new Set([id, text])) await lookIn(story, topics, ({ name }) => addByKey(story, name, key));
+  const trimmed = new Set(topics.filter(({ appended, stored }) => appended > stored).map(({ name }) => name));
+  const withLetters = groups.filter(({ topic, dead }) => dead > 0 && trimmed.has(topic));
+  await lookIn(story, withLetters, (group) => addDeadLetters(story, group, [id, text]));
 
   const sources = [...story.messages.values()].flatMap((m) => (m.producer ? `${m.producer}/${m.transaction_id}` : []));
   await lookIn(story, new Set(sources), (key) => addTransaction(story, key));

@@ -24,7 +24,10 @@ const consoleOf = (name: string) => (name === "default" ? `${SERVER_URL}/` : `${
 function Usage({ quotas, usage }: Partial<Pick<Namespace, "quotas" | "usage">>) {
   const facts = QUOTAS.map(([name, label]): [string, string] => {
     const [used, most] = [usage?.[name], quotas?.[name]];
-    return [label, `${used === undefined ? "–" : count(used)}${most ? ` of ${count(most)}` : ", with no quota"}`];
+    return [
+      label,
+      `${used === undefined ? "Not counted" : count(used)}${most ? ` of ${count(most)}` : ", with no quota"}`,
+    ];
   });
   return <Facts facts={facts} />;
 }

@@ -30,7 +30,8 @@ function Results({ text }: { text: string }) {
                 <Empty title="Nothing found">
                   Looked in {plural(snapshot.topics.length, "topic")} and{" "}
                   {plural(snapshot.producers.length, "producer")} for exactly this text. A message is not found once it
-                  is rolled back, cancelled or past retention.
+                  is rolled back, cancelled or past retention, unless it is a dead letter. A timer's name finds it only
+                  while it is pending.
                 </Empty>
               </Card>
             )}
