@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -100,7 +101,9 @@ func TestBehindNginxWithNothingButProxyPass(t *testing.T) {
 			proxied.HTTP.Transport = transport
 
 			page := proxied.With(apitest.Header("Origin", origin))
-			page.Get("/assets/console.js").Want(200)
+			for _, path := range []string{"/", "/docs", "/ns/default/"} {
+				loadFilesOf(t, proxied, path, origin)
+			}
 			location := proxied.Get("/ns/default").Want(308).Header.Get("Location")
 			if got := resolve(t, base+"/ns/default", location); got != base+"/ns/default/" {
 				t.Errorf("a namespace's console is redirected to %s", got)
@@ -123,6 +126,26 @@ func TestBehindNginxWithNothingButProxyPass(t *testing.T) {
 				apitest.Header("Access-Control-Request-Headers", "x-forwarded-host")).Want(403)
 			s.holds(1, 0)
 		})
+	}
+}
+
+// loadFilesOf fetches a page and the files that it names, which must all be under the client's base URL.
+func loadFilesOf(t *testing.T, c *apitest.Client, page, origin string) {
+	t.Helper()
+	links := regexp.MustCompile(`(?:src|href)="([^"]+)"`).FindAllSubmatch(c.Get(page).Want(200).Body, -1)
+	if len(links) == 0 {
+		t.Errorf("%s names no file", page)
+	}
+	for _, link := range links {
+		path, inside := strings.CutPrefix(resolve(t, c.URL+page, string(link[1])), c.URL)
+		if !inside {
+			t.Fatalf("%s loads %s, which is outside %s", page, path, c.URL)
+		}
+		browser := c
+		if strings.HasSuffix(path, ".js") { // A browser sends Origin for a module script, and for no other link.
+			browser = c.With(apitest.Header("Origin", origin))
+		}
+		browser.Get(path).Want(200)
 	}
 }
 
