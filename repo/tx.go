@@ -216,7 +216,7 @@ func (r *database) fail(t *tx, pool *pgxpool.Pool, err error, committing bool) e
 	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
 		return r.unanswered(err)
 	case !r.isDefault() && (code == "42P01" || code == "3F000"): // its schema has been dropped, and this node will soon hear of it
-		return mq.Unavailable(err, "the namespace is being deleted, and nothing was written")
+		return mq.Unavailable(err, "a table of the namespace is missing, as when it is being deleted, and nothing was written")
 	case code == stateReadOnly:
 		return ReadOnly.refusal(err, "the database is read-only, and nothing was written; try again")
 	case code == stateDiskFull:

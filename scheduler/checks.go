@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/internal/webhook"
 	"github.com/halfpast/halfpast/repo"
@@ -128,7 +129,12 @@ func (c *checks) claim(ctx context.Context, work *sync.WaitGroup, producerID int
 	}
 }
 
-func (c *checks) check(ctx context.Context, p mq.Producer, txn *mq.Transaction) error {
+func (c *checks) check(ctx context.Context, p mq.Producer, txn *mq.Transaction) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = trouble.Panic(cause)
+		}
+	}()
 	if txn.Unreadable != nil {
 		return c.repo.SetAside(ctx, p.ID, txn, txn.Unreadable)
 	}
