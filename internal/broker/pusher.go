@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"time"
 
@@ -303,6 +304,9 @@ func (p *pusher) send(ctx context.Context, job pushJob) (pushed group.Pushed) {
 	pushed.Abandoned = pushed.Status == 0 && ctx.Err() != nil
 	if !pushed.Abandoned {
 		b.Pushed(&pushed.PushOutcome, time.Since(began))
+	}
+	if pushed.Status == http.StatusGone {
+		b.Log.Warn("a push endpoint answered 410, which pauses its group", "topic", g.Topic.Name, "group", g.Name)
 	}
 	return pushed
 }

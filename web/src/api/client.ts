@@ -39,6 +39,8 @@ api.use({
   onRequest({ request, schemaPath }) {
     const token = sessionStorage.getItem(TOKEN);
     if (token) request.headers.set("Authorization", `Bearer ${token}`);
+    // Behind a proxy that rewrites Host, and over plain HTTP, nothing else tells the server that this is its own page.
+    request.headers.set("X-Forwarded-Host", location.host);
     const bounded = request.method === "GET" && !schemaPath.endsWith("/raw"); // a download takes as long as it takes
     return bounded ? new Request(request, { signal: AbortSignal.timeout(READ_TIMEOUT_MS) }) : request;
   },
