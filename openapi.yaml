@@ -3341,7 +3341,6 @@ components:
       description: >-
         Each is unlimited if left out. A `PUT` that has `quotas` replaces them all, so `{}` lifts them. A quota refuses only
         new publishes, prepares, topics and waits: never a commit, a timer, a settle, a delete or the repeat of a stored write.
-      additionalProperties: false
       properties:
         publish_rate:
           type: integer

@@ -140,9 +140,9 @@ const verifyInNode = `
 
 func (a arrival) verifiedInNode(t *testing.T, secrets ...string) string {
 	t.Helper()
-	const project = "../examples/typescript"
+	const project = "../sdk/typescript"
 	if _, err := os.Stat(project + "/node_modules/standardwebhooks"); err != nil {
-		pgtest.Missing(t, "examples/typescript/node_modules (run make npm-deps)")
+		pgtest.Missing(t, "sdk/typescript/node_modules (run make npm-deps)")
 	}
 	headers := map[string]string{}
 	for name := range a.Header {

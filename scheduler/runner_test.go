@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,9 +115,9 @@ func TestAJobRunsAtItsEarliestTimeAndNeverTwiceAtOnce(t *testing.T) {
 
 func TestAFailingJobBacksOffAloneAndShowsItsError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		broken := true
+		var mended atomic.Bool
 		r := startRig(t, 1, func(_ context.Context, job mq.Job) (time.Time, error) {
-			if job.Name == "bad" && broken {
+			if job.Name == "bad" && !mended.Load() {
 				panic("broken")
 			}
 			return time.Time{}, nil
@@ -126,14 +127,16 @@ func TestAFailingJobBacksOffAloneAndShowsItsError(t *testing.T) {
 		r.at(job("bad"), time.Now())
 		r.at(job("good"), time.Now())
 		r.pass(time.Second)
+		r.mu.Lock() // the job goes on failing
 		want(t, "steps", r.steps, "bad", "good", "bad", "bad")
 		want(t, "starts", r.times, 0, 100*ms, 250*ms, 750*ms)
 		if r.shown["bad"] != "panic: broken" || len(r.shown) != 1 || r.reported != 3 {
 			t.Errorf("shown %v, and reported %d times", r.shown, r.reported)
 		}
+		r.mu.Unlock()
 
 		r.pass(time.Hour)
-		broken = false
+		mended.Store(true)
 		r.pass(maxBackoff)
 		if len(r.shown)+len(r.jobs) > 0 {
 			t.Errorf("after the mend: shown %v, jobs %v", r.shown, r.jobs)

@@ -116,6 +116,10 @@ func (o opened) sameReplies() {
 			o.t.Errorf("%s %s: got %d %.500s\nthe release gave %d %.500s", e.Method, e.Path, reply.Status, reply.Body, e.Status, e.Reply)
 			continue
 		}
+		if e.Path == "/v1/topics/ledger/groups/lapsed/blocked" { // the release left out messages that had outlived their leases
+			reply.Has("messages.*.body", []string{"e1", "f1"})
+			continue
+		}
 		for _, difference := range differences("", json.RawMessage(e.Reply), reply.Body) {
 			o.t.Errorf("%s %s: %s", e.Method, e.Path, difference)
 		}

@@ -3,12 +3,15 @@
 package apitest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -196,8 +199,25 @@ func (n *Node) Restart() {
 	})
 }
 
-// Freeze suspends the process with SIGSTOP.
-func (n *Node) Freeze() { n.t.Helper(); n.signal(syscall.SIGSTOP) }
+// Freeze suspends the process with SIGSTOP. On a busy machine its threads run on for a while, so it waits for them.
+func (n *Node) Freeze() {
+	n.t.Helper()
+	n.signal(syscall.SIGSTOP)
+	const patience = 5 * time.Second
+	deadline := time.Now().Add(patience)
+	for hasRunningThread(n.PID()) && time.Now().Before(deadline) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// hasRunningThread is false where there is no /proc.
+func hasRunningThread(pid int) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		stat, err := os.ReadFile(path)
+		return err == nil && !bytes.Contains(stat, []byte(") T "))
+	})
+}
 
 // Thaw lets a frozen process go on.
 func (n *Node) Thaw() { n.t.Helper(); n.signal(syscall.SIGCONT) }

@@ -152,6 +152,7 @@ func TestProducersAndTransactions(t *testing.T) {
 	sh.do(0, "transactions get shop c").says("Decided by check", "commit 200")
 	sh.do(0, "transactions list shop --newest-first --json").has("id", "c", "b", "a")
 	sh.do(0, "transactions recheck shop").says("0 transactions")
+	sh.do(0, "producers put shop --reset=check_url").says("Check URL -") // or a check would decide d while e waits
 	for _, id := range []string{"d", "e"} {
 		n.Post("/v1/producers/shop/transactions", fmt.Sprintf(`{"id": %q, "order_key": "k", "messages": [{"topic": "orders", "body": 1}]}`, id))
 	}
@@ -160,7 +161,6 @@ func TestProducersAndTransactions(t *testing.T) {
 	sh.do(0, "transactions get shop e").says("Order key k", "Waiting for d")
 	sh.do(0, "producers get shop").says("Waiting 1")
 	sh.do(0, "transactions rollback shop d")
-	sh.do(0, "producers put shop --reset=check_url").says("Check URL -")
 	sh.do(0, "producers delete shop")
 	sh.do(3, "producers get shop")
 }
