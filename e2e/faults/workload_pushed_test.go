@@ -54,6 +54,7 @@ type pushEndpoint struct {
 	*run
 	down    atomic.Bool
 	wasDown atomic.Bool
+	took    atomic.Bool // a push, since it was last down
 }
 
 func (e *pushEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -68,8 +69,10 @@ func (e *pushEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		op.Outcome = history.Failed
 		w.WriteHeader(http.StatusInternalServerError)
 	case e.wasDown.Load():
+		e.took.Store(true)
 		e.saw(outageSurvived, 1)
 	default:
+		e.took.Store(true)
 		e.saw(pushTaken, 1)
 	}
 	op.Messages = observe([]api.Message{message})
@@ -77,9 +80,10 @@ func (e *pushEndpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	e.record(op)
 }
 
-// goDown fails every push until the group has only probed for a while. It does nothing until one has been taken.
+// goDown fails every push until the group has only probed for a while. It does nothing until one has been taken since the
+// last time, or outages could meet every probe, and leave them further apart than a round waits.
 func (e *pushEndpoint) goDown(ctx context.Context, c *client) {
-	if len(e.missing([]event{pushTaken})) > 0 {
+	if !e.took.Swap(false) {
 		return
 	}
 	e.down.Store(true)
