@@ -57,7 +57,8 @@ type Producer[Tx any] struct {
 //
 // An error, such as that of work, means that nothing was committed, unless it is
 // [ErrOverruled] or [ErrOutcomeUnknown]. The latter comes when the local database went
-// away during its commit; the messages will follow whichever way that went.
+// away during its commit; the messages will follow whichever way that went. An error says
+// nothing of an earlier call with the same ID, so after ErrOutcomeUnknown keep to that ID.
 //
 // With an OrderKey, the local transaction begins first, and holds a lock on the key from
 // before the prepare until it ends. The decision has WaitingFor if an earlier transaction

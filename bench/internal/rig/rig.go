@@ -45,7 +45,8 @@ func Start(ctx context.Context, build, pprof string) (_ *Rig, err error) {
 	if err := os.Chmod(r.dir, 0o711); err != nil {
 		return nil, err
 	}
-	if r.binary, err = r.Build(ctx, build); err != nil {
+	r.binary, err = r.Build(ctx, build)
+	if err != nil {
 		return nil, err
 	}
 	port, err := freePort()
@@ -58,7 +59,8 @@ func Start(ctx context.Context, build, pprof string) (_ *Rig, err error) {
 	if r.admin, err = pgxpool.New(ctx, r.postgres.URL()); err != nil {
 		return nil, err
 	}
-	if r.postmaster, err = findPostmaster(ctx, r.admin); err != nil {
+	r.postmaster, err = findPostmaster(ctx, r.admin)
+	if err != nil {
 		return nil, err
 	}
 	return r, nil
