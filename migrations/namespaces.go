@@ -2,18 +2,21 @@ package migrations
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgschema"
 )
 
 // namespacePatience is how long a namespace's migration waits for its tables when a request needs it.
 const namespacePatience = 2 * time.Second
+
+// ErrNoNamespace says that a namespace was deleted before it could be migrated.
+var ErrNoNamespace = errors.New("the namespace does not exist")
 
 // UpNamespace creates a namespace's schema or brings it up to date, in the READ COMMITTED transaction that conn has open.
 // The server calls it; [Up] migrates every namespace that exists.
@@ -28,7 +31,7 @@ func (m migrator) upNamespace(ctx context.Context, conn *pgx.Conn, namespace str
 	}
 	tag, err := conn.Exec(ctx, `UPDATE halfpast.namespaces SET version = $2::int WHERE name = $1`, namespace, int(version))
 	if err == nil && tag.RowsAffected() == 0 { // the files have made its schema anew, which the rollback undoes
-		return mq.NoNamespace(namespace)
+		return ErrNoNamespace
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -140,7 +141,11 @@ func (t *tx) migrateNamespace(name string) error {
 	if err := t.flush(); err != nil {
 		return err
 	}
-	return migrations.UpNamespace(t.ctx, t.conn.Conn(), name)
+	err := migrations.UpNamespace(t.ctx, t.conn.Conn(), name)
+	if errors.Is(err, migrations.ErrNoNamespace) {
+		return mq.NoNamespace(name)
+	}
+	return err
 }
 
 // Migrate brings a namespace's schema up to date, if it is behind. It is when a node of the release before has created
