@@ -17,16 +17,27 @@ func TestHealthSaysThatABacklogHasNoConsumer(t *testing.T) {
 }
 
 func TestAMessageThatComesAgainAtOnceIsListedAndSkipped(t *testing.T) {
+	nack := func(g *rig, fields apitest.JSON) {
+		fields["delay"] = "0s"
+		g.nack(fields, rigReceipts(g.await("a", 1))...)
+	}
 	for name, c := range map[string]struct {
-		fail  func(*rig)
-		cause any
+		fail     func(*rig)
+		attempts int
+		cause    string
 	}{
-		"expired lease": {func(g *rig) { g.brief("a", 1) }, "lease expired"},
-		"no delay":      {func(g *rig) { g.nack(apitest.JSON{"delay": "0s"}, rigReceipts(g.poll("a", 1))...) }, nil},
-		"in flight again": {func(g *rig) {
+		"expired lease": {func(g *rig) { g.brief("a", 1) }, 1, "lease expired"},
+		"no delay":      {func(g *rig) { nack(g, apitest.JSON{"error": "bad row"}) }, 1, "bad row"},
+		"in flight after a nack": {func(g *rig) {
+			g.brief("a", 1)
+			nack(g, apitest.JSON{"error": "bad row"})
+			g.await("a", 1)
+		}, 2, "bad row"},
+		"in flight after an expired lease": {func(g *rig) {
+			nack(g, apitest.JSON{"error": "bad row"})
 			g.brief("a", 1)
 			g.await("a", 1)
-		}, nil},
+		}, 2, "lease expired"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inGroupModes(t, []string{"cluster", "ordered"}, apitest.JSON{"max_attempts": 0}, func(_ *testing.T, g *rig) {
@@ -34,11 +45,12 @@ func TestAMessageThatComesAgainAtOnceIsListedAndSkipped(t *testing.T) {
 				c.fail(g)
 				g.status().Has("health.reasons.*.code", []string{"held_up"})
 				blocked := g.Get(g.groupPath + "/blocked").Want(200)
-				blocked.Has("messages.*.id", ids[:1]).Has("messages.0.attempt", 1).Has("messages.0.error", c.cause)
+				blocked.Has("messages.*.id", ids[:1]).Has("messages.0.attempt", c.attempts).Has("messages.0.error", c.cause)
 				blocked.Text("messages.0.deliver_at")
 
 				g.call("blocked/skip", apitest.JSON{"ids": ids}).Has("count", 1)
-				g.Get(g.groupPath+"/dead-letters").Has("messages.*.id", ids[:1]).Has("messages.0.attempt", 1)
+				g.Get(g.groupPath+"/dead-letters").Has("messages.*.id", ids[:1]).
+					Has("messages.0.attempt", c.attempts).Has("messages.0.error", c.cause)
 				g.await("a", 10).Has("messages.*.id", ids[1:])
 				g.status().Has("health.reasons.*.code", []string{"dead_letters"})
 			})

@@ -151,7 +151,7 @@ CREATE TABLE halfpast.group_journals (
         toast.vacuum_truncate = off, toast.autovacuum_vacuum_scale_factor = 0.05, toast.autovacuum_vacuum_cost_delay = 0);
 ALTER TABLE halfpast.group_journals ALTER entry SET STORAGE EXTERNAL, ALTER entry SET STATISTICS 0;
 
--- The last error of each message that holds up its key or queue, until it is delivered again.
+-- The last error of each message that holds up its key or queue, until it is finished.
 CREATE TABLE halfpast.hold_up_errors (
     group_id bigint,
     "offset" bigint,

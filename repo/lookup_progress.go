@@ -126,6 +126,8 @@ func (s *StateStatus) describe(p *mq.Progress, m *mq.Message, f *failure) {
 		set(mq.ProgressInFlight, span.Failures+1, "")
 	case unfinished && span.Phase == group.Lapsed:
 		set(mq.ProgressRetrying, span.Failures+1, group.LeaseExpired)
+	case unfinished && span.Outlived:
+		set(mq.ProgressRetrying, span.Failures, group.LeaseExpired)
 	case unfinished && span.HasError:
 		set(mq.ProgressRetrying, span.Failures, f.cause)
 	case unfinished && (span.Failures > 0 || span.Phase == group.Backoff):

@@ -50,10 +50,12 @@ func (b *Broker) holdUps(state *repo.StateStatus) iter.Seq[failure] {
 	return func(yield func(failure) bool) {
 		for queue, span := range state.HoldUps() {
 			f := failure{consumer: state.Consumer, attempts: span.Failures, due: span.Until}
+			if span.LeaseRanOut() {
+				f.cause = group.LeaseExpired
+			}
 			switch span.Phase {
 			case group.Lapsed:
 				f.attempts++
-				f.cause = group.LeaseExpired
 				f.due = now
 			case group.Ready:
 				f.due = now

@@ -74,6 +74,7 @@ type Failure struct {
 // fail charges an attempt to a message that is out of the state, and puts it where it waits for the next.
 func (m *Machine) fail(queue int, s Span, f Failure) {
 	m.recall(queue, s)
+	m.dropError(queue, &s)
 	s.Token = 0
 	s.SpanState = SpanState{Failures: s.Failures + 1}
 	delay := m.Group.Backoff[min(s.Failures, len(m.Group.Backoff))-1]
@@ -94,13 +95,15 @@ func (m *Machine) fail(queue int, s Span, f Failure) {
 func (m *Machine) putOff(queue int, s Span, delay time.Duration, cause string) {
 	q := &m.Queues[queue]
 	due := m.now + delay.Milliseconds() + 1
+	if m.holdsUp(&s) {
+		m.keepError(queue, &s, cause)
+	}
 	switch {
 	case delay == 0:
 		q.put(s)
 	case m.holdsUp(&s):
 		s.Phase = Backoff
 		s.Until = due
-		m.keepError(queue, &s, cause)
 		q.put(s)
 	default:
 		m.Park = append(m.Park, Retry{Queue: queue, Offset: s.From, Letter: s.Letter, Failures: s.Failures, Due: due, Error: cause})
@@ -118,6 +121,7 @@ func (m *Machine) exhaust(queue int, s Span, cause string) {
 		return
 	}
 	m.recall(queue, s)
+	m.dropError(queue, &s)
 	s.Token = 0
 	s.SpanState = SpanState{Phase: Blocked, Failures: s.Failures}
 	m.keepError(queue, &s, cause)
@@ -126,6 +130,7 @@ func (m *Machine) exhaust(queue int, s Span, cause string) {
 }
 
 func (m *Machine) deadLetter(queue int, s Span, cause string) {
+	m.dropError(queue, &s)
 	letter := DeadLetter{Queue: queue, Offset: s.From, Letter: s.Letter, Again: s.Letter != 0, Attempts: s.Failures, Error: cause}
 	if letter.Again {
 		m.Redriving--
@@ -138,15 +143,17 @@ func (m *Machine) deadLetter(queue int, s Span, cause string) {
 	m.Dirty = true
 }
 
-// keepError stores the error of messages that hold something up.
+// keepError stores the error of messages that hold something up. It stays while they are in flight again, or one that
+// fails over and over with no delay would hardly ever be seen with it.
 func (m *Machine) keepError(queue int, s *Span, cause string) {
 	if cause != "" {
 		s.HasError = true
+		s.Outlived = false
 		m.writeErrors(queue, s.From, s.To, cause)
 	}
 }
 
-// dropError deletes what keepError stored. Whatever takes a span out of the state or leases it must call it.
+// dropError deletes what keepError stored. Whatever takes a span out of the state for good, or fails it again, must call it.
 func (m *Machine) dropError(queue int, s *Span) {
 	if s.HasError {
 		s.HasError = false

@@ -133,7 +133,7 @@ func (c *codec) walkSpan(s, previous *Span) {
 	redriven := s.Letter != 0
 	newState := s.SpanState != previous.SpanState
 	newConsumer := s.Consumer != previous.Consumer
-	c.flags(&keyed, &redriven, &newState, &newConsumer, &s.HasError, &s.Repeated)
+	c.flags(&keyed, &redriven, &newState, &newConsumer, &s.HasError, &s.Repeated, &s.Outlived)
 	c.near(&s.From, previous.To)
 	c.near(&s.To, s.From)
 	c.near(&s.Token, previous.Token)

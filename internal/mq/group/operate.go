@@ -7,7 +7,6 @@ func (m *Machine) RetryNow() {
 	for queue := range m.Queues {
 		m.Queues[queue].update(pagesWith(holdUpPhases), func(s *Span) {
 			if holdUpPhases.has(s.Phase) {
-				m.dropError(queue, s)
 				s.void()
 				m.Dirty = true
 			}
@@ -57,11 +56,12 @@ func (m *Machine) Skip(queue int, offset int64) bool {
 		return false
 	}
 	s := q.cut(&q.spans, at, offset)
-	m.dropError(queue, &s)
 	cause := ""
+	if s.LeaseRanOut() {
+		cause = LeaseExpired
+	}
 	if s.Phase == Lapsed {
 		s.Failures++
-		cause = LeaseExpired
 	}
 	if s.Token != 0 {
 		m.recall(queue, s)

@@ -356,7 +356,6 @@ func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
 		m.hold(queue, o.Consumer, &s)
 	}
 	place := m.joinLine(o, &s)
-	m.dropError(queue, &s)
 	s.void()
 	s.Token = m.next()
 	if o.Batch == 0 && o.Stream == 0 && o.Max > 1 && !o.Push && !m.Group.ByOffset() {
@@ -365,6 +364,7 @@ func (m *Machine) lease(o *order, queue int, s Span, message *mq.Message) {
 	lease := o.Lease.Milliseconds()
 	s.SpanState = SpanState{
 		Phase: Leased, Place: place, Excuses: s.Excuses, Spared: s.Spared, Failures: s.Failures,
+		HasError: s.HasError, Outlived: s.Outlived,
 		Until: m.now + lease + 1, Lease: lease, Stream: o.Stream, Batch: o.Batch, Consumer: o.Consumer,
 	}
 	m.Queues[queue].put(s)

@@ -47,6 +47,7 @@ type SpanState struct {
 	Excuses  uint8 // leases that ran out while it was Behind, and that it has not been spared for
 	Spared   uint8 // how often an expired lease has left it its last attempt
 	HasError bool  // each message has its last error in a row; see Effects.Errors
+	Outlived bool  // its last failure, which is newer than any such row, was a lease that ran out
 	Repeated bool  // it was delivered again under the same lease, in an offset mode; see GiveBack
 	Failures int
 	Until    int64 // end of the lease or the backoff; see also rankOf
@@ -85,10 +86,14 @@ func (s *Span) continuedBy(next *Span) bool {
 func (s *Span) void() {
 	if s.Phase == Lapsed {
 		s.Failures++
+		s.Outlived = true
 	}
 	s.Token = 0
-	s.SpanState = SpanState{Failures: s.Failures, Excuses: s.Excuses, Spared: s.Spared, HasError: s.HasError}
+	s.SpanState = SpanState{Failures: s.Failures, Excuses: s.Excuses, Spared: s.Spared, HasError: s.HasError, Outlived: s.Outlived}
 }
+
+// LeaseRanOut reports whether the span's last error is LeaseExpired, whatever its rows say.
+func (s *Span) LeaseRanOut() bool { return s.Phase == Lapsed || s.Outlived }
 
 // Wait is the messages of one order key that are behind Next and not yet delivered.
 type Wait struct {
