@@ -68,47 +68,54 @@ const rowOfLow = `(
 // Log returns the rows that hold each range, in order, for as long as a range's rows fit maxBytes. A range has none
 // if its first offset is gone. The sizes are summed before any body is touched, so rows that do not fit cost little.
 func (r Reader) Log(topicID int64, ranges []mq.Range, maxBytes int) (batches []mq.Batch, err error) {
-	queues, froms, tos := rangeColumns(ranges)
-	err = r.do(func(t *tx) {
-		t.queue(`
-			SELECT `+logColumns+` FROM unnest($2::int[], $3::bigint[], $4::bigint[]) wanted (q, low, high), LATERAL (
-			    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) AS bytes_so_far
-			    FROM halfpast.log
-			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset >= `+rowOfLow+`
-			    ORDER BY first_offset) l
-			WHERE bytes_so_far <= $6 AND first_offset + count > low`,
-			topicID, queues, froms, tos, maxRowMessages, maxBytes).each(func(row pgx.Row) error {
-			batch, err := scanBatch(row)
-			batches = append(batches, batch)
-			return err
-		})
-	})
+	err = r.do(func(t *tx) { t.log(topicID, ranges, maxBytes, &batches) })
 	return batches, err
+}
+
+// log queues the statement of Reader.Log.
+func (t *tx) log(topicID int64, ranges []mq.Range, maxBytes int, batches *[]mq.Batch) {
+	queues, froms, tos := rangeColumns(ranges)
+	t.queue(`
+		SELECT `+logColumns+` FROM unnest($2::int[], $3::bigint[], $4::bigint[]) wanted (q, low, high), LATERAL (
+		    SELECT *, sum(bytes) OVER (ORDER BY first_offset ROWS UNBOUNDED PRECEDING) AS bytes_so_far
+		    FROM halfpast.log
+		    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset >= `+rowOfLow+`
+		    ORDER BY first_offset) l
+		WHERE bytes_so_far <= $6 AND first_offset + count > low`,
+		topicID, queues, froms, tos, maxRowMessages, maxBytes).each(func(row pgx.Row) error {
+		batch, err := scanBatch(row)
+		*batches = append(*batches, batch)
+		return err
+	})
 }
 
 // Rows lists the first so many rows of each range, in order, without reading their messages. A range has none if its
 // first offset is gone.
 func (r Reader) Rows(topicID int64, ranges []mq.Range, counts []int32) (rows []mq.Row, era int64, err error) {
+	err = r.do(func(t *tx) { t.logRows(topicID, ranges, counts, &rows, &era) })
+	return rows, era, err
+}
+
+// logRows queues the statement of Reader.Rows.
+func (t *tx) logRows(topicID int64, ranges []mq.Range, counts []int32, rows *[]mq.Row, era *int64) {
 	queues, froms, tos := rangeColumns(ranges)
 	var found mq.Row
 	var storedAt, started time.Time
 	columns := []any{&found.Queue, &found.From, &found.To, &storedAt, &found.Bytes, &started}
-	err = r.do(func(t *tx) {
-		t.queue(`
-			SELECT l.*, pg_postmaster_start_time()
-			FROM unnest($2::int[], $3::bigint[], $4::bigint[], $6::int[]) wanted (q, low, high, most), LATERAL (
-			    SELECT queue, first_offset, first_offset + count, stored_at, bytes FROM halfpast.log
-			    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset + count > low
-			      AND first_offset >= `+rowOfLow+`
-			    ORDER BY first_offset LIMIT most) l`,
-			topicID, queues, froms, tos, maxRowMessages, counts).each(func(row pgx.Row) error {
-			err := row.Scan(columns...)
-			found.StoredAt = storedAt.UnixMicro()
-			rows = append(rows, found)
-			return err
-		})
+	t.queue(`
+		SELECT l.*, pg_postmaster_start_time()
+		FROM unnest($2::int[], $3::bigint[], $4::bigint[], $6::int[]) wanted (q, low, high, most), LATERAL (
+		    SELECT queue, first_offset, first_offset + count, stored_at, bytes FROM halfpast.log
+		    WHERE topic_id = $1 AND queue = q AND first_offset < high AND first_offset + count > low
+		      AND first_offset >= `+rowOfLow+`
+		    ORDER BY first_offset LIMIT most) l`,
+		topicID, queues, froms, tos, maxRowMessages, counts).each(func(row pgx.Row) error {
+		err := row.Scan(columns...)
+		found.StoredAt = storedAt.UnixMicro()
+		*rows = append(*rows, found)
+		*era = started.UnixMicro()
+		return err
 	})
-	return rows, started.UnixMicro(), err
 }
 
 func rangeColumns(ranges []mq.Range) (queues []int32, froms, tos []int64) {

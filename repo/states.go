@@ -147,7 +147,7 @@ func (r States) Step(ctx context.Context, s *Snapshot, fn func(Reader) (*group.E
 		if err := t.load(s); err != nil {
 			return err
 		}
-		effects, err := fn(Reader{tx: t})
+		effects, err := fn(Reader{repo: r.database, ctx: ctx, tx: t})
 		if err == nil && effects != nil {
 			r.save(t, s, effects)
 		}

@@ -21,6 +21,7 @@ import (
 type serveCommand struct {
 	Listen string `env:"HALFPAST_LISTEN" default:"127.0.0.1:1230" help:"The address to serve on. Beyond loopback it needs --admin-token or --no-auth."`
 	databaseFlags
+	StandbyURL string `env:"HALFPAST_STANDBY_URL" name:"standby-url" placeholder:"URL" help:"A hot standby of --database-url, which serves replays and catch-up reads of the log."`
 	PoolSize   int    `env:"HALFPAST_POOL_SIZE" default:"16" help:"Database connections, besides two that listen and watch."`
 	Pooler     string `env:"HALFPAST_POOLER" default:"auto" enum:"auto,transaction,none" help:"Overrides the guess whether the database is behind a pooler in transaction mode: transaction, or none."`
 	AutoCreate bool   `env:"HALFPAST_AUTO_CREATE" default:"true" help:"A publish, a prepare or a group's PUT creates a missing topic, unless --auto-create=false."`
@@ -86,6 +87,9 @@ func (c *serveCommand) settings() (s settings, err error) {
 	}
 	if loopback, _ := loopbackAddress("--pprof", c.Pprof); c.Pprof != "" && !loopback {
 		return s, errors.New("--pprof has no access control; give it a loopback address, such as 127.0.0.1:6060")
+	}
+	if c.StandbyURL != "" && c.DatabaseURL == "" {
+		return s, errors.New("--standby-url needs --database-url, as the private PostgreSQL has no standby")
 	}
 	if c.DrainPeriod < 0 || c.DrainPeriod > maxDrainPeriod {
 		return s, fmt.Errorf("--drain-period: %v is out of range; give it 0s to %v", c.DrainPeriod, mq.FormatDuration(maxDrainPeriod))

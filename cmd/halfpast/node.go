@@ -36,6 +36,10 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	// What all namespaces share.
 	counts := metrics.New(currentVersion())
 	troubles := trouble.New(log, counts.Failed)
+	standby, err := c.readStandby(counts, troubles)
+	if err != nil {
+		return nil, err
+	}
 	relay := wake.NewRelay(db.Nodes, func(err error) { troubles.Report("hints", err) })
 	tracer := tracing.FromEnvironment(ctx, currentVersion(), func(err error) { troubles.Report("tracing", err) })
 	webhooks := webhook.NewClient(s.guard)
@@ -64,7 +68,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 		quotas := quota.New(db, directory, troubles)
 		b := broker.New(db, hub, webhooks, broker.Options{
 			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Quotas: quotas, Cache: cache, Log: troubles.Log(), Trouble: troubles,
-			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add, PushRoom: pushRoom, Pushed: counts.Pushed,
+			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add, PushRoom: pushRoom, Pushed: counts.Pushed, Standby: standby,
 		})
 		return namespace.Parts{
 			Repo: db, Hub: hub, Broker: b, Scheduler: clock, Keys: keys, Quotas: quotas, Metrics: counts,
@@ -90,6 +94,9 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 	background := []func(context.Context){heartbeat.Run, namespaces.Run, relay.Send, manageMemory, c.limitMemory}
 	if !db.Pooled() {
 		background = append(background, relay.Listen)
+	}
+	if standby != nil {
+		background = append(background, standby.Run)
 	}
 	return &node{log: log, trouble: troubles, tracer: tracer, repo: db, namespaces: namespaces, handler: handler, background: background}, nil
 }

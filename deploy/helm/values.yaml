@@ -2,7 +2,7 @@
 image: ""
 imagePullSecrets: []
 
-# The name of a Secret with the keys database-url and admin-token. The chart runs no PostgreSQL.
+# The name of a Secret with the keys database-url and admin-token, and optionally standby-url. The chart runs no PostgreSQL.
 secret: ""
 
 # The name of a kubernetes.io/tls Secret, to serve HTTPS. A renewal needs no restart.

@@ -25,17 +25,18 @@ const (
 
 // system is three nodes, each with its own link to a primary and a synchronous standby.
 type system struct {
-	t           testing.TB
-	random      *rand.Rand // only for the test's own goroutine
-	database    *pair
-	databaseURL string // leads straight to whichever server takes writes
-	pooled      bool
-	nodes       [nodeCount]*apitest.Node
-	links       [nodeCount]*link
-	struck      [nodeCount]sync.Mutex // held while a fault has the node or its link
-	transport   http.RoundTripper
-	rounds      int
-	firstTurn   int // from the seed, so that short runs too come to every mode
+	t            testing.TB
+	random       *rand.Rand // only for the test's own goroutine
+	database     *pair
+	databaseURL  string // leads straight to whichever server takes writes
+	pooled       bool
+	nodes        [nodeCount]*apitest.Node
+	links        [nodeCount]*link
+	standbyLinks [nodeCount]*link      // for catch-up reads
+	struck       [nodeCount]sync.Mutex // held while a fault has the node or its link
+	transport    http.RoundTripper
+	rounds       int
+	firstTurn    int // from the seed, so that short runs too come to every mode
 
 	losingReplies, checksHang, checksFail atomic.Bool
 }
@@ -57,7 +58,8 @@ func startSystem(t testing.TB, seed uint64, pooled bool) *system {
 		other, err := url.Parse(standby)
 		must(t, err)
 		s.links[i] = newLink(t, primary, other.Host)
-		s.nodes[i] = apitest.StartOn(t, s.links[i].url, listenFlag(t))
+		s.standbyLinks[i] = newLink(t, primary, other.Host)
+		s.nodes[i] = apitest.StartOn(t, s.links[i].url, listenFlag(t), standbyFlag(s.standbyLinks[i].url))
 	}
 	return s
 }
@@ -93,6 +95,7 @@ var processFaults = []fault{
 		s.database.failOver()
 		return func() {}
 	}},
+	{"paused replay on the standby", 3 * time.Second, func(s *system, _ int) func() { return s.database.pauseReplay() }},
 }
 
 var linkFaults = []fault{
@@ -129,7 +132,8 @@ func raise(flag *atomic.Bool) (lower func()) {
 var lanes = []lane{
 	{processFaults, 1500 * time.Millisecond, true},
 	{linkFaults, 1500 * time.Millisecond, true},
-	{clientFaults, 5 * time.Second, false}, // they are few and short, so long calms spread them over the others
+	{standbyFaults, 8 * time.Second, false}, // a node runs on without its standby, so these need not take one
+	{clientFaults, 5 * time.Second, false},  // they are few and short, so long calms spread them over the others
 }
 
 type lane struct {

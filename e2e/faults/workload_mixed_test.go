@@ -27,6 +27,7 @@ var mixed = workload{
 	start: func(r *run) {
 		r.startReader("reader", (*reader).poll)
 		r.startReader("streamer", (*reader).stream)
+		r.startReplayer()
 		r.startConsumers((*client).work)
 		r.startProducers("plain", 2, 400*time.Millisecond, (*client).sendPlain)
 		r.startProducers("delayed", 2, 400*time.Millisecond, (*client).sendDelayed)
@@ -38,7 +39,7 @@ var mixed = workload{
 		event(history.Publish), event(history.Cancel), event(history.Prepare), event(history.Commit), event(history.Rollback),
 		event(history.Read), event(history.Receive), event(history.Ack), event(history.Advance), event(history.Return),
 		event(history.PublishSQL), sqlRolledBack, sqlDelayed, sqlReplaced, event(history.Schedule), scheduleRan,
-		checkAnswered, streamResumed, streamedToGroup,
+		checkAnswered, streamResumed, streamedToGroup, standbyServed,
 	},
 }
 

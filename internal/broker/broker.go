@@ -28,8 +28,9 @@ import (
 type Options struct {
 	Limits     mq.Limits
 	AutoCreate bool
-	Waiters    *Waiters        // shared by all namespaces
-	Cache      *logcache.Cache // likewise
+	Waiters    *Waiters          // shared by all namespaces
+	Cache      *logcache.Cache   // likewise
+	Standby    *repo.ReadStandby // likewise; nil if the primary serves all reads
 	Quotas     *quota.Meter
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter

@@ -93,7 +93,7 @@ func (a *actor) read(call dispatch.Call, reader repo.Reader) (dispatch.Event, er
 	switch call := call.(type) {
 	case dispatch.ReadLog:
 		at := logcache.Place{Topic: s.Group.Topic.ID, Era: call.Era, Queue: call.Queue, Offset: call.From}
-		run, _, err := a.broker.Cache.Load(context.Background(), reader, at, logcache.Limit{Messages: call.Count, Bytes: call.Bytes})
+		run, _, err := a.broker.Cache.Load(context.Background(), a.logStore(reader, call.Era), at, logcache.Limit{Messages: call.Count, Bytes: call.Bytes})
 		return dispatch.Messages(run), err
 	case dispatch.ReadLetters:
 		letters, err := reader.Letters(s, call.Numbers, call.Bytes)
@@ -106,4 +106,13 @@ func (a *actor) read(call dispatch.Call, reader repo.Reader) (dispatch.Event, er
 		return dispatch.Offsets(offsets), err
 	}
 	return nil, fmt.Errorf("a step made the call %T out of turn", call)
+}
+
+// logStore returns where the log of an era is read. Only the primary can tell a step that its era is over.
+func (a *actor) logStore(reader repo.Reader, era int64) logcache.Store {
+	bounds := a.tail.known().Bounds
+	if bounds.Era != era {
+		return reader
+	}
+	return reader.CatchUp(a.broker.Standby, bounds)
 }

@@ -51,7 +51,7 @@ func (s *scan) run(ctx context.Context, bounds mq.Bounds) error {
 		return nil // Its event goes before the messages that follow it.
 	}
 	pass := &logcache.Pass{
-		Index: s.broker.repo.Log.Reader(ctx), Offsets: s.Cursor.Offsets, Heads: bounds.Heads,
+		Index: s.broker.repo.Log.Reader(ctx).CatchUp(s.broker.Standby, bounds), Offsets: s.Cursor.Offsets, Heads: bounds.Heads,
 		Reserve: s.reserve, ReserveLarge: s.reserveLarge,
 	}
 	for passed := 0; passed < scanBytes; {

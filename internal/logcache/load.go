@@ -20,7 +20,7 @@ const (
 // The caller reads the bounds again.
 var ErrMoved = errors.New("the log has moved")
 
-// Store is where the log is kept. repo.Reader is one.
+// Store is where the log is kept. repo.Reader and repo.CatchUp are such.
 type Store interface {
 	// Log returns the rows that hold each range, in order, for as long as a range's rows fit maxBytes.
 	Log(topicID int64, ranges []mq.Range, maxBytes int) ([]mq.Batch, error)

@@ -26,12 +26,12 @@ type Process struct {
 	pid  int
 }
 
-// Node starts Halfpast with its default settings.
-func (t *Turn) Node(db Database) *Process { return t.NodeOf("", db) }
+// Node starts Halfpast with its default settings, but for the flags.
+func (t *Turn) Node(db Database, flags ...string) *Process { return t.NodeOf("", db, flags...) }
 
 // NodeOf is Node with a program from [Rig.Build], or with the rig's own if that is empty.
-func (t *Turn) NodeOf(binary string, db Database) *Process {
-	args := []string{"serve", "--listen", "127.0.0.1:0", "--database-url", db.URL, "--log-level", "warn"}
+func (t *Turn) NodeOf(binary string, db Database, flags ...string) *Process {
+	args := append([]string{"serve", "--listen", "127.0.0.1:0", "--database-url", db.URL, "--log-level", "warn"}, flags...)
 	release := func() {}
 	if t.Rig.pprof != "" && t.Rig.profiled.CompareAndSwap(false, true) {
 		args = append(args, "--pprof", t.Rig.pprof)

@@ -81,16 +81,7 @@ func (c trial) replayCost(queues int, from string) (micros float64) {
 
 		meter := c.Meter()
 		replayed := run.Ledger.Await(n)
-		stream := c.Start(func(t *rig.Turn) {
-			lines := bufio.NewReaderSize(system.OpenStream(t, node, topic.Path()+"/stream?start=earliest"), 128<<10)
-			for {
-				line, err := lines.ReadSlice('\n')
-				t.Must(err)
-				if bytes.HasPrefix(line, []byte("data:")) && body.Index(line) >= 0 {
-					run.Ledger.Receive(body.ID(line))
-				}
-			}
-		})
+		stream := c.Start(func(t *rig.Turn) { replay(t, node, topic, run.Ledger.Receive) })
 		select {
 		case <-replayed:
 			c.Must(run.Ledger.Check())
@@ -107,6 +98,18 @@ func (c trial) replayCost(queues int, from string) (micros float64) {
 		c.record("Node and PostgreSQL, a message replayed from "+from, micros, report.Micros)
 	})
 	return micros
+}
+
+// replay streams a topic from its start until the turn ends, and passes on each message's id.
+func replay(t *rig.Turn, node *rig.Process, topic *system.Topic, receive func(id int)) {
+	lines := bufio.NewReaderSize(system.OpenStream(t, node, topic.Path()+"/stream?start=earliest"), 128<<10)
+	for {
+		line, err := lines.ReadSlice('\n')
+		t.Must(err)
+		if bytes.HasPrefix(line, []byte("data:")) && body.Index(line) >= 0 {
+			receive(body.ID(line))
+		}
+	}
 }
 
 // readsFromBacklogs has one worker take a few messages from each topic in turn, on a new node. What the node reads from

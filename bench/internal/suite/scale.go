@@ -47,6 +47,7 @@ var scaleCases = []scaleCase{
 	{"pending-timers", pendingTimers, true},
 	{"burst", timerBurst, true},
 	{"downtime", downtime, true},
+	{"standby", replayFromStandby, true},
 
 	// One topic's trouble, as other topics feel it.
 	{"beside-timers", besideTimers, true},

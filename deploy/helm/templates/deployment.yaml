@@ -44,6 +44,9 @@ spec:
             - name: HALFPAST_DATABASE_URL
               valueFrom:
                 secretKeyRef: { name: {{ quote $secret }}, key: database-url }
+            - name: HALFPAST_STANDBY_URL
+              valueFrom:
+                secretKeyRef: { name: {{ quote $secret }}, key: standby-url, optional: true }
             - name: HALFPAST_ADMIN_TOKEN
               valueFrom:
                 secretKeyRef: { name: {{ quote $secret }}, key: admin-token }

@@ -1,0 +1,62 @@
+//go:build unix
+
+package faults
+
+import (
+	"context"
+	"regexp"
+	"time"
+
+	"github.com/halfpast/halfpast/e2e/faults/history"
+)
+
+const standbyServed event = "replay on a node whose standby has served reads"
+
+var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} [1-9]`)
+
+// standbyFaults strike a node's way to the standby that serves its catch-up reads.
+var standbyFaults = []fault{
+	{"cut link to the standby", 3 * time.Second, func(s *system, node int) func() {
+		s.standbyLinks[node].cut()
+		return s.standbyLinks[node].mend
+	}},
+	{"stalled link to the standby", 5 * time.Second, func(s *system, node int) func() {
+		s.standbyLinks[node].set(trouble{stall: make(chan struct{})})
+		return s.standbyLinks[node].heal
+	}},
+}
+
+// startReplayer reads the log from its start again and again, which is what a standby serves. Each replay must have no
+// hole, and all must agree with the audit. The topic must keep everything.
+func (r *run) startReplayer() {
+	c := r.newClient("replayer", false)
+	seen := map[history.Place]string{}
+	agree := func(m history.Message) {
+		if label, ok := seen[*m.Place]; ok && label != m.Label {
+			r.t.Errorf("%s: a replay had %s at %v, where there is also %s", r.topic, label, *m.Place, m.Label)
+		}
+		seen[*m.Place] = m.Label
+	}
+	r.producers.add(func(ctx context.Context) {
+		next := map[int]int64{}
+		for _, m := range c.read(new(string), "0s").Messages {
+			if m.Place.Offset != next[m.Place.Queue] {
+				r.t.Errorf("%s: a replay went from offset %d to %v", r.topic, next[m.Place.Queue], *m.Place)
+			}
+			next[m.Place.Queue] = m.Place.Offset + 1
+			agree(m)
+		}
+		if _, metrics, _ := c.exchange(c.chooseNode(), get("/metrics")); servedByStandby.Match(metrics) {
+			r.saw(standbyServed, 1)
+		}
+		c.rest(ctx, 500*time.Millisecond, 2*time.Second)
+	})
+	r.afterAudit = append(r.afterAudit, func(_ *client, log []history.Message) {
+		for _, m := range log {
+			agree(m)
+		}
+		if len(seen) > len(log) {
+			r.t.Errorf("%s: replays had %d messages that the log lacks", r.topic, len(seen)-len(log))
+		}
+	})
+}
