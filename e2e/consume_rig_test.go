@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/halfpast/halfpast/internal/apitest"
 )
 
@@ -249,15 +247,9 @@ func rigJSON(t *testing.T, value any) []byte {
 }
 
 // rigNumber runs a query that gives one number on the shared node's database.
-func rigNumber(t *testing.T, query string, args ...any) (n int64) {
+func rigNumber(t *testing.T, query string, args ...any) int64 {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), sharedDatabase(t))
-	if err != nil {
-		t.Fatal(err)
-	}
+	conn := tablesConn(t, sharedDatabase(t))
 	defer conn.Close(context.WithoutCancel(t.Context()))
-	if err := conn.QueryRow(t.Context(), query, args...).Scan(&n); err != nil {
-		t.Fatal(err)
-	}
-	return n
+	return sqlValue[int64](t, conn, query, args...)
 }

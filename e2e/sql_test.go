@@ -20,7 +20,7 @@ func (s site) publishSQL(arguments string) string {
 
 func wantSQLState(t *testing.T, conn *pgx.Conn, sql, state, phrase string) {
 	t.Helper()
-	_, err := conn.Exec(t.Context(), sql)
+	_, err := conn.Exec(t.Context(), sqlFor(conn, sql))
 	if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != state || !strings.Contains(e.Message, phrase) {
 		t.Errorf("%s: got %v, want the state %s and %q", sql, err, state, phrase)
 	}
@@ -205,7 +205,7 @@ func TestSQLPublishRunsNoCastOfTheCallersWithItsOwnersRights(t *testing.T) {
 		CREATE CAST (pg_temp.mood AS json) WITH FUNCTION pg_temp.as_json(pg_temp.mood)`)
 	for _, body := range []string{`'fine'::pg_temp.mood`, `ARRAY['fine'::pg_temp.mood]`, `ROW('fine'::pg_temp.mood)`} {
 		// It may be published or refused.
-		if _, err := conn.Exec(t.Context(), s.publishSQL(body)); err != nil && !strings.Contains(err.Error(), "22023") {
+		if _, err := conn.Exec(t.Context(), sqlFor(conn, s.publishSQL(body))); err != nil && !strings.Contains(err.Error(), "22023") {
 			t.Errorf("%s: %v", body, err)
 		}
 	}

@@ -116,6 +116,13 @@ func allPages(c *apitest.Client, list, path string) (all []string) {
 
 func sqlConn(t *testing.T, databaseURL string) *pgx.Conn {
 	t.Helper()
+	conn := connectSQL(t, databaseURL)
+	followNamespace(t, conn)
+	return conn
+}
+
+func connectSQL(t *testing.T, databaseURL string) *pgx.Conn {
+	t.Helper()
 	conn, err := pgx.Connect(t.Context(), databaseURL)
 	if err != nil {
 		t.Fatal(err)
@@ -126,14 +133,14 @@ func sqlConn(t *testing.T, databaseURL string) *pgx.Conn {
 
 func sqlExec(t *testing.T, conn *pgx.Conn, sql string, args ...any) {
 	t.Helper()
-	if _, err := conn.Exec(t.Context(), sql, args...); err != nil {
+	if _, err := conn.Exec(t.Context(), sqlFor(conn, sql), args...); err != nil {
 		t.Fatalf("%s: %v", sql, err)
 	}
 }
 
 func sqlValue[T any](t *testing.T, conn *pgx.Conn, sql string, args ...any) (value T) {
 	t.Helper()
-	if err := conn.QueryRow(t.Context(), sql, args...).Scan(&value); err != nil {
+	if err := conn.QueryRow(t.Context(), sqlFor(conn, sql), args...).Scan(&value); err != nil {
 		t.Fatalf("%s: %v", sql, err)
 	}
 	return value

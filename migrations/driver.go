@@ -57,8 +57,8 @@ func (d *driver) lock() error {
 		SET LOCAL statement_timeout = 0;
 		SET LOCAL lock_timeout = 0;
 		SET LOCAL idle_in_transaction_session_timeout = '15s';
-		SET LOCAL search_path = %s;
-		SELECT pg_advisory_xact_lock(%d)`, pgx.Identifier{d.schema}.Sanitize(), d.lockKey()))
+		SET LOCAL search_path = %s;%s
+		SELECT pg_advisory_xact_lock(%d)`, pgx.Identifier{d.schema}.Sanitize(), d.citusSettings(), d.lockKey()))
 	return err
 }
 

@@ -6,6 +6,9 @@
 //
 // A migration that only adds leaves halfpast.settings.oldest_binary alone, so that the release
 // before it can go on running, or be put back. Any other must raise that to its own version.
+//
+// On Citus, a later migration runs on distributed tables. Those refuse SET STORAGE, SET STATISTICS
+// and SET COMPRESSION, which must go to the shards through run_command_on_shards.
 package migrations
 
 import (

@@ -25,8 +25,12 @@ func UpNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
 }
 
 func (m migrator) upNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
-	version, err := m.apply(&driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)})
+	d := &driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)}
+	version, err := m.apply(d)
 	if err != nil {
+		return err
+	}
+	if err := d.fitToShards(); err != nil {
 		return err
 	}
 	tag, err := conn.Exec(ctx, `UPDATE halfpast.namespaces SET version = $2::int WHERE name = $1`, namespace, int(version))
@@ -66,5 +70,10 @@ func (m migrator) namespacesBehind(ctx context.Context, conn *pgx.Conn) ([]strin
 		return nil, err
 	}
 	rows, _ := conn.Query(ctx, `SELECT name FROM halfpast.namespaces WHERE name <> 'default' AND version < $1::int ORDER BY name`, int(latest))
-	return pgx.CollectRows(rows, pgx.RowTo[string])
+	behind, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return nil, err
+	}
+	unfitted, err := namespacesWithoutTwins(ctx, conn)
+	return append(behind, unfitted...), err
 }

@@ -116,6 +116,10 @@ func (c CatchUp) askStandby(topicID int64, ranges []mq.Range, read func(*tx, []m
 	if !c.standby.Up() {
 		return standbyAttempt{outcome: StandbyUnavailable}, nil
 	}
+	place := c.primary.repo.place.Load()
+	if !c.standby.follows(place) {
+		return standbyAttempt{}, nil
+	}
 	view, err := c.standby.topics.get(c.primary, topicID, c.bounds.Era)
 	if err != nil || !view.primary.holds(c.bounds.Era, ranges) {
 		return standbyAttempt{}, err // The primary will show the caller that the log has moved.
@@ -125,7 +129,7 @@ func (c CatchUp) askStandby(topicID int64, ranges []mq.Range, read func(*tx, []m
 	}
 
 	var found logEnds
-	err = c.standby.snapshot(c.primary.ctx, c.primary.repo.space, func(t *tx) {
+	err = c.standby.snapshot(c.primary.ctx, c.primary.repo.space, place, func(t *tx) {
 		t.logEnds(topicID, ranges, &found)
 		read(t, ranges)
 	})

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// clock follows the database's clock, which is the one that all nodes share, from this process's monotonic one.
+// clock follows a database server's clock, which is the one that all nodes share, from this process's monotonic one.
 type clock struct {
 	offset atomic.Int64 // the database's Unix nanoseconds at processStart; errs late, so that nothing is due early
 	issued atomic.Int64 // the last microsecond that Stamp gave out
@@ -31,27 +31,28 @@ func (c *clock) observe(sent, database, received time.Time) {
 	c.offset.Store(slices.Min(c.samples))
 }
 
-// Now returns the time by the database's clock, with no round trip.
-func (r *server) Now() time.Time {
-	return time.Unix(0, r.clock.offset.Load()+int64(time.Since(processStart))).UTC()
+func (c *clock) now() time.Time {
+	return time.Unix(0, c.offset.Load()+int64(time.Since(processStart))).UTC()
 }
+
+// Now returns the time by the clock of the namespace's server, which is what now() reads in its SQL. It makes no round trip.
+func (r *database) Now() time.Time { return r.server().clock.now() }
 
 // Stamp returns the first of n microseconds, from now, that order this node's publishes.
 func (r *Repo) Stamp(n int) time.Time {
+	c := &r.server().clock
 	for {
-		last, now := r.clock.issued.Load(), r.Now().UnixMicro()+1
+		last := c.issued.Load()
+		now := c.now().UnixMicro() + 1
 		first := max(now, last+1)
 		if first-now > time.Second.Microseconds() { // the database's clock was set back: follow it
 			first = now
 		}
-		if r.clock.issued.CompareAndSwap(last, first+int64(n)) {
+		if c.issued.CompareAndSwap(last, first+int64(n)) {
 			return time.UnixMicro(first).UTC()
 		}
 	}
 }
 
 // Clock returns Now as a function that keeps nothing of a namespace in memory.
-func (r *Repo) Clock() func() time.Time {
-	shared := r.server
-	return shared.Now
-}
+func (r *Repo) Clock() func() time.Time { return r.server().clock.now }

@@ -11,8 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
-
-	"github.com/halfpast/halfpast/internal/pgurl"
 )
 
 const (
@@ -37,7 +35,7 @@ const (
 	PoolerNone Pooler = "none"
 )
 
-// connections are a node's ways to the database.
+// connections are a node's ways to one server.
 type connections struct {
 	pool   *pgxpool.Pool
 	watch  *pgxpool.Pool // one connection for Heartbeat, which must get through when the pool is stuck behind a lock
@@ -57,11 +55,7 @@ type shortage struct {
 }
 
 // connect makes the pools, which open their connections as they are needed.
-func (c *connections) connect(ctx context.Context, url string, opts Options) error {
-	config, err := pgurl.Parse(url)
-	if err != nil {
-		return err
-	}
+func (c *connections) connect(ctx context.Context, config *pgxpool.Config, opts Options) (err error) {
 	config.MaxConns = int32(opts.PoolSize)
 	config.MaxConnIdleTime = time.Minute
 	config.MaxConnLifetimeJitter = 10 * time.Minute
@@ -251,14 +245,19 @@ func (c *connections) acquireWritable(ctx context.Context, pool *pgxpool.Pool) (
 	return c.acquire(ctx, pool)
 }
 
+func (c *connections) close() {
+	c.pool.Close()
+	c.watch.Close()
+}
+
 // Close waits for the connections in use, and closes them all.
 func (r *Repo) Close() {
-	r.pool.Close()
-	r.watch.Close()
+	r.workers.close()
+	r.home.close()
 }
 
 // Pooled reports whether the database is behind a transaction pooler, where nodes cannot listen for each other.
-func (r *Repo) Pooled() bool { return r.pooled }
+func (r *Repo) Pooled() bool { return r.home.pooled }
 
-// PoolStat returns the connection pool's counters.
-func (r *Repo) PoolStat() *pgxpool.Stat { return r.pool.Stat() }
+// PoolStat returns the counters of the pool for the database's URL. Each Citus worker has a pool of its own.
+func (r *Repo) PoolStat() *pgxpool.Stat { return r.home.pool.Stat() }

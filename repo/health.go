@@ -62,14 +62,10 @@ func (o Obstacle) refusal(cause error, detail string) *mq.Error {
 	return mq.Unavailable(obstacleError{cause, o}, detail)
 }
 
-// condition is what a node remembers of the database's health.
+// condition is what a node remembers of a server's health.
 type condition struct {
-	schema uint                      // the newest version of the schema that this binary knows
-	room   func(schema string) error // see Options.Room
-
 	synchronous  atomic.Bool              // commits wait for a standby
 	standbyDoubt atomic.Bool              // the last heartbeat saw no standby, or a commit that had waited long for one
-	outdated     atomic.Pointer[mq.Error] // set while the schema needs a newer binary
 	writeFault   atomic.Pointer[mq.Error] // set by a write that met a full disk or no standby; cleared by Probe
 }
 
@@ -102,7 +98,7 @@ func (r Health) Refusal(adds bool) error {
 }
 
 func (r *database) knownObstacle() error {
-	if fault := r.writeFault.Load(); fault != nil {
+	if fault := r.home.writeFault.Load(); fault != nil {
 		return fault
 	}
 	return Health{r}.Refusal(true)
@@ -110,16 +106,23 @@ func (r *database) knownObstacle() error {
 
 // readCondition learns what can be learnt without a write. It fails if the session is read-only.
 func (r *database) readCondition(t *tx) error {
+	const ofServer = `SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean,
+		current_setting('synchronous_standby_names') <> ''`
 	var standby, readOnly, synchronous bool
 	var oldestBinary uint
-	t.queue(`SELECT pg_is_in_recovery(), current_setting('transaction_read_only')::boolean,
-		current_setting('synchronous_standby_names') <> '', oldest_binary FROM halfpast.settings`).
-		scan(&standby, &readOnly, &synchronous, &oldestBinary)
+	s := t.place.server
+	if s.isWorker() {
+		t.queue(ofServer).scan(&standby, &readOnly, &synchronous)
+	} else {
+		t.queue(ofServer+`, oldest_binary FROM halfpast.settings`).scan(&standby, &readOnly, &synchronous, &oldestBinary)
+	}
 	if err := t.flush(); err != nil {
 		return err
 	}
-	r.synchronous.Store(synchronous)
-	r.outdated.Store(r.checkBinary(oldestBinary))
+	s.synchronous.Store(synchronous)
+	if !s.isWorker() {
+		r.outdated.Store(r.checkBinary(oldestBinary))
+	}
 	switch {
 	case standby:
 		return &pgconn.PgError{Severity: "ERROR", Code: stateReadOnly, Message: "the server is a standby"}
@@ -140,8 +143,8 @@ func (r *database) checkBinary(oldestBinary uint) *mq.Error {
 
 // Probe makes a write that changes nothing, if there is reason to think that writes fail, and remembers how it went.
 func (r Health) Probe(ctx context.Context) {
-	fault := r.writeFault.Load()
-	if fault == nil && !r.standbyDoubt.Load() {
+	fault := r.home.writeFault.Load()
+	if fault == nil && !r.home.standbyDoubt.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -155,7 +158,7 @@ func (r Health) Probe(ctx context.Context) {
 	})
 	// A probe that meets an obstacle records it as any write does, and any other failure proves nothing.
 	if err == nil || sqlState(err) == stateTempFileLimit {
-		r.writeFault.CompareAndSwap(fault, nil)
+		r.home.writeFault.CompareAndSwap(fault, nil)
 	}
 }
 
@@ -167,7 +170,7 @@ func (t *tx) needDisk() {
 }
 
 // noteSilentStandby remembers that a commit gave up its wait for the standby.
-func (r *database) noteSilentStandby(cause error) {
-	r.synchronous.Store(true)
-	r.writeFault.Store(NoStandby.refusal(cause, "the database's synchronous standby does not confirm commits"))
+func (c *condition) noteSilentStandby(cause error) {
+	c.synchronous.Store(true)
+	c.writeFault.Store(NoStandby.refusal(cause, "the database's synchronous standby does not confirm commits"))
 }

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -20,20 +21,29 @@ type Heartbeat struct {
 // Heartbeat reads the database's clock and condition, and ends the sessions of a node that is frozen or cut off. It
 // fails if a write would, and even then returns what it has learnt.
 func (r Nodes) Heartbeat(ctx context.Context) (Heartbeat, error) {
-	beat, err := r.beat(ctx)
-	if short := r.currentShortage(); short != nil {
-		beat.Shortage = short.cause
-	}
+	beat, err := r.beat(ctx, r.home)
 	if err != nil {
 		return beat, err
 	}
 	return beat, r.knownObstacle()
 }
 
-func (r Nodes) beat(ctx context.Context) (beat Heartbeat, err error) {
+// firstBeats learns what must be known of a server before it is used.
+func (r Nodes) firstBeats(ctx context.Context, s *server) error {
+	for range 3 { // the first samples of the clock include the time to connect
+		if _, err := r.beat(ctx, s); err != nil && ObstacleOf(err) != ReadOnly {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r Nodes) beat(ctx context.Context, s *server) (beat Heartbeat, err error) {
 	ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout)
 	defer cancel()
-	err = r.run(ctx, r.watch, "", func(t *tx) error {
+	connected := false
+	err = r.runOn(ctx, s, s.watch, func(t *tx) error {
+		connected = true
 		var now, era time.Time
 		var tracked, mayEnd bool
 		sent := time.Now()
@@ -42,7 +52,7 @@ func (r Nodes) beat(ctx context.Context) (beat Heartbeat, err error) {
 		if err := t.flush(); err != nil {
 			return err
 		}
-		r.clock.observe(sent, now, time.Now())
+		s.clock.observe(sent, now, time.Now())
 		beat.Era = era.UnixMicro()
 
 		switch {
@@ -57,7 +67,22 @@ func (r Nodes) beat(ctx context.Context) (beat Heartbeat, err error) {
 		// This comes last because it reads a table. A migration may have locked that, and be waiting for a stuck session.
 		return r.readCondition(t)
 	})
+	if short := s.currentShortage(); short != nil {
+		beat.Shortage = short.cause
+	}
+	if s.isWorker() {
+		s.noteReachable(connected, err)
+	}
 	return beat, err
+}
+
+// noteReachable records whether a heartbeat got a connection. One that is refused leaves the open ones working.
+func (s *server) noteReachable(connected bool, err error) {
+	if connected || refusedByServer(err) {
+		s.down.Store(nil)
+		return
+	}
+	s.down.Store(new(fmt.Errorf("the worker %s is down: %w", s.address, causeOf(err))))
 }
 
 // watchSessions looks at the sessions of all nodes, and ends any that holds locks and has not heard from its node for
@@ -86,7 +111,7 @@ func (r Nodes) watchSessions(t *tx, beat *Heartbeat) error {
 	if err := t.flush(); err != nil {
 		return err
 	}
-	r.standbyDoubt.Store(standbyDoubt)
+	t.place.server.standbyDoubt.Store(standbyDoubt)
 	if strangers && beat.Powerless == "" {
 		beat.Powerless = "another node signs in as another role; give every node the same"
 	}

@@ -113,7 +113,10 @@ func (t *tx) createNamespace(name string) error {
 	}
 	t.queue(pgschema.Rewrite(`UPDATE halfpast.settings SET namespace = $1, publish_rules = (SELECT publish_rules FROM "halfpast".settings)`,
 		pgschema.Of(name)), name)
-	return nil
+	if err := t.flush(); err != nil {
+		return err
+	}
+	return migrations.Distribute(t.ctx, t.conn.Conn(), name)
 }
 
 // checkSchemaIsFree refuses a schema that is somebody else's. One of Halfpast's own, as from a restore, is taken over
@@ -171,22 +174,37 @@ func (r Namespaces) Delete(ctx context.Context, name string, force bool) error {
 	if err != nil {
 		return err
 	}
-	inSchema := func(sql string) string { return pgschema.Rewrite(sql, pgschema.Of(name)) }
 	return r.put(ctx, func(t *tx) error { // which runs again if it deadlocks with the namespace's traffic
 		if _, err := t.entry(name, `FOR UPDATE`); err != nil {
 			return err
 		}
 		t.queue(`SELECT set_config('lock_timeout', $1, true)`, callTimeout.String())
-		t.queue(inSchema(`LOCK halfpast.topics, halfpast.producers, halfpast.outbox`))
+		if err := t.freezeNamespace(name); err != nil {
+			return err
+		}
 		if err := t.checkNamespaceUnused(name, force); err != nil {
 			return err
 		}
-		t.queue(inSchema(`DROP SCHEMA halfpast CASCADE`))
+		t.queue(pgschema.Rewrite(`DROP SCHEMA halfpast CASCADE`, pgschema.Of(name)))
 		t.queue(`DELETE FROM "halfpast".namespaces WHERE name = $1`, name)
 		t.queue(`DELETE FROM "halfpast".wakeups WHERE namespace = $1`, name)
 		t.queue(`DELETE FROM "halfpast".publish_rates WHERE namespace = $1`, name)
 		return nil
 	})
+}
+
+// freezeNamespace waits for the writes that could put a namespace to use, and keeps out any more until the commit.
+func (t *tx) freezeNamespace(name string) error {
+	schema := pgschema.Of(name)
+	t.queue(pgschema.Rewrite(`LOCK halfpast.topics, halfpast.producers, halfpast.outbox`, schema))
+	if err := t.flush(); err != nil {
+		return err
+	}
+	place, err := t.findSchema(schema)
+	if err == nil && place.Shards != nil {
+		t.queue(pgschema.Rewrite(excludeNodes, schema), place.Shards.ID())
+	}
+	return err
 }
 
 func (t *tx) checkNamespaceUnused(name string, force bool) error {

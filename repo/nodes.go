@@ -22,7 +22,7 @@ const (
 // Notify sends hints to the other nodes. It is never part of a write, as a commit that notifies takes a lock on the
 // whole cluster; and it does not wait for the disk, as a lost hint costs only time.
 func (r Nodes) Notify(ctx context.Context, sender string, hints []string) error {
-	return r.run(ctx, r.pool, beginWrite, func(t *tx) error {
+	return r.write(ctx, func(t *tx) error {
 		t.queue(`SELECT set_config('synchronous_commit', 'off', true)`)
 		payload := sender
 		for i, hint := range hints {
@@ -40,10 +40,10 @@ var errStarved = errors.New("the database gives this node so few connections tha
 
 // Listen calls up once it is listening, and then hear with each notice, until its connection fails or ctx ends.
 func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, hints []string)) error {
-	if r.starved() {
+	if r.home.starved() {
 		return errStarved
 	}
-	config := r.pool.Config().ConnConfig
+	config := r.home.pool.Config().ConnConfig
 	config.RuntimeParams["application_name"] = listenerName
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
@@ -62,7 +62,7 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 		return err
 	}
 	up()
-	for !r.starved() {
+	for !r.home.starved() {
 		wait, cancel := context.WithTimeout(ctx, listenerPing)
 		notice, err := conn.WaitForNotification(wait)
 		cancel()

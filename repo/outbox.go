@@ -122,6 +122,9 @@ func (r *database) flushOutboxProbes(ctx context.Context, probes []*outboxProbe)
 }
 
 func (r *database) probeOutbox(t *tx, probes []*outboxProbe) error {
+	if err := t.awaitPreparedPublishes(); err != nil {
+		return err
+	}
 	var owners []*outboxProbe
 	var topics []string
 	for _, p := range probes {

@@ -65,6 +65,9 @@ func (r *database) flushOutboxMoves(ctx context.Context, jobs []*moveJob) error 
 	return r.write(ctx, func(t *tx) error {
 		var rows []mq.OutboxRow
 		var xid int64
+		if err := t.awaitPreparedPublishes(); err != nil {
+			return err
+		}
 		t.lockTopicShared(names...)
 		t.lock(outboxLockClass, mapSlice(names, nameLock)...)
 		collect(t.queue(takeOutboxRows, r.outboxFloor.arguments(names, shares, maxStepBytes)...), &rows, func(o *mq.OutboxRow) []any {
@@ -92,7 +95,9 @@ func (r *database) flushOutboxMoves(ctx context.Context, jobs []*moveJob) error 
 			}
 			w.Drafts = append(w.Drafts, draft)
 		}
-		t.after = append(t.after, func() { r.outboxFloor.noteMove(lastSeq, xid) })
+		if t.place.shards == nil { // on Citus a seq is drawn on the coordinator, where this server's transaction ids say nothing
+			t.after = append(t.after, func() { r.outboxFloor.noteMove(lastSeq, xid) })
+		}
 		return r.apply(t, []*mq.Write{w})
 	})
 }

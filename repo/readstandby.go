@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/halfpast/halfpast/internal/citus"
 	"github.com/halfpast/halfpast/internal/pgurl"
 )
 
@@ -49,6 +50,7 @@ type ReadStandby struct {
 	opts   ReadStandbyOptions
 	pool   *pgxpool.Pool
 	up     atomic.Bool   // a probe has passed, and no read has failed since
+	group  atomic.Int64  // of the Citus server that it follows, as of the last probe
 	failed chan struct{} // tells Run that a read has failed
 	topics topicViews
 }
@@ -110,7 +112,16 @@ func (s *ReadStandby) probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, standbyProbeTimeout)
 	defer cancel()
 	s.pool.Reset() // The connections may be dead, or lead to a server that has been promoted.
-	return s.pool.Ping(ctx)
+	return s.pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
+		group, err := citus.Group(ctx, conn.Conn())
+		s.group.Store(int64(group))
+		return err
+	})
+}
+
+// follows reports whether it is a standby of the server that has a namespace. On plain PostgreSQL there is no other.
+func (s *ReadStandby) follows(place *placement) bool {
+	return place != nil && int64(place.group) == s.group.Load()
 }
 
 func (s *ReadStandby) awaitFailure(ctx context.Context) {
@@ -145,7 +156,7 @@ func (s *ReadStandby) close() {
 }
 
 // snapshot runs a namespace's statements on the standby, in one round trip. They all see the same commits.
-func (s *ReadStandby) snapshot(ctx context.Context, in *space, queue func(*tx)) error {
+func (s *ReadStandby) snapshot(ctx context.Context, in *space, place *placement, queue func(*tx)) error {
 	// A client that leaves must not cut a statement short, which would count as the standby's failure.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), standbyPatience)
 	defer cancel()
@@ -156,14 +167,14 @@ func (s *ReadStandby) snapshot(ctx context.Context, in *space, queue func(*tx)) 
 	defer conn.Release() // The pool drops a connection that an error has left in its transaction.
 
 	var recovering bool
-	t := &tx{ctx: ctx, space: in, conn: conn, batch: &pgx.Batch{}}
-	t.queue(`BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY`)
+	// It is open from the start, and so has no fence: a read counts only if its rows prove to be the primary's.
+	t := &tx{ctx: ctx, space: in, place: place, loan: loan{conn: conn}, begin: beginSnapshot, sent: true, batch: &pgx.Batch{}}
+	t.queue(beginSnapshot)
 	t.queue(`SELECT pg_is_in_recovery(), set_config('jit', 'off', true), set_config('max_parallel_workers_per_gather', '0', true),
 		set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true)`).
 		scan(&recovering, nil, nil, nil, nil, nil)
 	queue(t)
-	t.queue(`COMMIT`)
-	if err := t.flush(); err != nil {
+	if err := t.send(true); err != nil {
 		return err
 	}
 	if !recovering {

@@ -12,7 +12,9 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/halfpast/halfpast/internal/citus"
 	"github.com/halfpast/halfpast/internal/mq"
+	"github.com/halfpast/halfpast/internal/pgurl"
 	"github.com/halfpast/halfpast/migrations"
 )
 
@@ -42,8 +44,8 @@ type Repo struct {
 	Wakeups      Wakeups
 }
 
-func newRepo(s *server, namespace string) *Repo {
-	db := &database{server: s, space: newSpace(namespace, s.pool.Config().MaxConns)}
+func newRepo(c *cluster, namespace string) *Repo {
+	db := &database{cluster: c, space: newSpace(namespace, c.home)}
 	db.confirmations = newBatcher(db.flushConfirmations)
 	db.publishes = newBatcher(db.flushPublishes)
 	db.bulk = newBatcher(db.flushPublishes)
@@ -66,18 +68,36 @@ func newRepo(s *server, namespace string) *Repo {
 	}
 }
 
+// cluster is what all of a node's namespaces share.
+type cluster struct {
+	// home is the server of the database's URL. It has the directory and the default namespace, and carries the hints.
+	// On plain PostgreSQL it has everything, and on Citus it is the coordinator.
+	home    *server
+	workers workers
+
+	schema      uint                      // the newest version of the schema that this binary knows
+	room        func(schema string) error // see Options.Room
+	outdated    atomic.Pointer[mq.Error]  // set while the schema needs a newer binary
+	listenerPID atomic.Uint32
+}
+
 // server is one PostgreSQL server, which all the namespaces on it share.
 type server struct {
 	connections
 	condition
+	clock clock
 
-	clock       clock
-	listenerPID atomic.Uint32
+	// These are only for a Citus worker.
+	address string
+	usedAt  atomic.Int64          // the Unix second of the last call
+	down    atomic.Pointer[error] // why the last heartbeat could not connect, if it could not
 }
+
+func (s *server) isWorker() bool { return s.address != "" }
 
 // database is what the nouns of one namespace share.
 type database struct {
-	*server
+	*cluster
 	*space
 
 	events Events
@@ -116,23 +136,28 @@ func Open(ctx context.Context, url string, poolSize int) (*Repo, error) {
 
 // OpenWith is Open with more options.
 func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
-	s := &server{condition: condition{schema: migrations.Latest(), room: opts.Room}}
-	if err := s.connect(ctx, url, opts); err != nil {
+	config, err := pgurl.Parse(url)
+	if err != nil {
 		return nil, err
 	}
-	r := newRepo(s, mq.DefaultNamespace)
-	for range 3 { // the first samples of the clock include the time to connect
-		if _, err := r.Nodes.beat(ctx); err != nil && ObstacleOf(err) != ReadOnly {
-			r.Close()
-			return nil, err
-		}
+	c := &cluster{
+		home: &server{}, schema: migrations.Latest(), room: opts.Room,
+		workers: workers{url: url, options: opts, byAddress: map[citus.Address]*worker{}},
+	}
+	if err := c.home.connect(ctx, config, opts); err != nil {
+		return nil, err
+	}
+	r := newRepo(c, mq.DefaultNamespace)
+	if err := r.Nodes.firstBeats(ctx, c.home); err != nil {
+		r.Close()
+		return nil, err
 	}
 	return r, nil
 }
 
 // In returns a namespace on the same connections, which only the Repo that was opened closes. It does not look whether
 // the namespace exists.
-func (r *Repo) In(namespace string) *Repo { return newRepo(r.server, namespace) }
+func (r *Repo) In(namespace string) *Repo { return newRepo(r.cluster, namespace) }
 
 // Namespace returns the name of the namespace.
 func (r *Repo) Namespace() string { return r.namespace }

@@ -3,9 +3,11 @@ package repo
 import (
 	"context"
 	"fmt"
-	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgschema"
@@ -20,38 +22,27 @@ type space struct {
 	lockShift int32
 	// share has room for as many callers as may hold connections at once, so that a namespace which is flooded or stuck
 	// leaves some to the others. It is nil for the default namespace, which has no such limit.
-	share      chan struct{}
-	statements sync.Map // each statement as it is sent, by its text for the default namespace
-	enforced   enforced
+	share    chan struct{}
+	enforced enforced
+
+	place     atomic.Pointer[placement] // nil until the namespace has been looked for
+	locating  singleflight.Group
+	locatedAt atomic.Pointer[time.Time]
 }
 
-func newSpace(namespace string, poolSize int32) *space {
+func newSpace(namespace string, home *server) *space {
+	s := &space{namespace: namespace, schemaName: pgschema.Of(namespace)}
 	if namespace == mq.DefaultNamespace {
-		return &space{namespace: namespace, schemaName: pgschema.Default}
+		s.place.Store(&placement{server: home, schema: s.schemaName})
+		return s
 	}
 	const shifts = 1 << 24
-	return &space{
-		namespace:  namespace,
-		schemaName: pgschema.Of(namespace),
-		lockShift:  lockClasses * int32(1+xxhash.Sum64String(namespace)%shifts),
-		share:      make(chan struct{}, max(poolSize/2, 1)),
-	}
+	s.lockShift = lockClasses * int32(1+xxhash.Sum64String(namespace)%shifts)
+	s.share = make(chan struct{}, max(home.pool.Config().MaxConns/2, 1))
+	return s
 }
 
 func (s *space) isDefault() bool { return s.share == nil }
-
-// sql returns a statement for this namespace's schema.
-func (s *space) sql(text string) string {
-	if s.isDefault() {
-		return text
-	}
-	if known, ok := s.statements.Load(text); ok {
-		return known.(string)
-	}
-	rewritten := pgschema.Rewrite(text, s.schemaName)
-	s.statements.Store(text, rewritten)
-	return rewritten
-}
 
 // enter waits until the namespace may take a connection. The caller then calls leave.
 func (s *space) enter(ctx context.Context) error {

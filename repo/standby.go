@@ -50,7 +50,7 @@ func (p *proof) handTo(ctx context.Context) { proofOf(ctx).set(p.held.Load()) }
 func SkipConfirmation(ctx context.Context) { proofOf(ctx).set(true) }
 
 // Synchronous reports whether commits wait for a standby, as of the last heartbeat.
-func (r Standby) Synchronous() bool { return r.synchronous.Load() }
+func (r Standby) Synchronous() bool { return r.server().synchronous.Load() }
 
 // Track returns the context for a request that will be confirmed. It lets the request's own commit serve as the proof.
 func (r Standby) Track(ctx context.Context) context.Context {

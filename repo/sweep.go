@@ -14,6 +14,9 @@ const (
 
 // Sweep deletes idempotency keys, decisions and audit events that have been kept long enough, and reports whether there are more.
 func (r Upkeep) Sweep(ctx context.Context) (more bool, err error) {
+	if err := r.restoreToastOptions(ctx); err != nil {
+		return false, err
+	}
 	var keys, decisions, events int64
 	err = r.write(ctx, func(t *tx) error {
 		t.queue(`DELETE FROM halfpast.idempotency_keys WHERE ctid = ANY(ARRAY(

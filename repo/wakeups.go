@@ -85,6 +85,9 @@ const (
 // past retention already are left aside: the caller's retention has seen them, and a group holds them back.
 func (r Upkeep) NextWork(ctx context.Context) (at time.Time, err error) {
 	err = r.read(ctx, func(t *tx) error {
+		if err := t.awaitPreparedPublishes(); err != nil {
+			return err
+		}
 		t.queue(`
 			SELECT greatest(now(), least(
 			    (SELECT due_at FROM halfpast.timers WHERE bytes > 0 ORDER BY due_at LIMIT 1),

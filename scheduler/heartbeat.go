@@ -3,7 +3,9 @@ package scheduler
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/trouble"
@@ -20,15 +22,22 @@ type Heartbeat struct {
 	log     *slog.Logger
 	trouble *trouble.Reporter
 
-	// What one beat remembers for the next.
+	home    watched
+	workers map[string]*watched // by address; only watchWorkers uses the map
+}
+
+// watched is what one beat on a server remembers for the next.
+type watched struct {
+	attrs    []any // name a Citus worker in the log
+	beating  atomic.Bool
 	era      int64
-	obstacle repo.Obstacle   // why writes failed at the last beat, if they did
-	warned   map[string]bool // the values of Heartbeat.Powerless that have been logged
+	obstacle repo.Obstacle // why writes failed at the last beat, if they did
+	warned   []string      // the values of Heartbeat.Powerless that have been logged
 }
 
 // NewHeartbeat returns a heartbeat.
 func NewHeartbeat(r *repo.Repo, relay *wake.Relay, log *slog.Logger, troubles *trouble.Reporter) *Heartbeat {
-	return &Heartbeat{repo: r, relay: relay, log: log, trouble: troubles, warned: map[string]bool{}}
+	return &Heartbeat{repo: r, relay: relay, log: log, trouble: troubles, workers: map[string]*watched{}}
 }
 
 // Run beats until ctx ends.
@@ -41,51 +50,73 @@ func (h *Heartbeat) Run(ctx context.Context) {
 			h.repo.Health.Probe(ctx)
 		}
 	})
+	probes.Go(func() { h.watchWorkers(ctx) })
 
-	h.beat(ctx)
+	h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
 	for sleep(ctx, heartbeatEvery) {
-		h.beat(ctx)
+		h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
 	}
 }
 
-func (h *Heartbeat) beat(ctx context.Context) {
-	beat, err := h.repo.Nodes.Heartbeat(ctx)
+// watchWorkers beats on each Citus worker apart, so that one which hangs holds up no other.
+func (h *Heartbeat) watchWorkers(ctx context.Context) {
+	var beats sync.WaitGroup
+	defer beats.Wait()
+	for sleep(ctx, heartbeatEvery) {
+		for _, worker := range h.repo.Nodes.Workers() {
+			w := h.workers[worker.Address]
+			if w == nil {
+				w = &watched{attrs: []any{"worker", worker.Address}}
+				h.workers[worker.Address] = w
+			}
+			if w.beating.CompareAndSwap(false, true) {
+				beats.Go(func() {
+					defer w.beating.Store(false)
+					h.beat(ctx, w, worker.Heartbeat)
+				})
+			}
+		}
+	}
+}
+
+func (h *Heartbeat) beat(ctx context.Context, w *watched, heartbeat func(context.Context) (repo.Heartbeat, error)) {
+	beat, err := heartbeat(ctx)
 	if ctx.Err() != nil {
 		return
 	}
-	h.noteObstacle(err)
+	h.noteObstacle(w, err)
 	if beat.Shortage != nil {
-		h.trouble.Report("connections", beat.Shortage)
+		h.trouble.Report("connections", beat.Shortage, w.attrs...)
 	}
-	if beat.Powerless != "" && !h.warned[beat.Powerless] {
-		h.warned[beat.Powerless] = true
-		h.log.Warn("this node cannot end the database sessions of a frozen one", "reason", beat.Powerless)
+	if beat.Powerless != "" && !slices.Contains(w.warned, beat.Powerless) {
+		w.warned = append(w.warned, beat.Powerless)
+		h.log.With(w.attrs...).Warn("this node cannot end the database sessions of a frozen one", "reason", beat.Powerless)
 	}
 	if beat.Ended > 0 {
-		h.log.Warn("ended database sessions of a stuck node", "sessions", beat.Ended)
+		h.log.With(w.attrs...).Warn("ended database sessions of a stuck node", "sessions", beat.Ended)
 	}
 	if beat.Peers {
 		h.relay.SawPeers()
 	}
-	if beat.Era != 0 && beat.Era != h.era {
-		h.era = beat.Era
+	if beat.Era != 0 && beat.Era != w.era {
+		w.era = beat.Era
 		h.relay.Resync()
 	}
 }
 
 // noteObstacle reports why writes fail. It also logs each change, as a cause that comes back soon is not news to Trouble.
-func (h *Heartbeat) noteObstacle(err error) {
-	before := h.obstacle
-	h.obstacle = ""
+func (h *Heartbeat) noteObstacle(w *watched, err error) {
+	before := w.obstacle
+	w.obstacle = ""
 	if err != nil {
-		h.obstacle = repo.ObstacleOf(err)
-		h.trouble.Report("database", err)
+		w.obstacle = repo.ObstacleOf(err)
+		h.trouble.Report("database", err, w.attrs...)
 	}
-	switch h.obstacle {
+	switch w.obstacle {
 	case before:
 	case "":
-		h.log.Info("the database takes writes again")
+		h.log.With(w.attrs...).Info("the database takes writes again")
 	default:
-		h.log.Warn("the database does not take writes", "cause", h.obstacle)
+		h.log.With(w.attrs...).Warn("the database does not take writes", "cause", w.obstacle)
 	}
 }

@@ -43,7 +43,9 @@
 // # Environment
 //
 // HALFPAST_TEST_BINARY names a binary to use instead of building one, and
-// HALFPAST_TEST_PG_BIN a directory with other PostgreSQL binaries.
+// HALFPAST_TEST_PG_BIN a directory with other PostgreSQL binaries. With
+// HALFPAST_TEST_CITUS_BIN, each database is on Citus, and a node's client works in
+// [Namespace], on a worker.
 package apitest
 
 import (

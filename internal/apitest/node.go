@@ -86,7 +86,7 @@ func startNode(t testing.TB, other, databaseURL string, flags []string, env ...s
 	for _, flag := range flags {
 		if address, ok := strings.CutPrefix(flag, "--listen="); ok {
 			n.listen = address
-		} else {
+		} else if flag != InDefault {
 			n.flags = append(n.flags, flag)
 		}
 	}
@@ -96,6 +96,7 @@ func startNode(t testing.TB, other, databaseURL string, flags []string, env ...s
 		t.Fatal(err)
 	}
 	n.Client = NewClient(t, url)
+	n.enterNamespace(flags)
 	return n
 }
 

@@ -89,6 +89,7 @@ var (
 	poolMax         = gauge("db_pool_max_connections", "The size of this node's pool.")
 	poolWait        = counter("db_pool_wait_seconds_total", "Time spent waiting for a connection.")
 	writesBlocked   = gauge("writes_blocked", "1 for the cause, if there is one, that fails this node's /readyz.", "cause")
+	workerUp        = gauge("worker_up", "1 if this node can reach a Citus worker that it uses.", "worker")
 )
 
 // connection is the node's pool, and whether a write would work, which each scrape finds out.
@@ -103,6 +104,14 @@ func (c connection) Collect(out chan<- prometheus.Metric) {
 	out <- poolConnections.metric(float64(pool.IdleConns()), "idle")
 	out <- poolMax.metric(float64(pool.MaxConns()))
 	out <- poolWait.metric(pool.EmptyAcquireWaitTime().Seconds())
+
+	for _, worker := range c.db.Nodes.Workers() {
+		var up float64
+		if worker.Reachable {
+			up = 1
+		}
+		out <- workerUp.metric(up, worker.Address)
+	}
 
 	err := c.db.Health.Ready(context.Background())
 	for _, obstacle := range repo.Obstacles() {

@@ -10,9 +10,11 @@
 //	}
 //
 // HALFPAST_TEST_PG_BIN names a directory with other PostgreSQL binaries to use.
+// With HALFPAST_TEST_CITUS_BIN, each database is on a Citus cluster instead.
 package pgtest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,12 +35,13 @@ import (
 const portAttempts = 5
 
 var (
-	inMain    bool
-	dir       string
-	server    *localpg.Server
-	startOnce = sync.OnceValue(start)
-	databases atomic.Int64
-	drops     sync.WaitGroup
+	inMain        bool
+	dir           string
+	server        *localpg.Server
+	sharedCluster *Cluster // in place of server, on Citus
+	startOnce     = sync.OnceValue(start)
+	databases     atomic.Int64
+	drops         sync.WaitGroup
 )
 
 // Main runs the tests, removes PostgreSQL if any of them started it, and exits.
@@ -52,6 +55,9 @@ func Run(m *testing.M) int {
 	var err error
 	if server != nil {
 		err = server.Stop()
+	}
+	if sharedCluster != nil {
+		err = sharedCluster.stop()
 	}
 	if err := errors.Join(err, os.RemoveAll(dir)); err != nil {
 		fmt.Fprintln(os.Stderr, "pgtest:", err)
@@ -71,14 +77,22 @@ func URL(t testing.TB) string {
 		t.Fatalf("pgtest: %v", err)
 	}
 	name := fmt.Sprintf("test_%d", databases.Add(1))
-	if err := execute("CREATE DATABASE " + name + " TEMPLATE template0"); err != nil {
+	if sharedCluster != nil {
+		return sharedCluster.database(t, name)
+	}
+	if err := execute(server.URL(), "CREATE DATABASE "+name+" TEMPLATE template0"); err != nil {
 		t.Fatalf("pgtest: %v", err)
 	}
 	t.Cleanup(func() {
 		// A drop waits for a checkpoint, which the next test need not. If it fails, the data goes with the directory.
-		drops.Go(func() { _ = execute("DROP DATABASE " + name + " WITH (FORCE)") })
+		drops.Go(func() { _ = execute(server.URL(), "DROP DATABASE "+name+" WITH (FORCE)") })
 	})
-	u, err := url.Parse(server.URL())
+	return withDatabase(t, server.URL(), name)
+}
+
+func withDatabase(t testing.TB, databaseURL, name string) string {
+	t.Helper()
+	u, err := url.Parse(databaseURL)
 	if err != nil {
 		t.Fatalf("pgtest: %v", err)
 	}
@@ -105,12 +119,16 @@ func start() (err error) {
 	}
 	// Autovacuum visits every database once in each nap, and there are many here.
 	settings := map[string]string{"max_connections": "400", "autovacuum_naptime": "1min"}
+	if OnCitus() {
+		sharedCluster, err = startSharedCluster(dir, settings)
+		return err
+	}
 	server, err = startOnFreePort(localpg.Options{Dir: dir, Settings: settings})
 	return err
 }
 
 func startOnFreePort(opts localpg.Options) (started *localpg.Server, err error) {
-	opts.BinDir = os.Getenv("HALFPAST_TEST_PG_BIN")
+	opts.BinDir = cmp.Or(opts.BinDir, os.Getenv("HALFPAST_TEST_PG_BIN"))
 	for range portAttempts {
 		opts.Port, err = FreePort()
 		if err != nil {
@@ -124,9 +142,9 @@ func startOnFreePort(opts localpg.Options) (started *localpg.Server, err error) 
 	return started, err
 }
 
-func execute(sql string) error {
+func execute(databaseURL, sql string) error {
 	ctx := context.Background()
-	conn, err := pgconn.Connect(ctx, server.URL())
+	conn, err := pgconn.Connect(ctx, databaseURL)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -61,6 +62,11 @@ func Parse(databaseURL string) (*pgxpool.Config, error) {
 	return pool, nil
 }
 
+// ParseAt is [Parse] for another server that is signed in to in the same way. Its certificate must have its own name.
+func ParseAt(databaseURL, host string, port int) (*pgxpool.Config, error) {
+	return Parse(withParameters(databaseURL, url.Values{"host": {host}, "port": {strconv.Itoa(port)}, "hostaddr": {""}}))
+}
+
 func parse(databaseURL string) (*pgxpool.Config, error) {
 	pool, err := pgxpool.ParseConfig(databaseURL)
 	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
@@ -81,11 +87,13 @@ func spillsPassword(databaseURL string) bool {
 	return isURL && at >= 0 && strings.ContainsAny(rest[:at], "@/")
 }
 
+var keywordEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+
 // withParameters adds parameters at the end, where they override any of the same name.
 func withParameters(databaseURL string, parameters url.Values) string {
 	if !strings.HasPrefix(databaseURL, "postgres://") && !strings.HasPrefix(databaseURL, "postgresql://") {
 		for name := range parameters {
-			databaseURL += " " + name + "=" + parameters.Get(name)
+			databaseURL += " " + name + "='" + keywordEscapes.Replace(parameters.Get(name)) + "'"
 		}
 		return databaseURL
 	}
