@@ -79,6 +79,8 @@ paths:
       summary: Create or update a topic
       description: Safe on every deploy.
       x-access: admin
+      parameters:
+        - { $ref: '#/components/parameters/if_none_match' }
       requestBody:
         required: false
         content:
@@ -344,13 +346,16 @@ paths:
       operationId: lookupMessages
       tags: [ Reading ]
       summary: Find messages by key
-      description: Every half, scheduled or stored message with that key or order key.
+      description: Every half, scheduled or stored message with that key or order key, or else with that timer's name.
       x-access: read
       parameters:
         - name: key
           in: query
-          required: true
           description: A key or an order key.
+          schema: { type: string }
+        - name: timer
+          in: query
+          description: In place of `key`, the name of a timer, whether it is pending or has fired.
           schema: { type: string }
         - { $ref: '#/components/parameters/limit' }
         - { $ref: '#/components/parameters/page' }
@@ -408,6 +413,8 @@ paths:
       description: Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to
         messages not yet passed. Setting `push`, and any `PUT` of a push group, needs `admin`.
       x-access: consume
+      parameters:
+        - { $ref: '#/components/parameters/if_none_match' }
       requestBody:
         required: false
         content:
@@ -515,6 +522,28 @@ paths:
       summary: End every backoff
       description: Retrying and blocked messages become ready.
       x-access: admin
+      responses:
+        '200':
+          description: The group.
+          content:
+            application/json:
+              schema: { $ref: '#/components/schemas/Group' }
+        default: { $ref: '#/components/responses/Problem' }
+  /v1/topics/{topic}/groups/{group}/dismiss-loss:
+    parameters:
+      - { $ref: '#/components/parameters/topic_in_path' }
+      - { $ref: '#/components/parameters/group_in_path' }
+    post:
+      operationId: dismissLoss
+      tags: [ Groups ]
+      summary: Dismiss lost messages
+      description: Ends the health reason `messages_lost`, until more are lost. `expired` does not change.
+      x-access: admin
+      requestBody:
+        required: false
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/LossDismissal' }
       responses:
         '200':
           description: The group.
@@ -816,6 +845,11 @@ paths:
           in: query
           description: The whole of the last error, in place of `error`. Empty, it selects those with no error.
           schema: { type: string }
+        - name: search
+          in: query
+          description: A message's id, key, order key or timer's name. One call looks through 10,000 dead letters, so a page
+            may be short or empty, and still have `next_page`.
+          schema: { type: string }
         - name: through
           in: query
           description: From an earlier list or dry run. Leaves out all that died after it.
@@ -985,6 +1019,8 @@ paths:
       description: It publishes once for each occurrence, however many nodes run, and once after downtime. Its message takes
         no delay.
       x-access: publish
+      parameters:
+        - { $ref: '#/components/parameters/if_none_match' }
       requestBody:
         required: true
         content:
@@ -1107,6 +1143,8 @@ paths:
       description: 'Safe on every deploy: the secret stays the same. Whoever sets `check_url` is sent the half messages and
         decides them, so `admin` on a producer covers its transactions in every topic.'
       x-access: admin
+      parameters:
+        - { $ref: '#/components/parameters/if_none_match' }
       requestBody:
         required: false
         content:
@@ -1366,6 +1404,8 @@ paths:
       summary: Create or update a namespace
       description: Safe on every deploy. It is a 409 if the namespace's schema exists and is not Halfpast's.
       x-access: admin-token
+      parameters:
+        - { $ref: '#/components/parameters/if_none_match' }
       requestBody:
         required: false
         content:
@@ -1801,6 +1841,11 @@ components:
         topic that its request touched has been deleted. Two API keys that send the same one for wholly different topics do
         not collide.
       schema: { type: string }
+    if_none_match:
+      name: If-None-Match
+      in: header
+      description: '`*` makes the call create only. If the name is taken, it is a 412 and nothing changes.'
+      schema: { type: string }
     traceparent:
       name: traceparent
       in: header
@@ -1871,6 +1916,7 @@ components:
         | `stale_receipt` | 409 | A receipt in a publish is stale; nothing was written. |
         | `transaction_mismatch` | 409 | The transaction id was prepared with other content. |
         | `already_decided` | 409 | The transaction has another outcome. |
+        | `already_exists` | 412 | A `PUT` with `If-None-Match: *` found the name taken. |
         | `too_large` | 413 | A size limit was passed. |
         | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
         | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
@@ -1895,6 +1941,7 @@ components:
         - stale_receipt
         - transaction_mismatch
         - already_decided
+        - already_exists
         - too_large
         - idempotency_mismatch
         - overloaded
@@ -2835,6 +2882,18 @@ components:
         lease:
           $ref: '#/components/schemas/Duration'
           description: Counted from now. Without it the group's applies, and never shortens a lease.
+    LossDismissal:
+      type: object
+      description: Which of a group's lost messages someone has dealt with.
+      additionalProperties: false
+      properties:
+        expired:
+          type: integer
+          description: The group's `expired` as it was seen, to leave out what has been lost since. Default all.
+          format: int64
+          minimum: 1
+      examples:
+        - { expired: 250 }
     SeekRequest:
       type: object
       description: Exactly one of `to` and `offsets`.
@@ -2854,7 +2913,7 @@ components:
     SeekResult:
       type: object
       description: Every queue, before and after. In `broadcast`, of the slowest consumer moved.
-      required: [ before, after, redelivered, skipped ]
+      required: [ before, after, redelivered, skipped, exact ]
       properties:
         before:
           type: array
@@ -2864,12 +2923,16 @@ components:
           items: { $ref: '#/components/schemas/Offset' }
         redelivered:
           type: integer
-          description: Finished messages that will come again, over all consumers moved and before filters.
+          description: Finished messages that will come again, over all consumers moved.
           format: int64
         skipped:
           type: integer
-          description: Unfinished messages that will never come, over all consumers moved and before filters.
+          description: Unfinished messages that will never come, over all consumers moved.
           format: int64
+        exact:
+          type: boolean
+          description: The counts leave out what the group's filter refuses, for which the seek reads up to 100,000 messages
+            or 64 MiB. If that was not enough, this is false and they are upper bounds.
     Blocked:
       type: object
       description: What holds up a key or a queue.

@@ -42,6 +42,7 @@ var auditedCalls = []auditedCall{
 	{"pauseGroup", "POST " + auditedGroup + "/pause", "", nil},
 	{"resumeGroup", "POST " + auditedGroup + "/resume", "", nil},
 	{"retryNow", "POST " + auditedGroup + "/retry-now", "", nil},
+	{"dismissLoss", "POST " + auditedGroup + "/dismiss-loss", "", apitest.JSON{"expired": 0}},
 	{"", "DELETE " + auditedTopic, "", nil},
 	{"", "POST " + auditedGroup + "/seek", `{"to": "latest", "dry_run": true}`, nil},
 	{"seekGroup", "POST " + auditedGroup + "/seek", `{"to": "latest"}`, apitest.JSON{"to": "latest", "skipped": 1, "redelivered": 0}},

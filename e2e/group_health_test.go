@@ -57,3 +57,19 @@ func TestAMessageThatComesAgainAtOnceIsListedAndSkipped(t *testing.T) {
 		})
 	}
 }
+
+func TestALossIsAReasonUntilItIsDismissed(t *testing.T) {
+	t.Parallel()
+	g := newRig(t, apitest.JSON{"queues": 1, "retention": "1ms", "keep_unconsumed": false}).group("g", "shared", nil)
+	g.fill(3)
+	g.until("expired", 3)
+	g.Post(g.groupPath+"/dismiss-loss", apitest.JSON{"expired": 4}).Problem(400, "invalid", "expired")
+	g.call("dismiss-loss", apitest.JSON{"expired": 2}).Has("health.reasons.*.code", []string{"messages_lost"}).
+		Has("health.reasons.0.detail", "1 lost to retention or consumer expiry, and not dismissed")
+	g.call("dismiss-loss", nil).Has("health.status", "ok").Has("expired", 3)
+	g.call("dismiss-loss", apitest.JSON{"expired": 1}).Has("health.status", "ok")
+
+	g.fill(1)
+	g.until("expired", 4)
+	g.status().Has("health.reasons.*.code", []string{"messages_lost"})
+}

@@ -1,6 +1,10 @@
 package e2e
 
 import (
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -13,7 +17,7 @@ func (r *rig) seekCounts(request apitest.JSON, redelivered, skipped int) {
 	r.t.Helper()
 	for _, dryRun := range []bool{true, false} {
 		request["dry_run"] = dryRun
-		r.call("seek", request).Has("redelivered", redelivered).Has("skipped", skipped)
+		r.call("seek", request).Has("redelivered", redelivered).Has("skipped", skipped).Has("exact", true)
 	}
 }
 
@@ -52,6 +56,67 @@ func TestSeekCountsOverAllTheConsumersThatItMoves(t *testing.T) {
 	g.settle("ack", rigReceipts(g.poll("behind", 1))...)
 	g.seekCounts(toOffset(5), 3, 4)
 	g.seekCounts(apitest.JSON{"to": "earliest", "consumer": "ahead"}, 5, 0)
+}
+
+func TestSeekLeavesOutWhatTheFilterRefuses(t *testing.T) {
+	inGroupModes(t, groupModes, apitest.JSON{"tags": "paid"}, func(_ *testing.T, g *rig) {
+		for range 4 {
+			g.send(apitest.JSON{"tag": "paid"}, apitest.JSON{"tag": "new"})
+		}
+		g.settle("ack", rigReceipts(g.poll("a", 2))...)
+		g.seekCounts(toOffset(1), 1, 0)
+		g.seekCounts(apitest.JSON{"to": "latest"}, 0, 3)
+		g.seekCounts(apitest.JSON{"to": "earliest"}, 4, 0)
+	})
+}
+
+func TestSeekSaysWhenItCouldNotTryTheFilterOnAll(t *testing.T) {
+	t.Parallel()
+	g := newRig(t).group("g", "broadcast", apitest.JSON{"tags": "paid"})
+	g.nothing("a")
+	g.nothing("b")
+	g.flood(101, apitest.JSON{})
+	g.call("seek", apitest.JSON{"to": "latest", "dry_run": true}).Has("exact", false).Has("skipped", 2000)
+}
+
+func TestASearchOfDeadLettersGoesOnToTheLast(t *testing.T) {
+	t.Parallel()
+	g := newRig(t).group("g", "shared", apitest.JSON{"max_attempts": 1, "lease": "100ms"})
+	const text = `订单 "1" $t`
+	ids := g.send(apitest.JSON{"keys": []string{"other", text}}, apitest.JSON{"order_key": text}, apitest.JSON{"tag": text})
+	g.flood(10, apitest.JSON{})
+	ids = append(ids, g.fill(1, apitest.JSON{"keys": []string{text}, "delay": "1ms", "timer": "late"})...)
+	apitest.Eventually(t, "all to die", func() bool {
+		g.unchecked().Post(g.groupPath+"/receive", apitest.JSON{"max": 1000}).Want(200)
+		return g.status().Int("dead") == 10_004
+	})
+	search := func(text string, limit int) (found []string, pages int) {
+		path := fmt.Sprintf("%s/dead-letters?search=%s&limit=%d", g.groupPath, url.QueryEscape(text), limit)
+		for next := ""; ; {
+			page := g.Get(path + next).Want(200)
+			found = append(found, page.Texts("messages.*.id")...)
+			pages++
+			if page.Value("next_page") == nil {
+				return found, pages
+			}
+			next = "&page=" + page.Text("next_page")
+		}
+	}
+	for _, c := range []struct {
+		text  string
+		limit int
+		want  []string
+	}{
+		{text, 1, []string{ids[0], ids[1], ids[3]}},
+		{text, 10, []string{ids[0], ids[1], ids[3]}},
+		{"late", 10, ids[3:]},
+		{strings.ToUpper(ids[2]), 10, ids[2:3]},
+		{"订单", 10, nil},
+	} {
+		if found, pages := search(c.text, c.limit); !slices.Equal(found, c.want) || pages < 2 {
+			t.Errorf("%q finds %v in %d pages, want %v in several", c.text, found, pages, c.want)
+		}
+	}
 }
 
 func TestPurgeTakesExactlyWhatWasShown(t *testing.T) {

@@ -44,8 +44,11 @@ func TestLookupFollowsAMessageFromHalfToStored(t *testing.T) {
 		t.Helper()
 		g.Get(g.topic+"/messages/"+id).Want(200).Has("state", state).Has("body", "订单").Has("transaction_id", "t").
 			Has("groups", []apitest.JSON{{"group": "g", "status": "waiting"}})
-		for _, key := range []string{"订单 1&2", "user"} {
-			g.Get(g.topic+"/lookup?key="+url.QueryEscape(key)).Has("messages.*.id", []string{id}).Has("messages.0.state", state)
+		for _, query := range []string{"key=" + url.QueryEscape("订单 1&2"), "key=user", "timer=pay"} {
+			g.Get(g.topic+"/lookup?"+query).Has("messages.*.id", []string{id}).Has("messages.0.state", state)
+		}
+		for _, query := range []string{"key=pay", "timer=user"} {
+			g.Get(g.topic+"/lookup?"+query).Has("messages", []any{})
 		}
 	}
 	check("half")
@@ -54,6 +57,8 @@ func TestLookupFollowsAMessageFromHalfToStored(t *testing.T) {
 	g.Patch(g.topic+"/timers/pay", apitest.JSON{"delay": "1ms"}).Want(200)
 	g.until("lag", 1)
 	check("stored")
+	g.Get(g.topic+"/lookup?key=user&timer=pay").Problem(400, "invalid", "timer")
+	g.Get(g.topic+"/lookup").Problem(400, "invalid", "key")
 
 	other := newRig(t)
 	other.Get(other.topic+"/messages/"+id).Problem(404, "not_found")

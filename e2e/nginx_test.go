@@ -1,80 +1,25 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"net/http"
 	"net/url"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/halfpast/halfpast/internal/apitest"
-	"github.com/halfpast/halfpast/internal/pgtest"
 )
-
-// nginxConfig has nothing but proxy_pass in its locations. The rest keeps nginx's files in the test's directory.
-const nginxConfig = `daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {}
-http {
-	access_log off;
-	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
-	server {
-		listen unix:%[1]s/plain;
-		listen unix:%[1]s/tls ssl http2;
-		ssl_certificate %[2]s;
-		ssl_certificate_key %[3]s;
-		location / { proxy_pass %[4]s; }
-		location /tools/mq/ { proxy_pass %[4]s/; }
-	}
-}
-`
-
-// startNginx returns the directory with its two sockets.
-func startNginx(t *testing.T, upstream string, files keyPair) string {
-	t.Helper()
-	program, err := exec.LookPath("nginx")
-	if err != nil {
-		pgtest.Missing(t, "nginx")
-	}
-	dir, err := os.MkdirTemp("", "nginx") //nolint:usetesting // The test's own directory is too long for a socket's path.
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	config := filepath.Join(dir, "nginx.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, nginxConfig, dir, files.certFile, files.keyFile, upstream), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	var output bytes.Buffer
-	nginx := exec.CommandContext(t.Context(), program, "-p", dir, "-c", config)
-	nginx.Stderr = &output
-	if err := nginx.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		_ = nginx.Wait() // It was killed.
-		if t.Failed() {
-			t.Log("nginx:", output.String())
-		}
-	})
-	apitest.Eventually(t, "nginx to listen", func() bool {
-		conn, err := net.Dial("unix", filepath.Join(dir, "tls"))
-		return err == nil && conn.Close() == nil
-	})
-	return dir
-}
 
 func TestBehindNginxWithNothingButProxyPass(t *testing.T) {
 	t.Parallel()
 	files := newKeyPair(t)
 	trusting := files.renew(t)
-	sockets := startNginx(t, shared(t).URL, files)
+	sockets := apitest.StartNginx(t, shared(t).URL,
+		fmt.Sprintf("listen unix:tls ssl http2; ssl_certificate %s; ssl_certificate_key %s;", files.certFile, files.keyFile))
 	for label, base := range map[string]string{
 		"root":            "http://mq.example",
 		"path":            "http://mq.example/tools/mq",

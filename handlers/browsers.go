@@ -20,9 +20,12 @@ func (s *server) guardBrowsers(next http.Handler) http.Handler {
 		next = cors.Handler(cors.Options{
 			AllowOriginFunc: func(_ *http.Request, origin string) bool { return s.allowed(origin) },
 			AllowedMethods:  []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete},
-			AllowedHeaders:  []string{"Authorization", "Content-Type", "Cache-Control", "Idempotency-Key", "Last-Event-ID", "traceparent", "tracestate", "baggage"},
-			ExposedHeaders:  []string{"Idempotent-Replayed", "Retry-After", "Content-Disposition"},
-			MaxAge:          600,
+			AllowedHeaders: []string{
+				"Authorization", "Content-Type", "Cache-Control", "Idempotency-Key", "If-None-Match", "Last-Event-ID",
+				"traceparent", "tracestate", "baggage",
+			},
+			ExposedHeaders: []string{"Idempotent-Replayed", "Retry-After", "Content-Disposition"},
+			MaxAge:         600,
 		})(next)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

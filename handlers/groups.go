@@ -23,9 +23,9 @@ func (s *server) ListGroups(w http.ResponseWriter, r *http.Request, topic string
 	})
 }
 
-func (s *server) PutGroup(w http.ResponseWriter, r *http.Request, topic, group string) {
-	with(s, w, r, func(in api.GroupSettings) {
-		view, created, err := brokerOf(w).PutGroup(r.Context(), topic, group, in, broker.GroupRights{
+func (s *server) PutGroup(w http.ResponseWriter, r *http.Request, topic, group string, params api.PutGroupParams) {
+	withSettings(s, w, r, params.IfNoneMatch, func(in api.GroupSettings, mode mq.PutMode) {
+		view, created, err := brokerOf(w).PutGroup(r.Context(), topic, group, in, mode, broker.GroupRights{
 			NotAdmin: requireGroupAdmin(w, topic, group), GroupOnly: !callerOf(w).May(api.ActionConsume, access.Topic, topic),
 		})
 		hidePushSecrets(w, &view)
@@ -57,6 +57,10 @@ func (s *server) ResumeGroup(w http.ResponseWriter, r *http.Request, topic, grou
 
 func (s *server) RetryNow(w http.ResponseWriter, r *http.Request, topic, group string) {
 	s.ok(w)(brokerOf(w).RetryNow(r.Context(), topic, group))
+}
+
+func (s *server) DismissLoss(w http.ResponseWriter, r *http.Request, topic, group string) {
+	with(s, w, r, func(in api.LossDismissal) { s.ok(w)(brokerOf(w).DismissLoss(r.Context(), topic, group, in)) })
 }
 
 func (s *server) ListRetries(w http.ResponseWriter, r *http.Request, topic, group string, params api.ListRetriesParams) {

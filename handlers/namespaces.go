@@ -68,8 +68,10 @@ func (s *server) ListNamespaces(w http.ResponseWriter, r *http.Request, params a
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.NamespacePage, error) { return s.Namespaces.List(r.Context(), page) })
 }
 
-func (s *server) PutNamespace(w http.ResponseWriter, r *http.Request, name string) {
-	with(s, w, r, func(in api.NamespaceSettings) { s.put(w)(s.Namespaces.Put(r.Context(), name, in)) })
+func (s *server) PutNamespace(w http.ResponseWriter, r *http.Request, name string, params api.PutNamespaceParams) {
+	withSettings(s, w, r, params.IfNoneMatch, func(in api.NamespaceSettings, mode mq.PutMode) {
+		s.put(w)(s.Namespaces.Put(r.Context(), name, in, mode))
+	})
 }
 
 func (s *server) GetNamespace(w http.ResponseWriter, r *http.Request, name string) {

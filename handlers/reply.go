@@ -30,6 +30,7 @@ var statuses = map[api.ProblemCode]int{
 	api.ProblemCodeStaleReceipt:        http.StatusConflict,
 	api.ProblemCodeTransactionMismatch: http.StatusConflict,
 	api.ProblemCodeAlreadyDecided:      http.StatusConflict,
+	api.ProblemCodeAlreadyExists:       http.StatusPreconditionFailed,
 	api.ProblemCodeTooLarge:            http.StatusRequestEntityTooLarge,
 	api.ProblemCodeIdempotencyMismatch: http.StatusUnprocessableEntity,
 	api.ProblemCodeOverloaded:          http.StatusTooManyRequests,

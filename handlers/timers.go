@@ -31,8 +31,10 @@ func (s *server) ListSchedules(w http.ResponseWriter, r *http.Request, topic str
 	})
 }
 
-func (s *server) PutSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {
-	with(s, w, r, func(in api.ScheduleSettings) { s.put(w)(brokerOf(w).PutSchedule(r.Context(), topic, schedule, in)) })
+func (s *server) PutSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string, params api.PutScheduleParams) {
+	withSettings(s, w, r, params.IfNoneMatch, func(in api.ScheduleSettings, mode mq.PutMode) {
+		s.put(w)(brokerOf(w).PutSchedule(r.Context(), topic, schedule, in, mode))
+	})
 }
 
 func (s *server) GetSchedule(w http.ResponseWriter, r *http.Request, topic, schedule string) {

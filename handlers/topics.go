@@ -15,8 +15,10 @@ func (s *server) ListTopics(w http.ResponseWriter, r *http.Request, params api.L
 	})
 }
 
-func (s *server) PutTopic(w http.ResponseWriter, r *http.Request, topic string) {
-	with(s, w, r, func(in api.TopicSettings) { s.put(w)(brokerOf(w).PutTopic(r.Context(), topic, in)) })
+func (s *server) PutTopic(w http.ResponseWriter, r *http.Request, topic string, params api.PutTopicParams) {
+	withSettings(s, w, r, params.IfNoneMatch, func(in api.TopicSettings, mode mq.PutMode) {
+		s.put(w)(brokerOf(w).PutTopic(r.Context(), topic, in, mode))
+	})
 }
 
 func (s *server) GetTopic(w http.ResponseWriter, r *http.Request, topic string) {
@@ -33,7 +35,7 @@ func (s *server) GetMessage(w http.ResponseWriter, r *http.Request, topic, id st
 
 func (s *server) LookupMessages(w http.ResponseWriter, r *http.Request, topic string, params api.LookupMessagesParams) {
 	paged(s, w, params.Limit, params.Page, func(page mq.Page) (api.MessagePage, error) {
-		return brokerOf(w).Lookup(r.Context(), topic, params.Key, page)
+		return brokerOf(w).Lookup(r.Context(), topic, params, page)
 	})
 }
 

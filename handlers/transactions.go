@@ -9,8 +9,10 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string) {
-	with(s, w, r, func(in api.ProducerSettings) { s.put(w)(brokerOf(w).PutProducer(r.Context(), producer, in)) })
+func (s *server) PutProducer(w http.ResponseWriter, r *http.Request, producer string, params api.PutProducerParams) {
+	withSettings(s, w, r, params.IfNoneMatch, func(in api.ProducerSettings, mode mq.PutMode) {
+		s.put(w)(brokerOf(w).PutProducer(r.Context(), producer, in, mode))
+	})
 }
 
 func (s *server) DeleteProducer(w http.ResponseWriter, r *http.Request, producer string) {

@@ -161,6 +161,9 @@ CREATE TABLE halfpast.hold_up_errors (
     PRIMARY KEY (group_id, consumer, queue, "offset")
 ) WITH (vacuum_truncate = off, autovacuum_vacuum_scale_factor = 0.05, autovacuum_vacuum_cost_delay = 0);
 
+-- How many of a group's lost messages an operator has dismissed, so that they no longer count against its health.
+ALTER TABLE halfpast.groups ADD dismissed bigint NOT NULL DEFAULT 0;
+
 -- ==================== Push and schedules ====================
 
 -- The nodes look through the push groups for work that nobody has in hand.

@@ -133,7 +133,7 @@ func fitRow(messages []*mq.Message) (count, bytes int) {
 func (a *logRows) addRow(key queueKey, skip int, messages []*mq.Message, bytes int) {
 	for _, m := range messages {
 		a.hashes = append(a.hashes, mq.IDHash(m.ID))
-		a.hashes = m.AppendKeyHashes(a.hashes)
+		a.hashes = m.AppendLookupHashes(a.hashes)
 	}
 	a.topics = append(a.topics, key.topic)
 	a.queues = append(a.queues, int32(key.queue))

@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -14,9 +15,10 @@ import (
 type DeadLetters struct{ *database }
 
 const (
-	letterStep     = 2000    // dead letters redriven or purged under one lock
-	countedLetters = 100_000 // the newest, whose errors are counted
-	countedErrors  = 100
+	letterStep      = 2000    // dead letters redriven or purged under one lock
+	countedLetters  = 100_000 // the newest, whose errors are counted
+	countedErrors   = 100
+	searchedLetters = 10_000 // in one call of Search
 )
 
 const letterColumns = `number, consumer, attempts, error, dead_at, queue, "offset", stored_at, id, meta, body`
@@ -61,6 +63,8 @@ type LetterKey struct {
 	Consumer string
 }
 
+func letterKeyFields(k *LetterKey) []any { return []any{&k.Number, &k.Consumer} }
+
 func (s *Selection) after(key LetterKey, limit int) []any {
 	return []any{s.Through.GroupID, s.Through.DiedBy, s.Contains, s.Equals, key.Number, key.Consumer, limit}
 }
@@ -68,16 +72,43 @@ func (s *Selection) after(key LetterKey, limit int) []any {
 // List returns dead letters by their errors, oldest first, from after the given one and up to about maxBytes.
 func (r DeadLetters) List(ctx context.Context, which Selection, after LetterKey, limit, maxBytes int) (letters []mq.DeadLetter, err error) {
 	err = r.read(ctx, func(t *tx) error {
-		// It goes one letter past the bytes, so that the caller knows that there is another page.
-		rows := t.queue(`
-			SELECT `+letterColumns+` FROM (
-			    SELECT *, sum(length(body)) OVER (ORDER BY number, consumer ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
-			    FROM halfpast.dead_letters WHERE `+selected+`) d
-			WHERE coalesce(before, 0) < $8`, append(which.after(after, limit), maxBytes)...)
-		collect(rows, &letters, letterFields)
+		collect(t.queue(letterPage(`true`), append(which.after(after, limit), maxBytes)...), &letters, letterFields)
 		return nil
 	})
 	return letters, err
+}
+
+// letterPage is the query for those of the selected letters that also meet a condition. It goes one letter past the
+// bytes in $8, so that the caller knows that there is another page.
+func letterPage(condition string) string {
+	return `
+		SELECT ` + letterColumns + ` FROM (
+		    SELECT *, sum(length(body)) OVER (ORDER BY number, consumer ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
+		    FROM halfpast.dead_letters WHERE ` + condition + ` AND ` + selected + `) d
+		WHERE coalesce(before, 0) < $8`
+}
+
+// Search is List for the dead letters that have a text as their id, key, order key or timer's name. No index has those,
+// so it looks through a bounded number. If there may be others, it returns the last that it came to.
+func (r DeadLetters) Search(
+	ctx context.Context, which Selection, text string, after LetterKey, limit, maxBytes int,
+) (letters []mq.DeadLetter, last *LetterKey, err error) {
+	err = r.read(ctx, func(t *tx) error {
+		var bound []LetterKey
+		collect(t.queue(`SELECT number, consumer FROM halfpast.dead_letters WHERE `+selected+` OFFSET $8`,
+			append(which.after(after, 1), searchedLetters-1)...), &bound, letterKeyFields)
+		if err := t.flush(); err != nil {
+			return err
+		}
+		last = first(bound)
+		end := cmp.Or(last, &LetterKey{Number: math.MaxInt64})
+		rows := t.queue(letterPage(`(number, consumer) <= ($9, $10) AND (id::text = lower($11) OR jsonb_path_exists(
+			convert_from(meta, 'UTF8')::jsonb, '$ ? (@.keys[*] == $t || @.order_key == $t || @.timer == $t)', jsonb_build_object('t', $11::text)))`),
+			append(which.after(after, limit), maxBytes, end.Number, end.Consumer, text)...)
+		collect(rows, &letters, letterFields)
+		return nil
+	})
+	return letters, last, err
 }
 
 // Errors counts the commonest errors among a group's newest dead letters.
@@ -189,7 +220,7 @@ func (r DeadLetters) keys(ctx context.Context, which Selection, after LetterKey)
 			rows = t.queue(`SELECT number, consumer FROM (SELECT * FROM halfpast.dead_letters WHERE id = ANY($8) OFFSET 0) d WHERE `+selected,
 				append(which.after(after, math.MaxInt32), which.IDs)...)
 		}
-		collect(rows, &keys, func(k *LetterKey) []any { return []any{&k.Number, &k.Consumer} })
+		collect(rows, &keys, letterKeyFields)
 		return nil
 	})
 	return keys, err

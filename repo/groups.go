@@ -24,12 +24,13 @@ const groupByName = `t.name = $1 AND g.name = $2`
 // A group whose settings cannot be read is among them, and says so.
 func (t *tx) groups(condition string, args ...any) (groups []*mq.Group, err error) {
 	parsed := map[string]*parsedSettings{} // most groups have the same settings as some other, and parsing is most of the cost
-	rows := t.queue(`SELECT g.id, g.revision, g.name, g.settings::text, g.paused, g.expired, g.created_at, t.id, t.name, t.queues, t.priority
+	rows := t.queue(`SELECT g.id, g.revision, g.name, g.settings::text, g.paused, g.expired, g.dismissed, g.created_at,
+		       t.id, t.name, t.queues, t.priority
 		FROM halfpast.topics t JOIN halfpast.groups g ON g.topic_id = t.id WHERE `+condition, args...)
 	rows.each(func(row pgx.Row) error {
 		g := new(mq.Group)
 		var settings string
-		err := row.Scan(&g.ID, &g.Version, &g.Name, &settings, &g.Paused, &g.Expired, &g.CreatedAt,
+		err := row.Scan(&g.ID, &g.Version, &g.Name, &settings, &g.Paused, &g.Expired, &g.Dismissed, &g.CreatedAt,
 			&g.Topic.ID, &g.Topic.Name, &g.Topic.Queues, &g.Topic.Priority)
 		if err != nil {
 			return err
@@ -213,6 +214,31 @@ func (r Groups) SetPaused(ctx context.Context, topic, name string, paused bool) 
 		t.after = append(t.after, func() { r.events.TopicChanged.emit(g.Topic.ID) })
 		status, err = r.readStatus(t, topic, name)
 		return err
+	})
+	return status, err
+}
+
+// DismissLoss dismisses a group's lost messages, up to a count of them or else all, and returns its status.
+func (r Groups) DismissLoss(ctx context.Context, topic, name string, upTo *int64) (status *GroupStatus, err error) {
+	err = r.write(ctx, func(t *tx) error {
+		status, err = r.readStatus(t, topic, name)
+		if err != nil {
+			return err
+		}
+		if status.Err != nil {
+			return status.Err
+		}
+		expired := status.Totals().Expired
+		if upTo != nil {
+			if *upTo < 1 || *upTo > expired {
+				return mq.Invalid("expired", "the group has lost %d; send what its expired showed, or leave this out", expired)
+			}
+			expired = *upTo
+		}
+		t.describe(mq.Detail{"expired": expired})
+		t.queue(`UPDATE halfpast.groups SET dismissed = greatest(dismissed, $2) WHERE id = $1 RETURNING dismissed`,
+			status.Group.ID, expired).scan(&status.Group.Dismissed)
+		return nil
 	})
 	return status, err
 }

@@ -121,7 +121,11 @@ func (s *search) scheduled(t *tx) error {
 		return nil
 	}
 	if s.Key == "" {
-		t.queue(`SELECT `+timerColumns+` FROM halfpast.timers WHERE topic_id = $1 AND name = $2`, s.topic.ID, s.ID.String()).each(offer)
+		name := cmp.Or(s.Timer, s.ID.String()) // a timer with no name of its own goes by its id
+		t.queue(`SELECT `+timerColumns+` FROM halfpast.timers WHERE topic_id = $1 AND name = $2`, s.topic.ID, name).each(offer)
+	}
+	if s.Timer != "" {
+		return t.flush()
 	}
 	var from int64
 	if s.after.N[0] == int64(mq.StageScheduled) {

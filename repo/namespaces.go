@@ -76,7 +76,7 @@ func (r Namespaces) List(ctx context.Context, page mq.Page) (entries []Entry, ne
 }
 
 // Put creates a namespace unless it exists, and replaces its quotas unless those are nil.
-func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas) (e Entry, created bool, err error) {
+func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas, mode mq.PutMode) (e Entry, created bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
 	defer cancel()
 	err = r.put(ctx, func(t *tx) error {
@@ -86,6 +86,9 @@ func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas) (e 
 			err = t.createNamespace(name)
 		}
 		if err != nil {
+			return err
+		}
+		if err := mode.Check(!created, "namespace", name); err != nil {
 			return err
 		}
 		if quotas != nil && *quotas != was.Quotas {

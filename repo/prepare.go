@@ -161,7 +161,7 @@ func (r *database) insertPrepares(t *tx, insert string, jobs []*prepareJob) {
 func lookupHashes(drafts []mq.Draft) (hashes []int32) {
 	for _, d := range drafts {
 		hashes = append(hashes, mq.IDHash(d.ID))
-		hashes = d.Message.AppendKeyHashes(hashes)
+		hashes = d.Message.AppendLookupHashes(hashes)
 	}
 	return hashes
 }

@@ -11,7 +11,7 @@ func (s *GroupStatus) Health(now time.Time) mq.Health {
 	totals := s.Totals()
 	vitals := mq.Vitals{
 		Unreadable: s.Err, Paused: s.Group.Paused, Paced: s.Group.Rate > 0, Lag: s.Lag(), Dead: s.Dead(),
-		InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked, Expired: totals.Expired,
+		InFlight: totals.InFlight, Retrying: totals.Retrying, Blocked: totals.Blocked, Lost: totals.Expired - s.Group.Dismissed,
 	}
 	if !s.Oldest.IsZero() {
 		vitals.OldestAge = max(now.Sub(s.Oldest), 0)

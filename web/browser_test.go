@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -53,7 +54,7 @@ func TestBrowser(t *testing.T) {
 	}
 
 	exited := startTests(t, "CHROMIUM="+chromium, "CONTROL_URL="+control.URL, "ADMIN_TOKEN="+token,
-		"OPEN_URL="+open.URL, "GUARDED_URL="+guarded.URL, "PEER_URL="+peer.URL)
+		"OPEN_URL="+open.URL, "GUARDED_URL="+guarded.URL, "PEER_URL="+peer.URL, "NGINX_SOCKET="+nginxSocket(t, open.URL))
 	for {
 		select {
 		case fault := <-asked:
@@ -66,6 +67,16 @@ func TestBrowser(t *testing.T) {
 			return
 		}
 	}
+}
+
+// nginxSocket returns the socket of an nginx in front of a node. Outside CI it is "" if there is no nginx, so that the
+// other tests still run.
+func nginxSocket(t *testing.T, upstream string) string {
+	t.Helper()
+	if _, err := exec.LookPath("nginx"); err != nil && os.Getenv("CI") == "" {
+		return ""
+	}
+	return filepath.Join(apitest.StartNginx(t, upstream, ""), "plain")
 }
 
 // findTools returns the path of Chromium, or of the browser that HALFPAST_TEST_CHROMIUM names.

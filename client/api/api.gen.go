@@ -64,6 +64,7 @@ const (
 // Defines values for ProblemCode.
 const (
 	ProblemCodeAlreadyDecided      ProblemCode = "already_decided"
+	ProblemCodeAlreadyExists       ProblemCode = "already_exists"
 	ProblemCodeForbidden           ProblemCode = "forbidden"
 	ProblemCodeIdempotencyMismatch ProblemCode = "idempotency_mismatch"
 	ProblemCodeImmutableField      ProblemCode = "immutable_field"
@@ -629,6 +630,14 @@ type JobError struct {
 	Since time.Time `json:"since"`
 }
 
+// LossDismissal Which of a group's lost messages someone has dealt with.
+//
+// Examples: {"expired":250}
+type LossDismissal struct {
+	// Expired The group's `expired` as it was seen, to leave out what has been lost since. Default all.
+	Expired int64 `json:"expired,omitempty,omitzero"`
+}
+
 // Message A message as it is read back. Each optional field says where it appears.
 //
 // Examples: {"body":{"order":"A-1001"},"id":"019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10","offset":0,"published_at":"2026-12-25T12:00:00.001Z","queue":0,"stored_at":"2026-12-25T12:00:00.002Z","tag":"created","topic":"orders"}
@@ -984,6 +993,7 @@ type Problem struct {
 // | `stale_receipt` | 409 | A receipt in a publish is stale; nothing was written. |
 // | `transaction_mismatch` | 409 | The transaction id was prepared with other content. |
 // | `already_decided` | 409 | The transaction has another outcome. |
+// | `already_exists` | 412 | A `PUT` with `If-None-Match: *` found the name taken. |
 // | `too_large` | 413 | A size limit was passed. |
 // | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
 // | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
@@ -1345,10 +1355,13 @@ type SeekResult struct {
 	After  []Offset `json:"after"`
 	Before []Offset `json:"before"`
 
-	// Redelivered Finished messages that will come again, over all consumers moved and before filters.
+	// Exact The counts leave out what the group's filter refuses, for which the seek reads up to 100,000 messages or 64 MiB. If that was not enough, this is false and they are upper bounds.
+	Exact bool `json:"exact"`
+
+	// Redelivered Finished messages that will come again, over all consumers moved.
 	Redelivered int64 `json:"redelivered"`
 
-	// Skipped Unfinished messages that will never come, over all consumers moved and before filters.
+	// Skipped Unfinished messages that will never come, over all consumers moved.
 	Skipped int64 `json:"skipped"`
 }
 
@@ -1582,6 +1595,9 @@ type IDInPath = string
 // IdempotencyKey defines model for idempotency_key.
 type IdempotencyKey = string
 
+// IfNoneMatch defines model for if_none_match.
+type IfNoneMatch = string
+
 // LastEventID defines model for last_event_id.
 type LastEventID = string
 
@@ -1802,6 +1818,9 @@ type ListDeadLettersParams struct {
 	// ErrorEquals The whole of the last error, in place of `error`. Empty, it selects those with no error.
 	ErrorEquals *string `form:"error_equals,omitempty" json:"error_equals,omitempty"`
 
+	// Search A message's id, key, order key or timer's name. One call looks through 10,000 dead letters, so a page may be short or empty, and still have `next_page`.
+	Search string `form:"search,omitempty" json:"search,omitempty,omitzero"`
+
 	// Through From an earlier list or dry run. Leaves out all that died after it.
 	Through string `form:"through,omitempty" json:"through,omitempty,omitzero"`
 
@@ -1824,7 +1843,10 @@ type ListRetriesParams struct {
 // LookupMessagesParams defines parameters for LookupMessages.
 type LookupMessagesParams struct {
 	// Key A key or an order key.
-	Key string `form:"key" json:"key"`
+	Key string `form:"key,omitempty" json:"key,omitempty,omitzero"`
+
+	// Timer In place of `key`, the name of a timer, whether it is pending or has fired.
+	Timer string `form:"timer,omitempty" json:"timer,omitempty,omitzero"`
 
 	// Limit Items in a page. Default 100.
 	Limit Limit `form:"limit,omitempty" json:"limit,omitempty,omitzero"`
@@ -2403,6 +2425,7 @@ func (c *Client) ListDeadLetters(ctx context.Context, topic string, group string
 	r.setPath("group", group)
 	setParam(r.query, "error", params.Error)
 	setParam(r.query, "error_equals", params.ErrorEquals)
+	setParam(r.query, "search", params.Search)
 	setParam(r.query, "through", params.Through)
 	setParam(r.query, "limit", params.Limit)
 	setParam(r.query, "page", params.Page)
@@ -2445,6 +2468,19 @@ func (c *Client) RedriveDeadLetters(ctx context.Context, topic string, group str
 	r.setPath("group", group)
 	r.body = body
 	var reply Count
+	err := c.do(ctx, r, &reply)
+	return reply, err
+}
+
+// DismissLoss is POST /v1/topics/{topic}/groups/{group}/dismiss-loss: dismiss lost messages
+//
+// Ends the health reason `messages_lost`, until more are lost. `expired` does not change.
+func (c *Client) DismissLoss(ctx context.Context, topic string, group string, body LossDismissal) (Group, error) {
+	r := newRequest("POST", "/v1/topics/{topic}/groups/{group}/dismiss-loss")
+	r.setPath("topic", topic)
+	r.setPath("group", group)
+	r.body = body
+	var reply Group
 	err := c.do(ctx, r, &reply)
 	return reply, err
 }
@@ -2591,11 +2627,12 @@ func (c *Client) TestPush(ctx context.Context, topic string, group string) (Push
 
 // LookupMessages is GET /v1/topics/{topic}/lookup: find messages by key
 //
-// Every half, scheduled or stored message with that key or order key.
+// Every half, scheduled or stored message with that key or order key, or else with that timer's name.
 func (c *Client) LookupMessages(ctx context.Context, topic string, params LookupMessagesParams) (MessagePage, error) {
 	r := newRequest("GET", "/v1/topics/{topic}/lookup")
 	r.setPath("topic", topic)
 	setParam(r.query, "key", params.Key)
+	setParam(r.query, "timer", params.Timer)
 	setParam(r.query, "limit", params.Limit)
 	setParam(r.query, "page", params.Page)
 	var reply MessagePage

@@ -30,3 +30,6 @@ actions:
   # ReleaseMessages, in release.go, takes Receipts, which have no delay.
   - target: $.paths['/v1/topics/{topic}/groups/{group}/release'].post
     update: { operationId: releaseMessagesAfter }
+  # The released Put methods take no parameters. The Create methods, in create.go, send this one.
+  - target: $.paths.*.put.parameters
+    remove: true

@@ -163,6 +163,7 @@ func (e MessageState) Valid() bool {
 // Defines values for ProblemCode.
 const (
 	ProblemCodeAlreadyDecided      ProblemCode = "already_decided"
+	ProblemCodeAlreadyExists       ProblemCode = "already_exists"
 	ProblemCodeForbidden           ProblemCode = "forbidden"
 	ProblemCodeIdempotencyMismatch ProblemCode = "idempotency_mismatch"
 	ProblemCodeImmutableField      ProblemCode = "immutable_field"
@@ -191,6 +192,8 @@ const (
 func (e ProblemCode) Valid() bool {
 	switch e {
 	case ProblemCodeAlreadyDecided:
+		return true
+	case ProblemCodeAlreadyExists:
 		return true
 	case ProblemCodeForbidden:
 		return true
@@ -854,6 +857,14 @@ type JobError struct {
 	Since time.Time `json:"since"`
 }
 
+// LossDismissal Which of a group's lost messages someone has dealt with.
+//
+// Examples: {"expired":250}
+type LossDismissal struct {
+	// Expired The group's `expired` as it was seen, to leave out what has been lost since. Default all.
+	Expired *int64 `json:"expired,omitempty"`
+}
+
 // Message A message as it is read back. Each optional field says where it appears.
 //
 // Examples: {"body":{"order":"A-1001"},"id":"019b5652-7c00-7a3e-9d1b-5c0f3e6a2b10","offset":0,"published_at":"2026-12-25T12:00:00.001Z","queue":0,"stored_at":"2026-12-25T12:00:00.002Z","tag":"created","topic":"orders"}
@@ -1209,6 +1220,7 @@ type Problem struct {
 // | `stale_receipt` | 409 | A receipt in a publish is stale; nothing was written. |
 // | `transaction_mismatch` | 409 | The transaction id was prepared with other content. |
 // | `already_decided` | 409 | The transaction has another outcome. |
+// | `already_exists` | 412 | A `PUT` with `If-None-Match: *` found the name taken. |
 // | `too_large` | 413 | A size limit was passed. |
 // | `idempotency_mismatch` | 422 | The idempotency key was used with another request. |
 // | `overloaded` | 429 | The node is at a bound; try again after `Retry-After`. |
@@ -1570,10 +1582,13 @@ type SeekResult struct {
 	After  []Offset `json:"after"`
 	Before []Offset `json:"before"`
 
-	// Redelivered Finished messages that will come again, over all consumers moved and before filters.
+	// Exact The counts leave out what the group's filter refuses, for which the seek reads up to 100,000 messages or 64 MiB. If that was not enough, this is false and they are upper bounds.
+	Exact bool `json:"exact"`
+
+	// Redelivered Finished messages that will come again, over all consumers moved.
 	Redelivered int64 `json:"redelivered"`
 
-	// Skipped Unfinished messages that will never come, over all consumers moved and before filters.
+	// Skipped Unfinished messages that will never come, over all consumers moved.
 	Skipped int64 `json:"skipped"`
 }
 
@@ -1807,6 +1822,9 @@ type IDInPath = string
 // IdempotencyKey defines model for idempotency_key.
 type IdempotencyKey = string
 
+// IfNoneMatch defines model for if_none_match.
+type IfNoneMatch = string
+
 // LastEventID defines model for last_event_id.
 type LastEventID = string
 
@@ -1920,6 +1938,12 @@ type DeleteNamespaceParams struct {
 	Force *Force `form:"force,omitempty" json:"force,omitempty"`
 }
 
+// PutNamespaceParams defines parameters for PutNamespace.
+type PutNamespaceParams struct {
+	// IfNoneMatch `*` makes the call create only. If the name is taken, it is a 412 and nothing changes.
+	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
+}
+
 // ListProducersParams defines parameters for ListProducers.
 type ListProducersParams struct {
 	// Limit Items in a page. Default 100.
@@ -1927,6 +1951,12 @@ type ListProducersParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// PutProducerParams defines parameters for PutProducer.
+type PutProducerParams struct {
+	// IfNoneMatch `*` makes the call create only. If the name is taken, it is a 412 and nothing changes.
+	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
 // ListTransactionsParams defines parameters for ListTransactions.
@@ -1995,6 +2025,12 @@ type DeleteTopicParams struct {
 	Force *Force `form:"force,omitempty" json:"force,omitempty"`
 }
 
+// PutTopicParams defines parameters for PutTopic.
+type PutTopicParams struct {
+	// IfNoneMatch `*` makes the call create only. If the name is taken, it is a 412 and nothing changes.
+	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
+}
+
 // ListGroupsParams defines parameters for ListGroups.
 type ListGroupsParams struct {
 	// Limit Items in a page. Default 100.
@@ -2008,6 +2044,12 @@ type ListGroupsParams struct {
 type DeleteGroupParams struct {
 	// Force Delete even though messages would be lost.
 	Force *Force `form:"force,omitempty" json:"force,omitempty"`
+}
+
+// PutGroupParams defines parameters for PutGroup.
+type PutGroupParams struct {
+	// IfNoneMatch `*` makes the call create only. If the name is taken, it is a 412 and nothing changes.
+	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
 // ListBlockedParams defines parameters for ListBlocked.
@@ -2026,6 +2068,9 @@ type ListDeadLettersParams struct {
 
 	// ErrorEquals The whole of the last error, in place of `error`. Empty, it selects those with no error.
 	ErrorEquals *string `form:"error_equals,omitempty" json:"error_equals,omitempty"`
+
+	// Search A message's id, key, order key or timer's name. One call looks through 10,000 dead letters, so a page may be short or empty, and still have `next_page`.
+	Search *string `form:"search,omitempty" json:"search,omitempty"`
 
 	// Through From an earlier list or dry run. Leaves out all that died after it.
 	Through *string `form:"through,omitempty" json:"through,omitempty"`
@@ -2061,7 +2106,10 @@ type StreamGroupParams struct {
 // LookupMessagesParams defines parameters for LookupMessages.
 type LookupMessagesParams struct {
 	// Key A key or an order key.
-	Key string `form:"key" json:"key"`
+	Key *string `form:"key,omitempty" json:"key,omitempty"`
+
+	// Timer In place of `key`, the name of a timer, whether it is pending or has fired.
+	Timer *string `form:"timer,omitempty" json:"timer,omitempty"`
 
 	// Limit Items in a page. Default 100.
 	Limit *Limit `form:"limit,omitempty" json:"limit,omitempty"`
@@ -2164,6 +2212,12 @@ type ListSchedulesParams struct {
 
 	// Page `next_page` of the previous reply.
 	Page *Page `form:"page,omitempty" json:"page,omitempty"`
+}
+
+// PutScheduleParams defines parameters for PutSchedule.
+type PutScheduleParams struct {
+	// IfNoneMatch `*` makes the call create only. If the name is taken, it is a 412 and nothing changes.
+	IfNoneMatch *IfNoneMatch `json:"If-None-Match,omitempty"`
 }
 
 // RunScheduleParams defines parameters for RunSchedule.
@@ -2285,6 +2339,9 @@ type PurgeDeadLettersJSONRequestBody = DeadLetterSelection
 
 // RedriveDeadLettersJSONRequestBody defines body for RedriveDeadLetters for application/json ContentType.
 type RedriveDeadLettersJSONRequestBody = DeadLetterSelection
+
+// DismissLossJSONRequestBody defines body for DismissLoss for application/json ContentType.
+type DismissLossJSONRequestBody = LossDismissal
 
 // ExtendLeasesJSONRequestBody defines body for ExtendLeases for application/json ContentType.
 type ExtendLeasesJSONRequestBody = ExtendRequest

@@ -18,6 +18,10 @@ func (b *Broker) DeadLetters(ctx context.Context, topic, name string, in api.Lis
 	if err != nil {
 		return out, err
 	}
+	search := mq.Deref(in.Search)
+	if err := b.checkKey("search", search); err != nil {
+		return out, err
+	}
 	s, err := b.status(ctx, topic, name)
 	if err != nil {
 		return out, err
@@ -26,13 +30,31 @@ func (b *Broker) DeadLetters(ctx context.Context, topic, name string, in api.Lis
 	if err != nil {
 		return out, err
 	}
+	return b.letterPage(ctx, topic, which, search, page)
+}
+
+func (b *Broker) letterPage(ctx context.Context, topic string, which repo.Selection, search string, page mq.Page) (out api.MessagePage, err error) {
 	after := repo.LetterKey{Number: page.After.N[0], Consumer: page.After.Text}
-	letters, err := b.repo.DeadLetters.List(ctx, which, after, page.Limit+1, page.Bytes)
+	var letters []mq.DeadLetter
+	var lastSearched *repo.LetterKey
+	if search == "" {
+		letters, err = b.repo.DeadLetters.List(ctx, which, after, page.Limit+1, page.Bytes)
+	} else {
+		letters, lastSearched, err = b.repo.DeadLetters.Search(ctx, which, search, after, page.Limit+1, page.Bytes)
+	}
 	fill := mq.NewPageFill[api.Message](page)
 	for _, letter := range letters {
-		fill.Add(letter.View(topic), mq.PageKey{N: [3]int64{letter.Number}, Text: letter.Consumer}, letter.Message.Size())
+		fill.Add(letter.View(topic), letterPageKey(letter.Number, letter.Consumer), letter.Message.Size())
 	}
-	return api.MessagePage{Messages: fill.Items, NextPage: fill.Next(), Through: which.Through.Token()}, err
+	out = api.MessagePage{Messages: fill.Items, NextPage: fill.Next(), Through: which.Through.Token()}
+	if !fill.Full() && lastSearched != nil {
+		out.NextPage = letterPageKey(lastSearched.Number, lastSearched.Consumer).Token()
+	}
+	return out, err
+}
+
+func letterPageKey(number int64, consumer string) mq.PageKey {
+	return mq.PageKey{N: [3]int64{number}, Text: consumer}
 }
 
 func selectByError(contains, equals *string) (repo.Selection, error) {

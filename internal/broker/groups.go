@@ -15,8 +15,13 @@ type GroupRights struct {
 }
 
 // PutGroup creates or updates a group.
-func (b *Broker) PutGroup(ctx context.Context, topic, name string, in api.GroupSettings, rights GroupRights) (view api.Group, created bool, err error) {
+func (b *Broker) PutGroup(
+	ctx context.Context, topic, name string, in api.GroupSettings, mode mq.PutMode, rights GroupRights,
+) (view api.Group, created bool, err error) {
 	s, created, err := b.repo.Groups.Put(ctx, topic, name, b.AutoCreate && !rights.GroupOnly, func(g mq.Group) (mq.Group, error) {
+		if err := mode.Check(g.ID != 0, "group", name); err != nil {
+			return g, err
+		}
 		if err := checkPushChange(&g, in, rights.NotAdmin); err != nil {
 			return g, err
 		}
@@ -36,6 +41,15 @@ func (b *Broker) SetPaused(ctx context.Context, topic, name string, paused bool)
 		return api.Group{}, err
 	}
 	b.wakeGroup(s.Group)
+	return b.groupView(s), nil
+}
+
+// DismissLoss keeps the messages that a group has lost so far from counting against its health.
+func (b *Broker) DismissLoss(ctx context.Context, topic, name string, in api.LossDismissal) (api.Group, error) {
+	s, err := b.repo.Groups.DismissLoss(ctx, topic, name, in.Expired)
+	if err != nil {
+		return api.Group{}, err
+	}
 	return b.groupView(s), nil
 }
 

@@ -9,20 +9,34 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// Lookup finds a topic's messages by key.
-func (b *Broker) Lookup(ctx context.Context, topic, key string, page mq.Page) (api.MessagePage, error) {
-	if key == "" {
-		return api.MessagePage{}, mq.Invalid("key", "is empty; send a key or an order key")
-	}
-	if err := mq.CheckText("key", key, max(b.Limits.LabelBytes, 4<<10)); err != nil {
+// Lookup finds a topic's messages by key, or by the name of their timer.
+func (b *Broker) Lookup(ctx context.Context, topic string, in api.LookupMessagesParams, page mq.Page) (api.MessagePage, error) {
+	if err := b.checkSought(in); err != nil {
 		return api.MessagePage{}, err
 	}
-	found, next, err := b.lookup(ctx, topic, mq.Sought{Key: key}, page)
+	found, next, err := b.lookup(ctx, topic, mq.Sought{Key: mq.Deref(in.Key), Timer: mq.Deref(in.Timer)}, page)
 	out := api.MessagePage{NextPage: next}
 	for _, f := range found {
 		out.Messages = append(out.Messages, f.View(topic))
 	}
 	return out, err
+}
+
+func (b *Broker) checkSought(in api.LookupMessagesParams) error {
+	switch {
+	case in.Timer != nil && in.Key != nil:
+		return mq.Invalid("timer", "cannot be sent with key; send one of them")
+	case in.Timer != nil:
+		return mq.CheckName("timer", *in.Timer)
+	case mq.Deref(in.Key) == "":
+		return mq.Invalid("key", "is empty; send a key or an order key, or else timer")
+	}
+	return b.checkKey("key", *in.Key)
+}
+
+// checkKey allows keys that were stored under a higher limit than today's.
+func (b *Broker) checkKey(field, key string) error {
+	return mq.CheckText(field, key, max(b.Limits.LabelBytes, 4<<10))
 }
 
 // Message finds a topic's message by id.

@@ -68,26 +68,28 @@ func (b *Broker) Seek(ctx context.Context, topic, name string, in api.SeekReques
 		out.After = append(out.After, api.Offset{Queue: queue, NextOffset: after})
 	}
 	var counts group.SeekCounts
+	sieve := new(group.Sieve)
 	if mq.Deref(in.DryRun) {
-		counts, err = b.countSeek(ctx, s, targets)
+		counts, err = b.countSeek(ctx, s, targets, sieve)
 	} else {
 		describeSeek(ctx, in, s)
 		err = b.operate(ctx, s.Group, s.States, func(ctx context.Context, consumer string) error {
-			own, err := b.repo.States.Seek(ctx, s.Group, consumer, targets)
+			own, err := b.repo.States.Seek(ctx, s.Group, consumer, targets, sieve)
 			counts.Add(own)
 			return err
 		})
 	}
 	out.Redelivered = counts.Redelivered
 	out.Skipped = counts.Skipped
+	out.Exact = !sieve.Overflowed
 	return out, err
 }
 
-func (b *Broker) countSeek(ctx context.Context, s *repo.GroupStatus, targets map[int]int64) (counts group.SeekCounts, err error) {
+func (b *Broker) countSeek(ctx context.Context, s *repo.GroupStatus, targets map[int]int64, sieve *group.Sieve) (counts group.SeekCounts, err error) {
 	ctx, cancel := withOperatorTimeout(ctx)
 	defer cancel()
 	for _, state := range s.States {
-		own, err := b.repo.States.CountSeek(ctx, s.Group, state.Consumer, targets)
+		own, err := b.repo.States.CountSeek(ctx, s.Group, state.Consumer, targets, sieve)
 		if err != nil {
 			return counts, err
 		}

@@ -12,8 +12,11 @@ import (
 )
 
 // PutProducer creates or updates a producer. Like every producer that the broker returns, it has its secret.
-func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings) (api.Producer, bool, error) {
+func (b *Broker) PutProducer(ctx context.Context, name string, in api.ProducerSettings, mode mq.PutMode) (api.Producer, bool, error) {
 	status, created, err := b.repo.Producers.Put(ctx, name, func(p mq.Producer) (mq.Producer, error) {
+		if err := mode.Check(p.ID != 0, "producer", name); err != nil {
+			return p, err
+		}
 		if url, err := in.CheckURL.Get(); err == nil {
 			if err := webhook.ValidateURL(url); err != nil {
 				return p, mq.Invalid("check_url", "%v", err)

@@ -96,7 +96,7 @@ func (r *rig) roundTrips(fn func()) int64 {
 func (r *rig) group(topic, settings string) *mq.Group {
 	var in api.GroupSettings
 	r.ok(json.Unmarshal([]byte(settings), &in))
-	_, _, err := r.PutGroup(r.t.Context(), topic, "g", in, GroupRights{})
+	_, _, err := r.PutGroup(r.t.Context(), topic, "g", in, mq.CreateOrUpdate, GroupRights{})
 	r.ok(err)
 	g, err := r.repo.Groups.Get(r.t.Context(), topic, "g")
 	r.ok(err)

@@ -13,8 +13,11 @@ func noSchedule(topic, name string) error {
 }
 
 // PutSchedule creates or updates a schedule.
-func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.ScheduleSettings) (api.Schedule, bool, error) {
+func (b *Broker) PutSchedule(ctx context.Context, topic, name string, in api.ScheduleSettings, mode mq.PutMode) (api.Schedule, bool, error) {
 	s, created, err := b.repo.Schedules.Put(ctx, topic, name, func(s mq.Schedule) (mq.Schedule, error) {
+		if err := mode.Check(s.Cron != "", "schedule", name); err != nil {
+			return s, err
+		}
 		return b.Limits.ScheduleWith(s, in, b.repo.Now())
 	})
 	if err != nil {

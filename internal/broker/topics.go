@@ -10,8 +10,13 @@ import (
 )
 
 // PutTopic creates or updates a topic.
-func (b *Broker) PutTopic(ctx context.Context, name string, in api.TopicSettings) (api.Topic, bool, error) {
-	status, created, err := b.repo.Topics.Put(ctx, name, func(t mq.Topic) (mq.Topic, error) { return t.With(in) })
+func (b *Broker) PutTopic(ctx context.Context, name string, in api.TopicSettings, mode mq.PutMode) (api.Topic, bool, error) {
+	status, created, err := b.repo.Topics.Put(ctx, name, func(t mq.Topic) (mq.Topic, error) {
+		if err := mode.Check(t.ID != 0, "topic", name); err != nil {
+			return t, err
+		}
+		return t.With(in)
+	})
 	if err != nil {
 		return api.Topic{}, false, err
 	}

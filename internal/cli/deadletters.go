@@ -18,12 +18,13 @@ type deadListCmd struct {
 	groupRef
 	Error       string  `xor:"error" placeholder:"TEXT" help:"Only those whose error contains this."`
 	ErrorEquals *string `xor:"error" placeholder:"TEXT" help:"Only those whose error is exactly this; empty for those with none."`
+	Search      string  `placeholder:"TEXT" help:"Only those with this id, key, order key or timer's name."`
 	Through     string  `placeholder:"TOKEN" help:"Leave out those that died after the list or dry run that gave this token."`
 	paging
 }
 
 func (c deadListCmd) Run(ctx context.Context, s *session) error {
-	params := api.ListDeadLettersParams{Error: c.Error, ErrorEquals: c.ErrorEquals, Through: c.Through}
+	params := api.ListDeadLettersParams{Error: c.Error, ErrorEquals: c.ErrorEquals, Search: c.Search, Through: c.Through}
 	shown := 0
 	err := listing[api.Message]{
 		none:   "No dead letters.",

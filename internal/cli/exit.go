@@ -97,7 +97,7 @@ func exitCodeOf(refusal *api.Error) int {
 		if refusal.Code == api.ProblemCodeNotFound { // not some other server's 404
 			return exitNotFound
 		}
-	case http.StatusConflict, http.StatusUnprocessableEntity:
+	case http.StatusConflict, http.StatusPreconditionFailed, http.StatusUnprocessableEntity:
 		return exitConflict
 	case http.StatusUnauthorized, http.StatusForbidden:
 		return exitDenied

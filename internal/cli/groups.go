@@ -29,6 +29,7 @@ type groupsCmd struct {
 	Blocked  groupBlockedCmd  `cmd:"" help:"List the messages that hold up a key or a queue."`
 	Skip     groupSkipCmd     `cmd:"" help:"Dead-letter blocked messages, so that their key or queue goes on."`
 
+	DismissLoss  groupDismissLossCmd  `cmd:"" help:"End the health reason messages_lost, until more are lost."`
 	Test         groupTestCmd         `cmd:"" help:"Send one signed push and show what came back."`
 	RotateSecret groupRotateSecretCmd `cmd:"" help:"Give a push group a new signing secret, and print it."`
 }
@@ -94,6 +95,7 @@ func (c groupGetCmd) Run(ctx context.Context, s *session) error {
 
 type groupPutCmd struct {
 	groupRef
+	creating
 	Mode           *string  `enum:"cluster,broadcast,shared,ordered" placeholder:"MODE" help:"cluster (default), broadcast, shared (default with push) or ordered. Fixed at creation."`
 	Start          *string  `placeholder:"WHERE" help:"earliest (default), latest or a time."`
 	Tags           *string  `help:"* (default) or a list such as 'paid || shipped'."`
@@ -124,6 +126,9 @@ func (c groupPutCmd) Run(ctx context.Context, s *session) error {
 	}
 	if err := reset(&settings, resets); err != nil {
 		return err
+	}
+	if c.CreateOnly {
+		return s.showGroup(s.api.CreateGroup(ctx, c.Topic, c.Group, settings))
 	}
 	return s.showGroup(s.api.PutGroup(ctx, c.Topic, c.Group, settings))
 }
@@ -164,6 +169,9 @@ func (c groupSeekCmd) Run(ctx context.Context, s *session) error {
 	if c.DryRun {
 		defer s.note("This was a dry run: nothing moved.")
 	}
+	if !moved.Exact {
+		defer s.note("Those are upper bounds: the seek passes too many messages to try the filter on them all.")
+	}
 	// A note, so that the table stays all that a script reads.
 	defer s.note("To be delivered again: %s. Skipped: %s.", plural(moved.Redelivered, "message"), plural(moved.Skipped, "message"))
 	return s.write(t.flush())
@@ -197,6 +205,19 @@ func (c groupRetryNowCmd) Run(ctx context.Context, s *session) error {
 		return err
 	}
 	return s.result(g, "The retrying and blocked messages of %s are ready.", g.Name)
+}
+
+type groupDismissLossCmd struct {
+	groupRef
+	Expired int64 `placeholder:"N" help:"The group's Expired as you saw it, to leave out what has been lost since. Default: all."`
+}
+
+func (c groupDismissLossCmd) Run(ctx context.Context, s *session) error {
+	g, err := s.api.DismissLoss(ctx, c.Topic, c.Group, api.LossDismissal{Expired: c.Expired})
+	if err != nil {
+		return err
+	}
+	return s.result(g, "Dismissed. The health of %s is %s.", g.Name, verdict(g.Health))
 }
 
 func failureListing(none string, fetch func(limit int, page string) ([]api.Message, string, error)) listing[api.Message] {

@@ -69,6 +69,8 @@ func TestBlockedMessagesAndDeadLetters(t *testing.T) {
 
 	sh.do(0, "dead-letters errors orders workers --json").has("count", "2")
 	sh.do(0, "dead-letters list orders workers --error=other").says("No dead letters")
+	sh.do(0, "dead-letters list orders workers --search=甲 --json").has("order_key", "甲")
+	sh.do(0, "groups dismiss-loss orders workers").says("is warning:dead_letters")
 	sh.do(2, "dead-letters purge orders workers")
 	sh.do(2, "dead-letters purge orders workers --error=")
 	sh.do(0, "dead-letters purge orders workers --all --dry-run").says("Would purge 2 dead letters.")
@@ -85,6 +87,7 @@ func TestTimersAndSchedules(t *testing.T) {
 	sh.do(0, "publish orders 2 --delay-level=18 --timer=t").says("in place of")
 	sh.do(0, "timers move orders t --deliver-at=2035-01-02T23:00:00+08:00").says("2035-01-02T15:00:00.000Z")
 	sh.do(0, "timers get orders t").says("Body 2")
+	sh.do(0, "lookup orders t --timer").says(" scheduled ")
 	sh.do(0, "timers cancel orders t").says("Cancelled")
 	sh.do(3, "timers cancel orders t")
 
@@ -92,6 +95,11 @@ func TestTimersAndSchedules(t *testing.T) {
 	sh.do(2, "schedules put orders nightly --tag=other").says("body")
 	sh.do(0, "schedules put orders nightly --timezone=Asia/Shanghai").says("Tag job")
 	sh.do(0, "schedules list orders").says("nightly @daily Asia/Shanghai")
+	for _, put := range []string{"topics put new", "groups put new g", "producers put p", "schedules put new s 1 --cron=@yearly"} {
+		sh.do(0, put+" --create-only")
+		sh.do(4, put+" --create-only").says("there is already")
+	}
+	sh.do(4, "namespaces put default --create-only").says("there is already")
 	sh.run("schedules", "put", "orders", "nightly", "--cron=0 15 10 ? * 6L").says("UPCOMING\nSat ", "T10:15:00+08:00", "FRIL")
 	sh.do(0, "schedules list orders").says("Schedule nightly: The day of the week")
 	sh.do(0, "schedules put orders nightly 1 --ttl=1h").says("TTL 1h")

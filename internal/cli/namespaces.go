@@ -66,6 +66,7 @@ func (c namespaceGetCmd) Run(ctx context.Context, s *session) error {
 
 type namespacePutCmd struct {
 	namespaceRef
+	creating
 	PublishRate *int64   `placeholder:"N" help:"Messages a second, over all nodes."`
 	Waiting     *int64   `placeholder:"N" help:"Open polls and streams on each node."`
 	StoredBytes *int64   `placeholder:"BYTES" help:"Bodies in logs, timers, half messages and dead letters."`
@@ -75,7 +76,11 @@ type namespacePutCmd struct {
 
 // Run reads the quotas first, as a PUT replaces them all.
 func (c namespacePutCmd) Run(ctx context.Context, s *session) error {
-	was, err := s.api.PutNamespace(ctx, c.Namespace, api.NamespaceSettings{})
+	put := s.api.PutNamespace
+	if c.CreateOnly {
+		put = s.api.CreateNamespace
+	}
+	was, err := put(ctx, c.Namespace, api.NamespaceSettings{})
 	if err != nil {
 		return err
 	}

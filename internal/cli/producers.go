@@ -56,6 +56,7 @@ func (c producerGetCmd) Run(ctx context.Context, s *session) error {
 
 type producerPutCmd struct {
 	producerRef
+	creating
 	CheckURL      *string  `placeholder:"URL" help:"Where checks go. Without it the producer polls."`
 	CheckAfter    *string  `placeholder:"DURATION" help:"From prepare to the first check. Default 60s."`
 	CheckInterval *string  `placeholder:"DURATION" help:"Between checks. Default 60s."`
@@ -72,6 +73,9 @@ func (c producerPutCmd) Run(ctx context.Context, s *session) error {
 	}
 	if err := reset(&settings, c.Reset); err != nil {
 		return err
+	}
+	if c.CreateOnly {
+		return s.showProducer(s.api.CreateProducer(ctx, c.Producer, settings))
 	}
 	return s.showProducer(s.api.PutProducer(ctx, c.Producer, settings))
 }

@@ -151,6 +151,7 @@ func (c consumeCmd) Run(ctx context.Context, s *session) error {
 type lookupCmd struct {
 	Topic string `arg:"" help:"The topic."`
 	Key   string `arg:"" name:"key-or-id" help:"A key, an order key or a message's id."`
+	Timer bool   `help:"Take it for the name of a timer, pending or fired."`
 	paging
 }
 
@@ -174,14 +175,21 @@ func (c lookupCmd) Run(ctx context.Context, s *session) error {
 			return reply.Messages, reply.NextPage, err
 		},
 	}.print(s.printer, c.paging)
-	if err == nil && found == 0 {
-		return &exitError{code: exitNotFound, error: fmt.Errorf("no message in %s has the key or id %q", c.Topic, c.Key)}
+	if err != nil || found > 0 {
+		return err
 	}
-	return err
+	sought := "key or id"
+	if c.Timer {
+		sought = "timer"
+	}
+	return &exitError{code: exitNotFound, error: fmt.Errorf("no message in %s has the %s %q", c.Topic, sought, c.Key)}
 }
 
 // find tries a UUID as an id first, and then as a key, which may be a UUID too.
 func (c lookupCmd) find(ctx context.Context, s *session, limit int, page string) (api.MessagePage, error) {
+	if c.Timer {
+		return s.api.LookupMessages(ctx, c.Topic, api.LookupMessagesParams{Timer: c.Key, Limit: limit, Page: page})
+	}
 	if id, err := uuid.Parse(c.Key); err == nil && page == "" {
 		m, err := s.api.GetMessage(ctx, c.Topic, id.String())
 		if err == nil {

@@ -151,6 +151,7 @@ func (c scheduleGetCmd) Run(ctx context.Context, s *session) error {
 
 type schedulePutCmd struct {
 	scheduleRef
+	creating
 	Body     *string `arg:"" optional:"" help:"JSON, or else text. With the flags that describe it, it replaces the whole message."`
 	Cron     string  `help:"Such as '30 2 * * *' or @daily."`
 	Timezone *string `placeholder:"ZONE" help:"Such as Asia/Shanghai. Default UTC."`
@@ -166,6 +167,9 @@ func (c schedulePutCmd) Run(ctx context.Context, s *session) error {
 		}
 	} else if l := c.Labels; len(l.Key)+len(l.Property) > 0 || l.Tag+l.OrderKey+l.ContentType+l.TTL != "" || l.Priority != 0 {
 		return badInput("a schedule's message is replaced whole, so give its body too")
+	}
+	if c.CreateOnly {
+		return s.showSchedule(s.api.CreateSchedule(ctx, c.Topic, c.Schedule, settings))
 	}
 	return s.showSchedule(s.api.PutSchedule(ctx, c.Topic, c.Schedule, settings))
 }

@@ -29,6 +29,11 @@ func reset(settings any, fields []string) error {
 	return nil
 }
 
+// creating is the flag that every put has.
+type creating struct {
+	CreateOnly bool `help:"Fail, and change nothing, if the name is taken."`
+}
+
 type topicRef struct {
 	Topic string `arg:"" help:"The topic."`
 }
@@ -87,6 +92,7 @@ func (c topicGetCmd) Run(ctx context.Context, s *session) error {
 
 type topicPutCmd struct {
 	topicRef
+	creating
 	Queues         *int     `placeholder:"N" help:"Fixed at creation. Default 4."`
 	PriorityLevels *int     `placeholder:"N" help:"2 to 10, in place of queues. Fixed at creation."`
 	Retention      *string  `placeholder:"DURATION" help:"How long a message is kept. Default 72h."`
@@ -101,6 +107,9 @@ func (c topicPutCmd) Run(ctx context.Context, s *session) error {
 	}
 	if err := reset(&settings, c.Reset); err != nil {
 		return err
+	}
+	if c.CreateOnly {
+		return s.showTopic(s.api.CreateTopic(ctx, c.Topic, settings))
 	}
 	return s.showTopic(s.api.PutTopic(ctx, c.Topic, settings))
 }

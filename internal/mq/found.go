@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,26 +10,31 @@ import (
 	"github.com/halfpast/halfpast/internal/api"
 )
 
-// Sought is what a lookup looks for: a key or, if that is empty, an id.
+// Sought is what a lookup looks for: a key, a timer's name or, if both are empty, an id.
 type Sought struct {
-	Key string
-	ID  uuid.UUID
+	Key   string
+	Timer string
+	ID    uuid.UUID
 }
 
 // Hash returns what the lookup indexes hold for it.
 func (s Sought) Hash() int32 {
-	if s.Key != "" {
-		return KeyHash(s.Key)
+	if text := cmp.Or(s.Key, s.Timer); text != "" {
+		return KeyHash(text)
 	}
 	return IDHash(s.ID)
 }
 
 // Is reports whether a message is one of those sought.
 func (s Sought) Is(m *Message) bool {
-	if s.Key == "" {
+	switch {
+	case s.Key != "":
+		return m.Fields().OrderKey == s.Key || slices.Contains(m.Fields().Keys, s.Key)
+	case s.Timer != "":
+		return m.Fields().Timer == s.Timer
+	default:
 		return m.ID == s.ID
 	}
-	return m.Fields().OrderKey == s.Key || slices.Contains(m.Fields().Keys, s.Key)
 }
 
 // Stage is how far a message has come. The values are in the order in which it moves, and are part of page tokens.

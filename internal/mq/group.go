@@ -75,6 +75,7 @@ type Group struct {
 	Settings  GroupSettings
 	Paused    bool
 	Expired   int64 // left behind by forgotten broadcast consumers
+	Dismissed int64 // how many of its lost messages an operator has dismissed
 	CreatedAt time.Time
 
 	// Unreadable says why the stored settings cannot be used. The group then has the default ones, only to be shown.

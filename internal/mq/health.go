@@ -38,8 +38,9 @@ type Vitals struct {
 	Paced      bool   // it has a rate, and so rests between deliveries
 	Consumers  int    // named ones that are active
 
-	Lag, InFlight, Retrying, Blocked, Dead, Expired int64
+	Lag, InFlight, Retrying, Blocked, Dead int64
 
+	Lost      int64         // expired messages that nobody has dismissed
 	HeldUp    int64         // messages that have failed and hold up a key or a queue, Blocked included
 	OldestAge time.Duration // of the oldest unfinished message
 	NextRetry time.Duration // how long until the first retry that holds nothing up; 0 if it is due, or there is none
@@ -131,8 +132,8 @@ func (v *Vitals) judgeLosses() (health Health) {
 	if v.Dead > 0 {
 		health = append(health, HealthReason{"dead_letters", SeverityWarning, fmt.Sprintf("%d to redrive or purge", v.Dead)})
 	}
-	if v.Expired > 0 {
-		detail := fmt.Sprintf("%d lost to retention or consumer expiry since the group was created", v.Expired)
+	if v.Lost > 0 {
+		detail := fmt.Sprintf("%d lost to retention or consumer expiry, and not dismissed", v.Lost)
 		health = append(health, HealthReason{"messages_lost", SeverityWarning, detail})
 	}
 	return health

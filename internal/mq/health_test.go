@@ -33,7 +33,7 @@ func TestHealthNamesWhatIsWrongWorstFirst(t *testing.T) {
 		{mq.Vitals{Lag: 9, Blocked: 1, HeldUp: 1, PushStatus: "throttled"}, "critical blocked endpoint_throttled"},
 		{mq.Vitals{PushStatus: "failing"}, "critical endpoint_failing"},
 		{mq.Vitals{PushStatus: "gone", Paused: true}, "critical endpoint_gone paused"},
-		{mq.Vitals{Dead: 1, Expired: 1}, "warning dead_letters messages_lost"},
+		{mq.Vitals{Dead: 1, Lost: 1}, "warning dead_letters messages_lost"},
 		{mq.Vitals{Unreadable: errors.New("torn"), Dead: 1}, "critical unreadable"},
 	} {
 		health := c.vitals.Judge()

@@ -161,7 +161,7 @@ func (m *Message) OrderHash() uint64 {
 	return 0
 }
 
-// KeyHash is what the lookup index holds for a key or an order key.
+// KeyHash is what the lookup index holds for a key, an order key or a timer's name.
 func KeyHash(key string) int32 { return int32(xxhash.Sum64String(key) >> 33) }
 
 // IDHash is what the lookup index holds for an id.
@@ -177,6 +177,15 @@ func (m *Message) AppendKeyHashes(dst []int32) []int32 {
 		dst = append(dst, KeyHash(f.OrderKey))
 	}
 	return dst
+}
+
+// AppendLookupHashes is AppendKeyHashes with the name of the message's timer too. Only a pending timer can do without
+// that, as its name is its row's key.
+func (m *Message) AppendLookupHashes(dst []int32) []int32 {
+	if name := m.Fields().Timer; name != "" {
+		dst = append(dst, KeyHash(name))
+	}
+	return m.AppendKeyHashes(dst)
 }
 
 // AppendMembers appends a stored message as the members of a JSON object, without the braces.

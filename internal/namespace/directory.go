@@ -11,7 +11,7 @@ import (
 )
 
 // Put creates or updates a namespace.
-func (r *Registry) Put(ctx context.Context, name string, in api.NamespaceSettings) (api.Namespace, bool, error) {
+func (r *Registry) Put(ctx context.Context, name string, in api.NamespaceSettings, mode mq.PutMode) (api.Namespace, bool, error) {
 	var quotas *mq.Quotas
 	if in.Quotas != nil {
 		parsed, err := mq.ParseQuotas(*in.Quotas)
@@ -20,7 +20,7 @@ func (r *Registry) Put(ctx context.Context, name string, in api.NamespaceSetting
 		}
 		quotas = &parsed
 	}
-	e, created, err := r.db.Namespaces.Put(ctx, name, quotas)
+	e, created, err := r.db.Namespaces.Put(ctx, name, quotas, mode)
 	if err != nil {
 		return api.Namespace{}, false, err
 	}

@@ -83,7 +83,7 @@ func (p postgres) ReadStart() ([]int64, error) {
 }
 
 func (p postgres) Seek(consumer string, queue int, offset int64) error {
-	_, err := p.db.States.Seek(p.ctx, p.group, consumer, map[int]int64{queue: offset})
+	_, err := p.db.States.Seek(p.ctx, p.group, consumer, map[int]int64{queue: offset}, new(group.Sieve))
 	return err
 }
 

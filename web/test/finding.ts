@@ -4,16 +4,25 @@ import { eventually, open, pageTest, see } from "./harness";
 
 export function findingTests(): void {
   pageTest(
-    "a search has the earliest messages and old dead letters, and no schedule is hidden",
+    "a search has the earliest messages, old dead letters and fired timers, and no schedule is hidden",
     open.url,
     async (page) => {
       const inside = "/ns/finding/v1";
       await open.put("/v1/namespaces/finding");
       const group = `${inside}/topics/brief/groups/workers`;
       await open.put(group, { mode: "shared" });
-      await open.post(`${inside}/topics/brief/messages`, { body: "outlived", keys: ["old"] });
-      const { messages } = await open.post<Schemas["Received"]>(`${group}/receive`, { wait: "30s" });
-      await open.post(`${group}/nack`, { receipts: [messages[0]?.receipt], error: "card declined", dead: true });
+      const bury = async (messages: object[], error: string) => {
+        await open.post(`${inside}/publish`, { messages });
+        const received = await open.post<Schemas["Received"]>(`${group}/receive`, { max: 1000, wait: "30s" });
+        await open.post(`${group}/nack`, {
+          receipts: received.messages.map(({ receipt }) => receipt),
+          error,
+          dead: true,
+        });
+      };
+      await bury(Array(1000).fill({ topic: "brief", body: 1 }), "older");
+      await bury([{ topic: "brief", body: "outlived", keys: ["old"] }], "card declined");
+      await open.post(`${inside}/topics/alarms/messages`, { body: "has rung", delay: "1ms", timer: "wake-me" });
       await open.put(`${inside}/topics/brief`, { retention: "1ms" });
 
       // A lookup gives the first queue first, so the earliest message goes to the second.
@@ -44,6 +53,10 @@ export function findingTests(): void {
       await page.reload();
       await see(page, "outlived");
       await see(page, "card declined");
+
+      await eventually("the timer", async () => (await open.get<Topic>(`${inside}/topics/alarms`)).stored === 1);
+      await page.goto("/ns/finding/#/search?q=wake-me");
+      await see(page, "has rung");
 
       await Promise.all(Array.from({ length: 50 }, (_, n) => open.put(`${inside}/topics/filler-${n}`, { queues: 1 })));
       await open.put(`${inside}/topics/last`);

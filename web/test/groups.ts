@@ -126,6 +126,25 @@ export function groupTests(): void {
     assert.equal(await open.status("/v1/topics/moves/groups/workers"), 404);
   });
 
+  pageTest("a seek's preview leaves out what the filter refuses, and a loss is dismissed", open.url, async (page) => {
+    const group = await failing("lossy", { tags: "paid" }, []);
+    await open.post("/v1/publish", {
+      messages: ["paid", "new", "new"].map((tag) => ({ topic: "lossy", body: 1, tag })),
+    });
+    await page.goto("/#/groups/lossy/workers");
+    await press(page, "Seek");
+    await page.getByLabel("Move to").selectOption("latest");
+    await see(dialog(page), "Skips 1 message,");
+    await confirm(page, "Cancel");
+
+    await open.put("/v1/topics/lossy", { retention: "1ms", keep_unconsumed: false });
+    await see(page.getByRole("alert"), "Messages lost. 3 lost");
+    await press(page, "Dismiss loss");
+    await confirm(page, "Dismiss");
+    await see(page, /^OK$/);
+    assert.equal((await group()).expired, 3);
+  });
+
   pageTest("readings give a rate, and show a growing lag", open.url, async (page) => {
     await open.put("/v1/topics/rising/groups/absent");
     await page.clock.install();

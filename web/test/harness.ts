@@ -16,9 +16,18 @@ export function env(name: string): string {
   return process.env[name] ?? assert.fail(`${name} is not set; run these tests with go test`);
 }
 
+/** A name for loopback that the browser does not know to be one, and so treats as any other site's. */
+export const SITE = "halfpast.test";
+
 export const browser = await chromium.launch({
   executablePath: env("CHROMIUM"),
-  args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"],
+  args: [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    `--host-resolver-rules=MAP ${SITE} 127.0.0.1`,
+  ],
 });
 
 /** A node, for arranging a test and checking its effects. A string body is sent as it is. */

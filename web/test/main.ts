@@ -2,11 +2,13 @@
 
 import { after, describe } from "node:test";
 import { accessTests } from "./access";
+import { crowdTests } from "./crowd";
 import { exactTests } from "./exact";
 import { findingTests } from "./finding";
 import { groupTests } from "./groups";
 import { browser } from "./harness";
 import { mishapTests } from "./mishaps";
+import { nginxTests } from "./nginx";
 import { outageTests } from "./outage";
 import { prefixTests } from "./prefix";
 import { pushTests } from "./push";
@@ -31,6 +33,8 @@ describe("the console", { concurrency: true }, () => {
     groupTests();
     pushTests();
     prefixTests();
+    nginxTests();
+    crowdTests();
     mishapTests();
     timerTests();
     transactionTests();

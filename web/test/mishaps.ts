@@ -30,7 +30,7 @@ export function mishapTests(): void {
     await fill(page, "Name", "slips");
     await fill(page, "Retention", "1s");
     await press(dialog(page), "Create");
-    await see(dialog(page), "There is already a topic slips");
+    await see(dialog(page), 'already a topic "slips"');
 
     await page.goto("/#/timers?topic=slips");
     await press(page, "Move");
@@ -72,7 +72,7 @@ export function mishapTests(): void {
     await page.getByRole("row", { name: "west 0 1 0:0" }).waitFor();
     await press(page, "Seek");
     await page.getByLabel("Move to").selectOption("earliest");
-    await see(dialog(page), "Delivers up to 1 finished message again, over all consumers");
+    await see(dialog(page), "Delivers 1 finished message again, over all consumers");
     await confirm(page, "Cancel");
 
     await follow(page, "Failing");

@@ -98,6 +98,7 @@ async function consuming({ call, names }: Recorder): Promise<void> {
   await call("skipBlocked", { ids: [names.id] });
   for (const id of ["listDeadLetters", "countDeadLetterErrors", "pauseGroup", "resumeGroup", "retryNow"])
     await call(id);
+  await call("dismissLoss");
   await call("redriveDeadLetters", { all: true, dry_run: true });
   await call("purgeDeadLetters", { all: true });
   await call("releaseMessages", { receipts: await receive() });

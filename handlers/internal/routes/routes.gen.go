@@ -56,7 +56,7 @@ type ServerInterface interface {
 	GetNamespace(w http.ResponseWriter, r *http.Request, namespace NamespaceInPath)
 	// PutNamespace Create or update a namespace
 	// (PUT /v1/namespaces/{namespace})
-	PutNamespace(w http.ResponseWriter, r *http.Request, namespace NamespaceInPath)
+	PutNamespace(w http.ResponseWriter, r *http.Request, namespace NamespaceInPath, params PutNamespaceParams)
 	// ListProducers List producers
 	// (GET /v1/producers)
 	ListProducers(w http.ResponseWriter, r *http.Request, params ListProducersParams)
@@ -68,7 +68,7 @@ type ServerInterface interface {
 	GetProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
 	// PutProducer Create or update a producer
 	// (PUT /v1/producers/{producer})
-	PutProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
+	PutProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath, params PutProducerParams)
 	// RecheckTransactions Check unresolved transactions again
 	// (POST /v1/producers/{producer}/recheck)
 	RecheckTransactions(w http.ResponseWriter, r *http.Request, producer ProducerInPath)
@@ -110,7 +110,7 @@ type ServerInterface interface {
 	GetTopic(w http.ResponseWriter, r *http.Request, topic TopicInPath)
 	// PutTopic Create or update a topic
 	// (PUT /v1/topics/{topic})
-	PutTopic(w http.ResponseWriter, r *http.Request, topic TopicInPath)
+	PutTopic(w http.ResponseWriter, r *http.Request, topic TopicInPath, params PutTopicParams)
 	// ListGroups List a topic's groups
 	// (GET /v1/topics/{topic}/groups)
 	ListGroups(w http.ResponseWriter, r *http.Request, topic TopicInPath, params ListGroupsParams)
@@ -122,7 +122,7 @@ type ServerInterface interface {
 	GetGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
 	// PutGroup Create or update a group
 	// (PUT /v1/topics/{topic}/groups/{group})
-	PutGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
+	PutGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params PutGroupParams)
 	// AckMessages Settle messages
 	// (POST /v1/topics/{topic}/groups/{group}/ack)
 	AckMessages(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
@@ -147,6 +147,9 @@ type ServerInterface interface {
 	// RedriveDeadLetters Redrive dead letters
 	// (POST /v1/topics/{topic}/groups/{group}/dead-letters/redrive)
 	RedriveDeadLetters(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
+	// DismissLoss Dismiss lost messages
+	// (POST /v1/topics/{topic}/groups/{group}/dismiss-loss)
+	DismissLoss(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
 	// ExtendLeases Extend leases
 	// (POST /v1/topics/{topic}/groups/{group}/extend)
 	ExtendLeases(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath)
@@ -212,7 +215,7 @@ type ServerInterface interface {
 	GetSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
 	// PutSchedule Create or update a schedule
 	// (PUT /v1/topics/{topic}/schedules/{schedule})
-	PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
+	PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath, params PutScheduleParams)
 	// PauseSchedule Pause a schedule
 	// (POST /v1/topics/{topic}/schedules/{schedule}/pause)
 	PauseSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath)
@@ -328,7 +331,7 @@ func (_ Unimplemented) GetNamespace(w http.ResponseWriter, r *http.Request, name
 
 // PutNamespace Create or update a namespace
 // (PUT /v1/namespaces/{namespace})
-func (_ Unimplemented) PutNamespace(w http.ResponseWriter, r *http.Request, namespace NamespaceInPath) {
+func (_ Unimplemented) PutNamespace(w http.ResponseWriter, r *http.Request, namespace NamespaceInPath, params PutNamespaceParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -352,7 +355,7 @@ func (_ Unimplemented) GetProducer(w http.ResponseWriter, r *http.Request, produ
 
 // PutProducer Create or update a producer
 // (PUT /v1/producers/{producer})
-func (_ Unimplemented) PutProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath) {
+func (_ Unimplemented) PutProducer(w http.ResponseWriter, r *http.Request, producer ProducerInPath, params PutProducerParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -436,7 +439,7 @@ func (_ Unimplemented) GetTopic(w http.ResponseWriter, r *http.Request, topic To
 
 // PutTopic Create or update a topic
 // (PUT /v1/topics/{topic})
-func (_ Unimplemented) PutTopic(w http.ResponseWriter, r *http.Request, topic TopicInPath) {
+func (_ Unimplemented) PutTopic(w http.ResponseWriter, r *http.Request, topic TopicInPath, params PutTopicParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -460,7 +463,7 @@ func (_ Unimplemented) GetGroup(w http.ResponseWriter, r *http.Request, topic To
 
 // PutGroup Create or update a group
 // (PUT /v1/topics/{topic}/groups/{group})
-func (_ Unimplemented) PutGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
+func (_ Unimplemented) PutGroup(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath, params PutGroupParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -509,6 +512,12 @@ func (_ Unimplemented) PurgeDeadLetters(w http.ResponseWriter, r *http.Request, 
 // RedriveDeadLetters Redrive dead letters
 // (POST /v1/topics/{topic}/groups/{group}/dead-letters/redrive)
 func (_ Unimplemented) RedriveDeadLetters(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
+	w.WriteHeader(http.StatusNotImplemented)
+}
+
+// DismissLoss Dismiss lost messages
+// (POST /v1/topics/{topic}/groups/{group}/dismiss-loss)
+func (_ Unimplemented) DismissLoss(w http.ResponseWriter, r *http.Request, topic TopicInPath, group GroupInPath) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -640,7 +649,7 @@ func (_ Unimplemented) GetSchedule(w http.ResponseWriter, r *http.Request, topic
 
 // PutSchedule Create or update a schedule
 // (PUT /v1/topics/{topic}/schedules/{schedule})
-func (_ Unimplemented) PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath) {
+func (_ Unimplemented) PutSchedule(w http.ResponseWriter, r *http.Request, topic TopicInPath, schedule ScheduleInPath, params PutScheduleParams) {
 	w.WriteHeader(http.StatusNotImplemented)
 }
 
@@ -1141,8 +1150,32 @@ func (siw *ServerInterfaceWrapper) PutNamespace(w http.ResponseWriter, r *http.R
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PutNamespaceParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-None-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-None-Match")]; found {
+		var IfNoneMatch IfNoneMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-None-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-None-Match", valueList[0], &IfNoneMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-None-Match", Err: err})
+			return
+		}
+
+		params.IfNoneMatch = &IfNoneMatch
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PutNamespace(w, r, namespace)
+		siw.Handler.PutNamespace(w, r, namespace, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1265,8 +1298,32 @@ func (siw *ServerInterfaceWrapper) PutProducer(w http.ResponseWriter, r *http.Re
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PutProducerParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-None-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-None-Match")]; found {
+		var IfNoneMatch IfNoneMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-None-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-None-Match", valueList[0], &IfNoneMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-None-Match", Err: err})
+			return
+		}
+
+		params.IfNoneMatch = &IfNoneMatch
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PutProducer(w, r, producer)
+		siw.Handler.PutProducer(w, r, producer, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -1935,8 +1992,32 @@ func (siw *ServerInterfaceWrapper) PutTopic(w http.ResponseWriter, r *http.Reque
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PutTopicParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-None-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-None-Match")]; found {
+		var IfNoneMatch IfNoneMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-None-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-None-Match", valueList[0], &IfNoneMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-None-Match", Err: err})
+			return
+		}
+
+		params.IfNoneMatch = &IfNoneMatch
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PutTopic(w, r, topic)
+		siw.Handler.PutTopic(w, r, topic, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2111,8 +2192,32 @@ func (siw *ServerInterfaceWrapper) PutGroup(w http.ResponseWriter, r *http.Reque
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PutGroupParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-None-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-None-Match")]; found {
+		var IfNoneMatch IfNoneMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-None-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-None-Match", valueList[0], &IfNoneMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-None-Match", Err: err})
+			return
+		}
+
+		params.IfNoneMatch = &IfNoneMatch
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PutGroup(w, r, topic, group)
+		siw.Handler.PutGroup(w, r, topic, group, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -2344,6 +2449,19 @@ func (siw *ServerInterfaceWrapper) ListDeadLetters(w http.ResponseWriter, r *htt
 		return
 	}
 
+	// ------------- Optional query parameter "search" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "search", r.URL.Query(), &params.Search, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "search"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "search", Err: err})
+		}
+		return
+	}
+
 	// ------------- Optional query parameter "through" -------------
 
 	err = runtime.BindQueryParameterWithOptions("form", true, false, "through", r.URL.Query(), &params.Through, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
@@ -2490,6 +2608,41 @@ func (siw *ServerInterfaceWrapper) RedriveDeadLetters(w http.ResponseWriter, r *
 
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		siw.Handler.RedriveDeadLetters(w, r, topic, group)
+	}))
+
+	for _, middleware := range siw.HandlerMiddlewares {
+		handler = middleware(handler)
+	}
+
+	handler.ServeHTTP(w, r)
+}
+
+// DismissLoss operation middleware
+func (siw *ServerInterfaceWrapper) DismissLoss(w http.ResponseWriter, r *http.Request) {
+
+	var err error
+	_ = err
+
+	// ------------- Path parameter "topic" -------------
+	var topic TopicInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "topic", chi.URLParam(r, "topic"), &topic, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "topic", Err: err})
+		return
+	}
+
+	// ------------- Path parameter "group" -------------
+	var group GroupInPath
+
+	err = runtime.BindStyledParameterWithOptions("simple", "group", chi.URLParam(r, "group"), &group, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationPath, Explode: false, Required: true, Type: "string", Format: "", ValueIsUnescaped: r.URL.RawPath == ""})
+	if err != nil {
+		siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "group", Err: err})
+		return
+	}
+
+	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		siw.Handler.DismissLoss(w, r, topic, group)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -3008,15 +3161,28 @@ func (siw *ServerInterfaceWrapper) LookupMessages(w http.ResponseWriter, r *http
 	// Parameter object where we will unmarshal all parameters from the context
 	var params LookupMessagesParams
 
-	// ------------- Required query parameter "key" -------------
+	// ------------- Optional query parameter "key" -------------
 
-	err = runtime.BindQueryParameterWithOptions("form", true, true, "key", r.URL.Query(), &params.Key, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "key", r.URL.Query(), &params.Key, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
 	if err != nil {
 		var requiredError *runtime.RequiredParameterError
 		if errors.As(err, &requiredError) {
 			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "key"})
 		} else {
 			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "key", Err: err})
+		}
+		return
+	}
+
+	// ------------- Optional query parameter "timer" -------------
+
+	err = runtime.BindQueryParameterWithOptions("form", true, false, "timer", r.URL.Query(), &params.Timer, runtime.BindQueryParameterOptions{Type: "string", Format: ""})
+	if err != nil {
+		var requiredError *runtime.RequiredParameterError
+		if errors.As(err, &requiredError) {
+			siw.ErrorHandlerFunc(w, r, &RequiredParamError{ParamName: "timer"})
+		} else {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "timer", Err: err})
 		}
 		return
 	}
@@ -3762,8 +3928,32 @@ func (siw *ServerInterfaceWrapper) PutSchedule(w http.ResponseWriter, r *http.Re
 		return
 	}
 
+	// Parameter object where we will unmarshal all parameters from the context
+	var params PutScheduleParams
+
+	headers := r.Header
+
+	// ------------- Optional header parameter "If-None-Match" -------------
+	if valueList, found := headers[http.CanonicalHeaderKey("If-None-Match")]; found {
+		var IfNoneMatch IfNoneMatch
+		n := len(valueList)
+		if n != 1 {
+			siw.ErrorHandlerFunc(w, r, &TooManyValuesForParamError{ParamName: "If-None-Match", Count: n})
+			return
+		}
+
+		err = runtime.BindStyledParameterWithOptions("simple", "If-None-Match", valueList[0], &IfNoneMatch, runtime.BindStyledParameterOptions{ParamLocation: runtime.ParamLocationHeader, Explode: false, Required: false, Type: "string", Format: ""})
+		if err != nil {
+			siw.ErrorHandlerFunc(w, r, &InvalidParamFormatError{ParamName: "If-None-Match", Err: err})
+			return
+		}
+
+		params.IfNoneMatch = &IfNoneMatch
+
+	}
+
 	handler := http.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		siw.Handler.PutSchedule(w, r, topic, schedule)
+		siw.Handler.PutSchedule(w, r, topic, schedule, params)
 	}))
 
 	for _, middleware := range siw.HandlerMiddlewares {
@@ -4419,6 +4609,9 @@ func HandlerWithOptions(si ServerInterface, options ChiServerOptions) http.Handl
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/retry-now", wrapper.RetryNow)
+	})
+	r.Group(func(r chi.Router) {
+		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/dismiss-loss", wrapper.DismissLoss)
 	})
 	r.Group(func(r chi.Router) {
 		r.Post(options.BaseURL+"/v1/topics/{topic}/groups/{group}/test", wrapper.TestPush)

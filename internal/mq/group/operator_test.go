@@ -26,12 +26,31 @@ func (d *driver) changeFilter() {
 	d.group.Filter = f
 }
 
+// checkRefused checks how much of a seek's counts is left out for the filter.
+func (d *driver) checkRefused(queue int, to int64, got group.SeekCounts) {
+	var want group.SeekCounts
+	unfinished := map[int64]bool{}
+	for _, it := range d.inLog(queue) {
+		unfinished[it.Offset] = true
+		if it.Offset < to && !it.seen && !it.Matches(d.group.Filter) {
+			want.Skipped++
+		}
+	}
+	for _, message := range d.log[queue][to:] {
+		if !unfinished[message.Offset] && !message.Matches(d.group.Filter) {
+			want.Redelivered++
+		}
+	}
+	d.must(got == want, "a seek of %d to %d leaves out %+v, want %+v", queue, to, got, want)
+}
+
 func (d *driver) seek() {
 	queue := d.queue()
 	to := rapid.Int64Range(d.bounds.Floors[queue], d.bounds.Heads[queue]).Draw(d.r, "to")
-	var got group.SeekCounts
+	var got, refused group.SeekCounts
 	d.do(func(m *group.Machine) {
 		var parked group.Split
+		parkedAt := map[int64]bool{}
 		for _, r := range d.parked {
 			switch {
 			case r.Queue != queue || r.Letter != 0:
@@ -39,8 +58,11 @@ func (d *driver) seek() {
 				parked.Lost++
 			case r.Offset < to:
 				parked.Before++
+			default:
+				parkedAt[r.Offset] = true
 			}
 		}
+		refused, _ = new(group.Sieve).Refused(m, queue, to, parkedAt)
 		got, _ = m.SeekAndCount(queue, to, parked)
 	}, func() {
 		want := group.SeekCounts{Redelivered: d.bounds.Heads[queue] - to}
@@ -52,6 +74,7 @@ func (d *driver) seek() {
 			}
 		}
 		d.must(got == want, "a seek of %d to %d counts %+v, want %+v", queue, to, got, want)
+		d.checkRefused(queue, to, refused)
 		d.parked = slices.DeleteFunc(d.parked, func(r group.Retry) bool { return r.Queue == queue && r.Letter == 0 })
 		for _, it := range d.inLog(queue) {
 			d.drop(it)

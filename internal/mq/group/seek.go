@@ -25,7 +25,7 @@ func (m *Machine) clearLog(queue int) {
 	}
 }
 
-// SeekCounts says what a seek does to messages, before filters.
+// SeekCounts says what a seek does to messages.
 type SeekCounts struct {
 	Redelivered int64 // finished, and will come again
 	Skipped     int64 // unfinished, and will never come
@@ -37,14 +37,20 @@ func (c *SeekCounts) Add(other SeekCounts) {
 	c.Skipped += other.Skipped
 }
 
+// Subtract takes away a part of the counts.
+func (c *SeekCounts) Subtract(part SeekCounts) {
+	c.Redelivered -= part.Redelivered
+	c.Skipped -= part.Skipped
+}
+
 // Split counts unfinished messages by where they are in relation to a seek.
 type Split struct {
 	Lost   int64 // below the floor
 	Before int64 // from the floor up to the seek's offset
 }
 
-// SeekAndCount is Seek, and says exactly what it does. The caller splits the queue's parked messages. It is not ok,
-// and has changed nothing, if the log cut it short.
+// SeekAndCount is Seek, and says what it does before filters. The caller splits the queue's parked messages. It is
+// not ok, and has changed nothing, if the log cut it short.
 func (m *Machine) SeekAndCount(queue int, offset int64, parked Split) (counts SeekCounts, ok bool) {
 	q := &m.Queues[queue]
 	target := max(offset, m.Bounds.Floors[queue])

@@ -65,12 +65,8 @@ export async function call<T>(pending: Promise<{ data?: T; error?: unknown; resp
   throw new ApiError(response.status, detail.replace("add ?force=true", "tick the box"), field);
 }
 
-/** Refuses to create what `read` finds, as the same PUT would change it. */
-export async function mustBeNew(what: string, read: Parameters<typeof call>[0]): Promise<void> {
-  if ((await read).response.status === 404) return;
-  await call(read);
-  throw new Error(`There is already a ${what}.`);
-}
+/** The header of a PUT from a form, which must not overwrite anything unless it is editing `existing`. */
+export const createUnless = (existing?: object) => (existing ? {} : { "If-None-Match": "*" });
 
 export async function identify(): Promise<void> {
   identity.set(await call(api.GET("/v1/whoami")));

@@ -122,7 +122,7 @@ export function exampleOf(spec: Spec, node: Schema, name = ""): unknown {
 }
 
 export function curlOf(spec: Spec, { method, path = "", parameters, requestBody, responses }: Operation): string {
-  const query = parameters.filter((p) => p.in === "query" && (p.required || p.name === "consumer"));
+  const query = parameters.filter((p) => p.in === "query" && (p.required || ["consumer", "key"].includes(p.name)));
   const url = BASE_URL + path.replace(/{(\w+)}/g, (_, name) => sample(name));
   const target = query.length
     ? shellQuote(`${url}?${query.map(({ name }) => `${name}=${sample(name)}`).join("&")}`)

@@ -1,4 +1,4 @@
-import { api, call, type Group, mustBeNew, type Schemas } from "../api/client";
+import { api, call, createUnless, type Group, type Schemas } from "../api/client";
 import { mayOnGroup, mayOnSomeGroup } from "../api/grants";
 import { go } from "../lib/route";
 import { Confirm } from "../ui/dialog";
@@ -50,8 +50,7 @@ export function GroupForm({ group, topic }: { group?: Group; topic?: string }) {
   const stored = storedOf(group);
   const save = async (values: Values) => {
     const path = { topic: group?.topic ?? `${values.topic}`.trim(), group: group?.name ?? `${values.group}`.trim() };
-    const params = { path };
-    if (!group) await mustBeNew(`group ${path.group}`, api.GET("/v1/topics/{topic}/groups/{group}", { params }));
+    const params = { path, header: createUnless(group) };
     await call(api.PUT("/v1/topics/{topic}/groups/{group}", { params, body: settingsOf(values, group) }));
     if (group) return `Saved ${group.name}.`;
     go(["groups", path.topic, path.group]);

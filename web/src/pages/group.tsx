@@ -49,6 +49,23 @@ function DeleteGroup({ group }: { group: Group }) {
   );
 }
 
+function DismissLoss({ group }: { group: Group }) {
+  const dismiss = async () => {
+    // The dialog keeps the group as it was shown, so what has been lost since is not dismissed unseen.
+    const request = { params: ofGroup(group), body: { expired: group.expired } };
+    await call(api.POST("/v1/topics/{topic}/groups/{group}/dismiss-loss", request));
+    return `Dismissed the loss in ${group.name}.`;
+  };
+  return (
+    <Confirm title="Dismiss the lost messages?" verb="Dismiss" run={dismiss}>
+      <p>
+        {group.name} has lost {plural(group.expired, "message")} in all. Dismissing brings none back. It ends the
+        warning, for everyone, until more are lost.
+      </p>
+    </Confirm>
+  );
+}
+
 function Actions({ group }: { group: Group }) {
   const resume = async () => {
     await call(api.POST("/v1/topics/{topic}/groups/{group}/resume", { params: ofGroup(group) }));
@@ -60,8 +77,10 @@ function Actions({ group }: { group: Group }) {
     await call(api.POST("/v1/topics/{topic}/groups/{group}/retry-now", { params: ofGroup(group) }));
     return "Retrying and blocked messages are ready again.";
   };
+  const hasLost = group.health.reasons.some(({ code }) => code === "messages_lost");
   return (
     <>
+      {hasLost && <Opens dialog={<DismissLoss group={group} />}>Dismiss loss</Opens>}
       <button type="button" disabled={group.retrying + group.blocked === 0 && !slowed} onClick={() => act(retry)}>
         Retry now
       </button>
@@ -208,6 +227,7 @@ function GroupView({ group, tab = "" }: { group: Group; tab?: string }) {
         <Stat label="In flight" value={count(group.in_flight)} unit={inFlightLimit(group)} />
         <Stat label="Retrying" value={count(group.retrying)} />
         <Stat label="Finished" value={count(group.finished)} />
+        {group.expired > 0 && <Stat label="Lost" value={count(group.expired)} />}
         {group.ttl_expired > 0 && <Stat label="Past their ttl" value={count(group.ttl_expired)} />}
       </dl>
       <Tabs

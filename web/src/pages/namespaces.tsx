@@ -1,4 +1,4 @@
-import { api, call, mustBeNew, type Schemas } from "../api/client";
+import { api, call, createUnless, type Schemas } from "../api/client";
 import { isAdminToken } from "../api/grants";
 import { SERVER_URL } from "../lib/base";
 import { count } from "../lib/format";
@@ -52,11 +52,10 @@ function NamespaceForm({ namespace }: { namespace?: Namespace }) {
   const stored = Object.fromEntries(QUOTAS.map(([name]) => [`quotas.${name}`, namespace?.quotas[name]]));
   const save = async (values: Values) => {
     const name = namespace?.name ?? `${values.namespace}`.trim();
-    const params = ofNamespace(name);
+    const params = { ...ofNamespace(name), header: createUnless(namespace) };
     // A PUT replaces all the quotas.
     const typed = QUOTAS.filter(([quota]) => values[`quotas.${quota}`]);
     const quotas = Object.fromEntries(typed.map(([quota]) => [quota, Number(values[`quotas.${quota}`])]));
-    if (!namespace) await mustBeNew(`namespace ${name}`, api.GET("/v1/namespaces/{namespace}", { params }));
     const { schema } = await call(api.PUT("/v1/namespaces/{namespace}", { params, body: { quotas } }));
     return namespace ? `Saved ${name}.` : `Created ${name}. Backups must include its schema, ${schema}.`;
   };

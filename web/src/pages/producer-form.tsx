@@ -1,4 +1,4 @@
-import { api, call, mustBeNew, type Producer } from "../api/client";
+import { api, call, createUnless, type Producer } from "../api/client";
 import { go } from "../lib/route";
 import { Confirm } from "../ui/dialog";
 import { Choice, Field, plainOptions, type Values } from "../ui/form";
@@ -9,7 +9,7 @@ export function ProducerForm({ producer }: { producer?: Producer }) {
   const stored = { on_exhausted: "park", ...producer };
   const save = async (values: Values) => {
     const name = producer?.name ?? `${values.producer}`.trim();
-    const params = { path: { producer: name } };
+    const params = { path: { producer: name }, header: createUnless(producer) };
     const { text, number } = changesOf(values, stored);
     const body = {
       check_url: text("check_url"),
@@ -19,7 +19,6 @@ export function ProducerForm({ producer }: { producer?: Producer }) {
       max_checks: number("max_checks"),
       on_exhausted: text("on_exhausted"),
     };
-    if (!producer) await mustBeNew(`producer ${name}`, api.GET("/v1/producers/{producer}", { params }));
     await call(api.PUT("/v1/producers/{producer}", { params, body }));
     go(["transactions"], { producer: name });
     return `${producer ? "Saved" : "Created"} ${name}.`;

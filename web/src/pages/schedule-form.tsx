@@ -1,4 +1,4 @@
-import { api, call, mustBeNew, type Schemas } from "../api/client";
+import { api, call, createUnless, type Schemas } from "../api/client";
 import { unquoteBody } from "../api/exact";
 import { Confirm } from "../ui/dialog";
 import { Area, Field, type Values } from "../ui/form";
@@ -15,23 +15,17 @@ export function ScheduleForm({ schedule, topic }: { schedule?: Schedule; topic?:
   const hasBytes = schedule?.message.body_base64 !== undefined;
   const save = async (values: Values) => {
     const text = (name: string) => values[name]?.trim() ?? "";
-    const params = { path: { topic: schedule?.topic ?? text("topic"), schedule: schedule?.name ?? text("schedule") } };
+    const path = { topic: schedule?.topic ?? text("topic"), schedule: schedule?.name ?? text("schedule") };
     const message = {
       ...schedule?.message,
       tag: text("message.tag") || undefined,
       body: hasBytes ? undefined : text("message.body"),
     };
     const request = {
-      params,
+      params: { path, header: createUnless(schedule) },
       body: { cron: text("cron"), timezone: text("timezone"), message },
       bodySerializer: serialize,
     };
-    if (!schedule) {
-      await mustBeNew(
-        `schedule ${params.path.schedule}`,
-        api.GET("/v1/topics/{topic}/schedules/{schedule}", { params }),
-      );
-    }
     const { name, warnings } = await call(api.PUT("/v1/topics/{topic}/schedules/{schedule}", request));
     return `Saved ${name}.${warnings.length > 0 ? " Its cron line has a warning: see its runs." : ""}`;
   };

@@ -30,8 +30,7 @@ function Results({ text }: { text: string }) {
                 <Empty title="Nothing found">
                   Looked in {plural(snapshot.topics.length, "topic")} and{" "}
                   {plural(snapshot.producers.length, "producer")} for exactly this text. A message is not found once it
-                  is rolled back, cancelled or past retention, unless it is a dead letter. A timer's name finds it only
-                  while it is pending.
+                  is rolled back, cancelled or past retention, unless it is a dead letter.
                 </Empty>
               </Card>
             )}
@@ -47,7 +46,7 @@ export function SearchPage() {
   if (text?.trim()) return <Results text={text} />;
   return (
     <Page title="Search">
-      <Empty title="Type a key, an order key, a message id or a transaction id above" />
+      <Empty title="Type a key, an order key, a message id, a timer's name or a transaction id above" />
     </Page>
   );
 }

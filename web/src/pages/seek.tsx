@@ -33,11 +33,10 @@ interface PreviewProps {
   result: Schemas["SeekResult"];
 }
 
-function SeekPreview({ group, consumer, result: { before, after, redelivered, skipped } }: PreviewProps) {
+function SeekPreview({ group, consumer, result: { before, after, redelivered, skipped, exact } }: PreviewProps) {
   const everyone = group.mode === "broadcast" && !consumer;
   const scope = everyone ? ", over all consumers" : "";
-  // The server counts before filters.
-  const atMost = group.tags !== "*" || group.filter ? "up to " : "";
+  const atMost = exact ? "" : "up to ";
   const moves = after.map(({ queue, next_offset: to }) => ({
     queue,
     from: before.find((old) => old.queue === queue)?.next_offset ?? to,
@@ -62,6 +61,8 @@ function SeekPreview({ group, consumer, result: { before, after, redelivered, sk
           {scope}, which this group will not get.
         </Notice>
       )}
+      {redelivered + skipped === 0 && <p>No message is skipped, or delivered again after it was finished.</p>}
+      {!exact && <p class="muted">The seek passes too many messages to try the group's filter on them all.</p>}
     </>
   );
 }

@@ -1,4 +1,4 @@
-import { api, call, mustBeNew, type Topic } from "../api/client";
+import { api, call, createUnless, type Topic } from "../api/client";
 import { mayOnSomeTopic } from "../api/grants";
 import { rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond } from "../lib/format";
@@ -41,9 +41,8 @@ export function useNameFilter(): (name: string) => boolean {
 function NewTopic() {
   const create = async ({ name = "", queues, retention }: Values) => {
     const topic = name.trim();
-    await mustBeNew(`topic ${topic}`, api.GET("/v1/topics/{topic}", { params: { path: { topic } } }));
     const body = { queues: queues ? Number(queues) : undefined, retention: retention?.trim() };
-    await call(api.PUT("/v1/topics/{topic}", { params: { path: { topic } }, body }));
+    await call(api.PUT("/v1/topics/{topic}", { params: { path: { topic }, header: createUnless() }, body }));
     go(["topics", topic]);
     return `Created ${topic}.`;
   };

@@ -64,9 +64,9 @@ class Api:
         """Get a namespace. Its schema, its quotas and its usage."""
         return cast(schema.Namespace, self._send(Request("GET", "/v1/namespaces/{namespace}", path={"namespace": namespace})))
 
-    def put_namespace(self, namespace: schema.NamespaceName, /, **fields: Unpack[schema.NamespaceSettings]) -> schema.Namespace:
+    def put_namespace(self, namespace: schema.NamespaceName, /, *, if_none_match: str | None = None, **fields: Unpack[schema.NamespaceSettings]) -> schema.Namespace:
         """Create or update a namespace. Safe on every deploy. It is a 409 if the namespace's schema exists and is not Halfpast's."""
-        return cast(schema.Namespace, self._send(Request("PUT", "/v1/namespaces/{namespace}", json=fields, path={"namespace": namespace})))
+        return cast(schema.Namespace, self._send(Request("PUT", "/v1/namespaces/{namespace}", json=fields, header={"If-None-Match": if_none_match}, path={"namespace": namespace})))
 
     def list_producers(self, /, *, limit: int | None = None, page: str | None = None) -> schema.ProducerPage:
         """List producers. By name; only those that the caller may read."""
@@ -80,9 +80,9 @@ class Api:
         """Get a producer. Its settings and undecided transactions."""
         return cast(schema.Producer, self._send(Request("GET", "/v1/producers/{producer}", path={"producer": producer})))
 
-    def put_producer(self, producer: schema.Name, /, **fields: Unpack[schema.ProducerSettings]) -> schema.Producer:
+    def put_producer(self, producer: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.ProducerSettings]) -> schema.Producer:
         """Create or update a producer. Safe on every deploy: the secret stays the same. Whoever sets `check_url` is sent the half messages and decides them, so `admin` on a producer covers its transactions in every topic."""
-        return cast(schema.Producer, self._send(Request("PUT", "/v1/producers/{producer}", json=fields, path={"producer": producer})))
+        return cast(schema.Producer, self._send(Request("PUT", "/v1/producers/{producer}", json=fields, header={"If-None-Match": if_none_match}, path={"producer": producer})))
 
     def recheck_transactions(self, producer: schema.Name, /) -> schema.Count:
         """Check unresolved transactions again. Each gets `max_checks` more checks."""
@@ -136,9 +136,9 @@ class Api:
         """Get a topic. Its settings and counts."""
         return cast(schema.Topic, self._send(Request("GET", "/v1/topics/{topic}", path={"topic": topic})))
 
-    def put_topic(self, topic: schema.Name, /, **fields: Unpack[schema.TopicSettings]) -> schema.Topic:
+    def put_topic(self, topic: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.TopicSettings]) -> schema.Topic:
         """Create or update a topic. Safe on every deploy."""
-        return cast(schema.Topic, self._send(Request("PUT", "/v1/topics/{topic}", json=fields, path={"topic": topic})))
+        return cast(schema.Topic, self._send(Request("PUT", "/v1/topics/{topic}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic})))
 
     def list_groups(self, topic: schema.Name, /, *, limit: int | None = None, page: str | None = None) -> schema.GroupPage:
         """List a topic's groups. By name."""
@@ -152,9 +152,9 @@ class Api:
         """Get a group. Its settings, lag, queues and consumers."""
         return cast(schema.Group, self._send(Request("GET", "/v1/topics/{topic}/groups/{group}", path={"topic": topic, "group": group})))
 
-    def put_group(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.GroupSettings]) -> schema.Group:
+    def put_group(self, topic: schema.Name, group: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.GroupSettings]) -> schema.Group:
         """Create or update a group. Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to messages not yet passed. Setting `push`, and any `PUT` of a push group, needs `admin`."""
-        return cast(schema.Group, self._send(Request("PUT", "/v1/topics/{topic}/groups/{group}", json=fields, path={"topic": topic, "group": group})))
+        return cast(schema.Group, self._send(Request("PUT", "/v1/topics/{topic}/groups/{group}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic, "group": group})))
 
     def ack_messages(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.Receipts]) -> schema.StaleReceipts:
         """Settle messages. Each receipt settles its own message and no other."""
@@ -172,9 +172,9 @@ class Api:
         """Commit offsets. In `cluster` and `broadcast`. An entry is stale if its epoch is old, the queue is another's, or it is past what was delivered."""
         return cast(schema.StaleQueues, self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/commit", json=fields, path={"topic": topic, "group": group})))
 
-    def list_dead_letters(self, topic: schema.Name, group: schema.Name, /, *, error: str | None = None, error_equals: str | None = None, through: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
+    def list_dead_letters(self, topic: schema.Name, group: schema.Name, /, *, error: str | None = None, error_equals: str | None = None, search: str | None = None, through: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
         """List dead letters. Oldest first."""
-        return cast(schema.MessagePage, self._send(Request("GET", "/v1/topics/{topic}/groups/{group}/dead-letters", path={"topic": topic, "group": group}, query={"error": error, "error_equals": error_equals, "through": through, "limit": limit, "page": page})))
+        return cast(schema.MessagePage, self._send(Request("GET", "/v1/topics/{topic}/groups/{group}/dead-letters", path={"topic": topic, "group": group}, query={"error": error, "error_equals": error_equals, "search": search, "through": through, "limit": limit, "page": page})))
 
     def count_dead_letter_errors(self, topic: schema.Name, group: schema.Name, /) -> schema.ErrorCounts:
         """Count dead letters by error. Commonest first."""
@@ -187,6 +187,10 @@ class Api:
     def redrive_dead_letters(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.DeadLetterSelection]) -> schema.Count:
         """Redrive dead letters. They come to this group alone, with the same id and `redriven: true`, from attempt 1."""
         return cast(schema.Count, self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/dead-letters/redrive", json=fields, path={"topic": topic, "group": group})))
+
+    def dismiss_loss(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.LossDismissal]) -> schema.Group:
+        """Dismiss lost messages. Ends the health reason `messages_lost`, until more are lost. `expired` does not change."""
+        return cast(schema.Group, self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/dismiss-loss", json=fields, path={"topic": topic, "group": group})))
 
     def extend_leases(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.ExtendRequest]) -> schema.StaleReceipts:
         """Extend leases. For work that takes longer than the lease."""
@@ -232,9 +236,9 @@ class Api:
         """Send a test push. Sends one signed request, about no real message, to a push group's URL. It changes nothing in the group."""
         return cast(schema.PushTest, self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/test", path={"topic": topic, "group": group})))
 
-    def lookup_messages(self, topic: schema.Name, /, *, key: str, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
-        """Find messages by key. Every half, scheduled or stored message with that key or order key."""
-        return cast(schema.MessagePage, self._send(Request("GET", "/v1/topics/{topic}/lookup", path={"topic": topic}, query={"key": key, "limit": limit, "page": page})))
+    def lookup_messages(self, topic: schema.Name, /, *, key: str | None = None, timer: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
+        """Find messages by key. Every half, scheduled or stored message with that key or order key, or else with that timer's name."""
+        return cast(schema.MessagePage, self._send(Request("GET", "/v1/topics/{topic}/lookup", path={"topic": topic}, query={"key": key, "timer": timer, "limit": limit, "page": page})))
 
     def read_messages(self, topic: schema.Name, /, *, cursor: str | None = None, start: str | None = None, tags: str | None = None, filter: str | None = None, max: int | None = None, wait: schema.Duration | None = None, ticket: str | None = None, last_event_id: str | None = None) -> schema.ReadResult:
         """Read without a group. Keeps no state on the server."""
@@ -268,9 +272,9 @@ class Api:
         """Get a schedule. With its next and last occurrence."""
         return cast(schema.Schedule, self._send(Request("GET", "/v1/topics/{topic}/schedules/{schedule}", path={"topic": topic, "schedule": schedule})))
 
-    def put_schedule(self, topic: schema.Name, schedule: schema.Name, /, **fields: Unpack[schema.ScheduleSettings]) -> schema.Schedule:
+    def put_schedule(self, topic: schema.Name, schedule: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.ScheduleSettings]) -> schema.Schedule:
         """Create or update a schedule. It publishes once for each occurrence, however many nodes run, and once after downtime. Its message takes no delay."""
-        return cast(schema.Schedule, self._send(Request("PUT", "/v1/topics/{topic}/schedules/{schedule}", json=fields, path={"topic": topic, "schedule": schedule})))
+        return cast(schema.Schedule, self._send(Request("PUT", "/v1/topics/{topic}/schedules/{schedule}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic, "schedule": schedule})))
 
     def pause_schedule(self, topic: schema.Name, schedule: schema.Name, /) -> schema.Schedule:
         """Pause a schedule. It publishes nothing by itself until it is resumed, even after a `PUT`."""
@@ -365,9 +369,9 @@ class AsyncApi:
         """Get a namespace. Its schema, its quotas and its usage."""
         return cast(schema.Namespace, await self._send(Request("GET", "/v1/namespaces/{namespace}", path={"namespace": namespace})))
 
-    async def put_namespace(self, namespace: schema.NamespaceName, /, **fields: Unpack[schema.NamespaceSettings]) -> schema.Namespace:
+    async def put_namespace(self, namespace: schema.NamespaceName, /, *, if_none_match: str | None = None, **fields: Unpack[schema.NamespaceSettings]) -> schema.Namespace:
         """Create or update a namespace. Safe on every deploy. It is a 409 if the namespace's schema exists and is not Halfpast's."""
-        return cast(schema.Namespace, await self._send(Request("PUT", "/v1/namespaces/{namespace}", json=fields, path={"namespace": namespace})))
+        return cast(schema.Namespace, await self._send(Request("PUT", "/v1/namespaces/{namespace}", json=fields, header={"If-None-Match": if_none_match}, path={"namespace": namespace})))
 
     async def list_producers(self, /, *, limit: int | None = None, page: str | None = None) -> schema.ProducerPage:
         """List producers. By name; only those that the caller may read."""
@@ -381,9 +385,9 @@ class AsyncApi:
         """Get a producer. Its settings and undecided transactions."""
         return cast(schema.Producer, await self._send(Request("GET", "/v1/producers/{producer}", path={"producer": producer})))
 
-    async def put_producer(self, producer: schema.Name, /, **fields: Unpack[schema.ProducerSettings]) -> schema.Producer:
+    async def put_producer(self, producer: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.ProducerSettings]) -> schema.Producer:
         """Create or update a producer. Safe on every deploy: the secret stays the same. Whoever sets `check_url` is sent the half messages and decides them, so `admin` on a producer covers its transactions in every topic."""
-        return cast(schema.Producer, await self._send(Request("PUT", "/v1/producers/{producer}", json=fields, path={"producer": producer})))
+        return cast(schema.Producer, await self._send(Request("PUT", "/v1/producers/{producer}", json=fields, header={"If-None-Match": if_none_match}, path={"producer": producer})))
 
     async def recheck_transactions(self, producer: schema.Name, /) -> schema.Count:
         """Check unresolved transactions again. Each gets `max_checks` more checks."""
@@ -437,9 +441,9 @@ class AsyncApi:
         """Get a topic. Its settings and counts."""
         return cast(schema.Topic, await self._send(Request("GET", "/v1/topics/{topic}", path={"topic": topic})))
 
-    async def put_topic(self, topic: schema.Name, /, **fields: Unpack[schema.TopicSettings]) -> schema.Topic:
+    async def put_topic(self, topic: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.TopicSettings]) -> schema.Topic:
         """Create or update a topic. Safe on every deploy."""
-        return cast(schema.Topic, await self._send(Request("PUT", "/v1/topics/{topic}", json=fields, path={"topic": topic})))
+        return cast(schema.Topic, await self._send(Request("PUT", "/v1/topics/{topic}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic})))
 
     async def list_groups(self, topic: schema.Name, /, *, limit: int | None = None, page: str | None = None) -> schema.GroupPage:
         """List a topic's groups. By name."""
@@ -453,9 +457,9 @@ class AsyncApi:
         """Get a group. Its settings, lag, queues and consumers."""
         return cast(schema.Group, await self._send(Request("GET", "/v1/topics/{topic}/groups/{group}", path={"topic": topic, "group": group})))
 
-    async def put_group(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.GroupSettings]) -> schema.Group:
+    async def put_group(self, topic: schema.Name, group: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.GroupSettings]) -> schema.Group:
         """Create or update a group. Safe on every deploy. Creates a missing topic, unless the server forbids that. A changed filter applies to messages not yet passed. Setting `push`, and any `PUT` of a push group, needs `admin`."""
-        return cast(schema.Group, await self._send(Request("PUT", "/v1/topics/{topic}/groups/{group}", json=fields, path={"topic": topic, "group": group})))
+        return cast(schema.Group, await self._send(Request("PUT", "/v1/topics/{topic}/groups/{group}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic, "group": group})))
 
     async def ack_messages(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.Receipts]) -> schema.StaleReceipts:
         """Settle messages. Each receipt settles its own message and no other."""
@@ -473,9 +477,9 @@ class AsyncApi:
         """Commit offsets. In `cluster` and `broadcast`. An entry is stale if its epoch is old, the queue is another's, or it is past what was delivered."""
         return cast(schema.StaleQueues, await self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/commit", json=fields, path={"topic": topic, "group": group})))
 
-    async def list_dead_letters(self, topic: schema.Name, group: schema.Name, /, *, error: str | None = None, error_equals: str | None = None, through: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
+    async def list_dead_letters(self, topic: schema.Name, group: schema.Name, /, *, error: str | None = None, error_equals: str | None = None, search: str | None = None, through: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
         """List dead letters. Oldest first."""
-        return cast(schema.MessagePage, await self._send(Request("GET", "/v1/topics/{topic}/groups/{group}/dead-letters", path={"topic": topic, "group": group}, query={"error": error, "error_equals": error_equals, "through": through, "limit": limit, "page": page})))
+        return cast(schema.MessagePage, await self._send(Request("GET", "/v1/topics/{topic}/groups/{group}/dead-letters", path={"topic": topic, "group": group}, query={"error": error, "error_equals": error_equals, "search": search, "through": through, "limit": limit, "page": page})))
 
     async def count_dead_letter_errors(self, topic: schema.Name, group: schema.Name, /) -> schema.ErrorCounts:
         """Count dead letters by error. Commonest first."""
@@ -488,6 +492,10 @@ class AsyncApi:
     async def redrive_dead_letters(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.DeadLetterSelection]) -> schema.Count:
         """Redrive dead letters. They come to this group alone, with the same id and `redriven: true`, from attempt 1."""
         return cast(schema.Count, await self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/dead-letters/redrive", json=fields, path={"topic": topic, "group": group})))
+
+    async def dismiss_loss(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.LossDismissal]) -> schema.Group:
+        """Dismiss lost messages. Ends the health reason `messages_lost`, until more are lost. `expired` does not change."""
+        return cast(schema.Group, await self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/dismiss-loss", json=fields, path={"topic": topic, "group": group})))
 
     async def extend_leases(self, topic: schema.Name, group: schema.Name, /, **fields: Unpack[schema.ExtendRequest]) -> schema.StaleReceipts:
         """Extend leases. For work that takes longer than the lease."""
@@ -533,9 +541,9 @@ class AsyncApi:
         """Send a test push. Sends one signed request, about no real message, to a push group's URL. It changes nothing in the group."""
         return cast(schema.PushTest, await self._send(Request("POST", "/v1/topics/{topic}/groups/{group}/test", path={"topic": topic, "group": group})))
 
-    async def lookup_messages(self, topic: schema.Name, /, *, key: str, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
-        """Find messages by key. Every half, scheduled or stored message with that key or order key."""
-        return cast(schema.MessagePage, await self._send(Request("GET", "/v1/topics/{topic}/lookup", path={"topic": topic}, query={"key": key, "limit": limit, "page": page})))
+    async def lookup_messages(self, topic: schema.Name, /, *, key: str | None = None, timer: str | None = None, limit: int | None = None, page: str | None = None) -> schema.MessagePage:
+        """Find messages by key. Every half, scheduled or stored message with that key or order key, or else with that timer's name."""
+        return cast(schema.MessagePage, await self._send(Request("GET", "/v1/topics/{topic}/lookup", path={"topic": topic}, query={"key": key, "timer": timer, "limit": limit, "page": page})))
 
     async def read_messages(self, topic: schema.Name, /, *, cursor: str | None = None, start: str | None = None, tags: str | None = None, filter: str | None = None, max: int | None = None, wait: schema.Duration | None = None, ticket: str | None = None, last_event_id: str | None = None) -> schema.ReadResult:
         """Read without a group. Keeps no state on the server."""
@@ -569,9 +577,9 @@ class AsyncApi:
         """Get a schedule. With its next and last occurrence."""
         return cast(schema.Schedule, await self._send(Request("GET", "/v1/topics/{topic}/schedules/{schedule}", path={"topic": topic, "schedule": schedule})))
 
-    async def put_schedule(self, topic: schema.Name, schedule: schema.Name, /, **fields: Unpack[schema.ScheduleSettings]) -> schema.Schedule:
+    async def put_schedule(self, topic: schema.Name, schedule: schema.Name, /, *, if_none_match: str | None = None, **fields: Unpack[schema.ScheduleSettings]) -> schema.Schedule:
         """Create or update a schedule. It publishes once for each occurrence, however many nodes run, and once after downtime. Its message takes no delay."""
-        return cast(schema.Schedule, await self._send(Request("PUT", "/v1/topics/{topic}/schedules/{schedule}", json=fields, path={"topic": topic, "schedule": schedule})))
+        return cast(schema.Schedule, await self._send(Request("PUT", "/v1/topics/{topic}/schedules/{schedule}", json=fields, header={"If-None-Match": if_none_match}, path={"topic": topic, "schedule": schedule})))
 
     async def pause_schedule(self, topic: schema.Name, schedule: schema.Name, /) -> schema.Schedule:
         """Pause a schedule. It publishes nothing by itself until it is resumed, even after a `PUT`."""

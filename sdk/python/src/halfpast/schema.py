@@ -8,7 +8,7 @@ Duration: TypeAlias = str
 GroupMode: TypeAlias = Literal['cluster', 'broadcast', 'shared', 'ordered']
 Name: TypeAlias = str
 NamespaceName: TypeAlias = str
-ProblemCode: TypeAlias = Literal['invalid', 'malformed_json', 'unknown_field', 'invalid_filter', 'unauthorized', 'forbidden', 'quota_exceeded', 'not_found', 'method_not_allowed', 'request_timeout', 'immutable_field', 'in_use', 'wrong_mode', 'stale_receipt', 'transaction_mismatch', 'already_decided', 'too_large', 'idempotency_mismatch', 'overloaded', 'rate_limited', 'internal', 'unavailable', 'outcome_unknown']
+ProblemCode: TypeAlias = Literal['invalid', 'malformed_json', 'unknown_field', 'invalid_filter', 'unauthorized', 'forbidden', 'quota_exceeded', 'not_found', 'method_not_allowed', 'request_timeout', 'immutable_field', 'in_use', 'wrong_mode', 'stale_receipt', 'transaction_mismatch', 'already_decided', 'already_exists', 'too_large', 'idempotency_mismatch', 'overloaded', 'rate_limited', 'internal', 'unavailable', 'outcome_unknown']
 TransactionState: TypeAlias = Literal['prepared', 'committed', 'rolled_back', 'unresolved']
 
 
@@ -332,6 +332,12 @@ class JobError(TypedDict):
     """Such as `fire`, `outbox`, `schedule`, `retain` or `index`."""
     since: "str"
     """When it began to fail."""
+
+
+class LossDismissal(TypedDict):
+    """Which of a group's lost messages someone has dealt with."""
+    expired: NotRequired["int"]
+    """The group's `expired` as it was seen, to leave out what has been lost since. Default all."""
 
 
 class Message(TypedDict):
@@ -740,10 +746,12 @@ class SeekResult(TypedDict):
     """Every queue, before and after. In `broadcast`, of the slowest consumer moved."""
     after: "list[Offset]"
     before: "list[Offset]"
+    exact: "bool"
+    """The counts leave out what the group's filter refuses, for which the seek reads up to 100,000 messages or 64 MiB. If that was not enough, this is false and they are upper bounds."""
     redelivered: "int"
-    """Finished messages that will come again, over all consumers moved and before filters."""
+    """Finished messages that will come again, over all consumers moved."""
     skipped: "int"
-    """Unfinished messages that will never come, over all consumers moved and before filters."""
+    """Unfinished messages that will never come, over all consumers moved."""
 
 
 class SkipRequest(TypedDict):
