@@ -20,7 +20,7 @@ import { TransactionsPage } from "./pages/transactions";
 import { Overlays } from "./ui/dialog";
 import { Form } from "./ui/form";
 import { Brand, Icon, type IconName } from "./ui/icon";
-import { Await, Badge, NotFound, Notice, Time } from "./ui/layout";
+import { Await, Badge, Empty, NotFound, Notice, Time } from "./ui/layout";
 import { ThemeButton } from "./ui/theme";
 
 const SECTIONS: [IconName, string][] = [
@@ -38,6 +38,10 @@ function sectionsFor(who: Schemas["Identity"]): typeof SECTIONS {
   // Without access control, a key would mean nothing.
   const keys: typeof SECTIONS = who.access_control ? [["keys", "API keys"]] : [];
   return [...SECTIONS, ...keys, ["audit", "Audit trail"]];
+}
+
+function ForAdmins() {
+  return <Empty title="This key may not see this page">It needs admin on every topic and producer.</Empty>;
 }
 
 function View({ route }: { route: Route }) {
@@ -62,9 +66,9 @@ function View({ route }: { route: Route }) {
     case "namespaces":
       return <NamespacesPage />;
     case "keys":
-      return <KeysPage />;
+      return mayOnEverything("admin") ? <KeysPage /> : <ForAdmins />;
     case "audit":
-      return <AuditPage />;
+      return mayOnEverything("admin") ? <AuditPage /> : <ForAdmins />;
     case "search":
       return <SearchPage />;
     default:
@@ -93,7 +97,7 @@ function SearchBox({ text = "" }: { text?: string }) {
         name="q"
         defaultValue={text}
         aria-label="Search"
-        placeholder="Find a key, message id or transaction"
+        placeholder="Find a key, message id, timer or transaction"
         spellcheck={false}
         required
       />

@@ -39,6 +39,11 @@ export function accessTests(): void {
     assert.equal(await page.getByRole("link", { name: /Publish|API keys|Audit/ }).count(), 0);
     await page.goto("/#/search?q=A-1");
     await see(page, "This key may not read every topic and producer");
+    await see(page, "Not everything could be searched");
+    await page.goto("/#/keys");
+    await see(page, "This key may not see this page");
+    await page.goto("/#/transactions");
+    await see(page, "No producers that this key may read");
 
     await guarded.send("DELETE", `/v1/api-keys/${id}`);
     await page.getByRole("heading", { name: "Sign in" }).waitFor();
@@ -92,7 +97,7 @@ export function accessTests(): void {
       await fill(dialog(page), label, text);
     }
     await confirm(page, "Create");
-    await page.getByRole("cell", { name: "yearly", exact: true }).waitFor();
+    await page.getByRole("cell", { name: "yearly jobs", exact: true }).waitFor();
 
     await follow(page, "API keys");
     await press(page, "New key");

@@ -96,6 +96,8 @@ export function topicTests(): void {
     await dialog(page).getByRole("checkbox").check();
     await confirm(page, "Delete topic");
     assert.equal(await open.status("/v1/topics/doomed"), 404);
+    await page.goto("/#/topics/doomed");
+    await see(page, /^topic "doomed" does not exist$/);
   });
 
   pageTest("a huge body is cut short, and long names leave room for the other columns", open.url, async (page) => {
@@ -105,8 +107,12 @@ export function topicTests(): void {
     await page.goto(`/#/topics/${name}`);
     await page.getByText("huge", { exact: true }).click();
     await see(page, "Only the first 50,000 of 700,002 characters");
-    await page.goto("/#/groups?name=www");
-    await see(page.getByRole("table"), name);
-    assert.equal(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth), 0);
+    await open.put(`/v1/topics/${name}/schedules/${name}`, { cron: "@yearly", message: { body: 1 } });
+    for (const [list, address] of Object.entries({ Groups: "groups?name=www", Schedules: `schedules?topic=${name}` })) {
+      await page.goto(`/#/${address}`);
+      await page.getByRole("heading", { name: list }).waitFor();
+      await see(page.getByRole("table"), name);
+      assert.equal(await page.locator(".scroll").evaluate((table) => table.scrollWidth - table.clientWidth), 0, list);
+    }
   });
 }

@@ -3,6 +3,7 @@ import { BASE_URL, SERVER_URL } from "../lib/base";
 import { createStore } from "../lib/store";
 import { quoteBodies } from "./exact";
 import type { components, paths } from "./schema";
+import { inConsoleWords } from "./wording";
 
 export type Schemas = components["schemas"];
 export type Topic = Schemas["Topic"];
@@ -61,8 +62,7 @@ export async function call<T>(pending: Promise<{ data?: T; error?: unknown; resp
   if (response.ok) return data as T;
   // A proxy in front of the server answers with something other than a problem.
   const { detail = `The server answered ${response.status}.`, field } = (error ?? {}) as Partial<Schemas["Problem"]>;
-  // Each dialog that deletes has a box in place of that parameter.
-  throw new ApiError(response.status, detail.replace("add ?force=true", "tick the box"), field);
+  throw new ApiError(response.status, inConsoleWords(detail), field);
 }
 
 /** The header of a PUT from a form, which must not overwrite anything unless it is editing `existing`. */

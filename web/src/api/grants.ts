@@ -26,5 +26,9 @@ export const mayOnSomeProducer = (action: Action) => grantsOf(action).some(({ pr
 export const mayOnAnything = (action: Action) => grantsOf(action).length > 0;
 export const mayOnEverything = (action: Action) => mayOnTopic(action, "*") && mayOnProducer(action, "*");
 
+/** The title of an empty list, which says that there are none only if the key would see them. */
+export const noneYet = (things: string) =>
+  mayOnEverything("read") ? `No ${things} yet` : `No ${things} that this key may read`;
+
 /** Namespaces are for the admin token alone. */
 export const isAdminToken = () => identity.get()?.name === "admin" && mayOnEverything("admin");

@@ -1,5 +1,5 @@
 import type { Group } from "../api/client";
-import { mayOnSomeGroup } from "../api/grants";
+import { mayOnSomeGroup, noneYet } from "../api/grants";
 import { groupKey, rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { count, perSecond, seconds, span } from "../lib/format";
 import { groupHref, href } from "../lib/route";
@@ -61,7 +61,7 @@ export function GroupTable({ groups, topic }: { groups: Group[]; topic?: string 
       rows={groups}
       rowKey={groupKey}
       empty={
-        <Empty title="No groups yet" command={curl("PUT", path, { mode: "shared" })}>
+        <Empty title={noneYet("groups")} command={curl("PUT", path, { mode: "shared" })}>
           Create one to consume a topic.
         </Empty>
       }

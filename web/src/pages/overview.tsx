@@ -1,4 +1,5 @@
 import type { Group, Producer, Topic } from "../api/client";
+import { mayOnEverything } from "../api/grants";
 import { groupKey, lags, rate, rates, type Snapshot, sum, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond, plural } from "../lib/format";
 import { groupHref, href } from "../lib/route";
@@ -81,6 +82,7 @@ export function OverviewPage() {
   const total = (values: number[]) => count(sum(values)) + (values.some((n) => capped(n).endsWith("+")) ? "+" : "");
   const dead = sum(groups.map((group) => group.dead));
   const about = [plural(topics.length, "topic"), plural(groups.length, "group"), plural(producers.length, "producer")];
+  if (!mayOnEverything("read")) about.push("only what this key may read");
   return (
     <Page title="Overview" about={about.join(" · ")}>
       <dl class="stats">

@@ -1,5 +1,5 @@
 import { api, call, type Schemas } from "../api/client";
-import { mayOnSomeTopic, mayOnTopic } from "../api/grants";
+import { mayOnSomeTopic, mayOnTopic, noneYet } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { usePages } from "../lib/load";
 import { href, setQuery, useRoute } from "../lib/route";
@@ -111,21 +111,16 @@ function NextRun({ schedule: { paused, next_at, upcoming } }: { schedule: Schedu
 
 const columns: Column<Schedule>[] = [
   {
-    title: "Schedule",
-    cell: ({ name, error, warnings }) => (
+    title: "Schedule and topic",
+    cell: ({ name, topic, error, warnings }) => (
       <>
         <span class="name">{name}</span> {error && <Badge tone="bad">Failing</Badge>}{" "}
         {warnings.length > 0 && <Badge tone="warn">Warning</Badge>}
+        <br />
+        <a class="subtle" href={href(["topics", topic])}>
+          {topic}
+        </a>
       </>
-    ),
-  },
-  {
-    title: "Topic",
-    kind: "extra",
-    cell: ({ topic }) => (
-      <a class="subtle" href={href(["topics", topic])}>
-        {topic}
-      </a>
     ),
   },
   {
@@ -144,7 +139,7 @@ const columns: Column<Schedule>[] = [
     title: "Actions",
     kind: "actions",
     cell: (schedule) => (
-      <span class="row">
+      <span class="row many">
         <Opens dialog={<Runs schedule={schedule} />}>Runs</Opens>
         {mayOnTopic("publish", schedule.topic) && (
           <>
@@ -215,7 +210,7 @@ export function SchedulesPage() {
               rows={schedules}
               rowKey={({ topic, name }) => `${topic}/${name}`}
               paging={loaded.paging}
-              empty={<Empty title="No schedules" command={command} />}
+              empty={<Empty title={noneYet("schedules")} command={command} />}
             />
           )}
         </Await>

@@ -27,7 +27,7 @@ function Results({ text }: { text: string }) {
             <Timeline story={story} />
             {story.messages.size + story.transactions.size === 0 && (
               <Card>
-                <Empty title="Nothing found">
+                <Empty title={story.gaps.size > 0 ? "Not everything could be searched" : "Nothing found"}>
                   Looked in {plural(snapshot.topics.length, "topic")} and{" "}
                   {plural(snapshot.producers.length, "producer")} for exactly this text. A message is not found once it
                   is rolled back, cancelled or past retention, unless it is a dead letter.

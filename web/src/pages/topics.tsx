@@ -1,5 +1,5 @@
 import { api, call, createUnless, type Topic } from "../api/client";
-import { mayOnSomeTopic } from "../api/grants";
+import { mayOnSomeTopic, noneYet } from "../api/grants";
 import { rate, type Snapshot, useSnapshot } from "../api/monitor";
 import { capped, count, perSecond } from "../lib/format";
 import { go, href, setQuery, useRoute } from "../lib/route";
@@ -14,7 +14,7 @@ export const publishLine = (topic: string) =>
 
 export function NoTopics() {
   return (
-    <Empty title="No topics yet" command={publishLine("orders")}>
+    <Empty title={noneYet("topics")} command={publishLine("orders")}>
       Publish a message, and its topic appears here.
     </Empty>
   );

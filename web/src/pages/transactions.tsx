@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { api, call, type Producer, type Schemas, type Transaction } from "../api/client";
-import { mayOnProducer, mayOnSomeProducer } from "../api/grants";
+import { mayOnProducer, mayOnSomeProducer, noneYet } from "../api/grants";
 import { useSnapshot } from "../api/monitor";
 import { capped, plural } from "../lib/format";
 import { useAnswer, usePages } from "../lib/load";
@@ -206,7 +206,7 @@ export function TransactionsPage() {
       {!wanted && (
         <Card>
           <Empty
-            title="No producers yet"
+            title={noneYet("producers")}
             command={curl("PUT", "/v1/producers/shop", { check_url: "https://shop.example.com/check" })}
           >
             Register one, with the address to ask about a transaction that was left undecided.
