@@ -3,7 +3,6 @@ package handlers
 import (
 	"bytes"
 	"errors"
-	"io"
 	"net/http"
 	"reflect"
 	"runtime"
@@ -21,10 +20,16 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// decode reads the request's body as JSON, whatever its Content-Type says.
+// decode reads the request's body as JSON, whatever its Content-Type says. The bodies of a publish's or a prepare's
+// messages are not copied out of it, so they are good only until the handler returns.
 func (s *server) decode(w http.ResponseWriter, r *http.Request, into any) error {
 	buf := getBuffer()
-	defer putBuffer(buf)
+	switch into.(type) {
+	case *api.NewMessage, *api.Batch, *api.NewTransaction:
+		exchangeOf(w).body = buf
+	default:
+		defer putBuffer(buf)
+	}
 	if err := s.readBody(w, r, buf, s.Limits.RequestBytes); err != nil {
 		return err
 	}
@@ -58,7 +63,7 @@ func trimJSON(data []byte) []byte {
 	return bytes.Trim(bytes.TrimPrefix(data, []byte("\uFEFF")), " \t\r\n")
 }
 
-// decodeJSON keeps no reference to data.
+// decodeJSON keeps no reference to data, but for the bodies that decode names.
 func decodeJSON(data []byte, into any, limits *mq.Limits) (err error) {
 	data = trimJSON(data)
 	if len(data) == 0 {
@@ -79,7 +84,9 @@ func decodeJSON(data []byte, into any, limits *mq.Limits) (err error) {
 		err = walk(data, limits, func(d *walker) error {
 			return d.request(v, "message", func() error {
 				v.Message = new(api.NewMessage)
-				return d.message(v.Message)
+				err := d.message(v.Message)
+				v.Message.Body = bytes.Clone(v.Message.Body)
+				return err
 			})
 		})
 	case *api.NackRequest, *api.DeadLetterSelection:
@@ -249,13 +256,4 @@ func wrongType(field string, want reflect.Type) error {
 		help = "send a list"
 	}
 	return mq.Invalid(field, "has the wrong type; %s", help)
-}
-
-// oneValue refuses anything after the value that a decoder has just read.
-func oneValue(dec *jsontext.Decoder) error {
-	if _, err := dec.ReadToken(); !errors.Is(err, io.EOF) {
-		return mq.Errorf(api.ProblemCodeMalformedJSON,
-			"the request goes on after its JSON value; send one value, or several messages in POST /v1/publish")
-	}
-	return nil
 }

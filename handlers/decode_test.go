@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 	"unicode/utf8"
@@ -74,9 +75,14 @@ func FuzzDecodeJSON(f *testing.F) {
 		for _, request := range requests() {
 			buffer := bytes.Clone(data)
 			err := decodeJSON(buffer, request, &limits)
-			clear(buffer) // as the next request would
+			if _, isSchedule := request.(*api.ScheduleSettings); isSchedule {
+				clear(buffer) // as the next request would
+			}
 			if err != nil {
 				wantRefusal(t, request, err)
+				if mq.CodeOf(err) == api.ProblemCodeMalformedJSON && strings.Contains(err.Error(), errNotJSON.Error()) {
+					t.Fatalf("%T: refused %q, in which jsontext finds no fault", request, data)
+				}
 				continue
 			}
 			if len(text) > 0 && (!json.Valid(text) || !utf8.Valid(text)) {
@@ -141,6 +147,7 @@ func checkReply(t *testing.T, limits *mq.Limits, in *api.NewMessage, sent member
 		m = m.Fired(draft.Due)
 	}
 	m.StoredAt = now
+	m = m.Clone()
 	reply := append(m.AppendMembers([]byte("{"), "orders"), '}')
 	if !utf8.Valid(reply) || bytes.ContainsAny(reply, "\r\n") || len(reply) > m.Size() {
 		t.Fatalf("the reply is not one line of UTF-8 within %d bytes: %q", m.Size(), reply)

@@ -1,7 +1,6 @@
 package handlers
 
 import (
-	"bytes"
 	"mime"
 	"net/http"
 	"strings"
@@ -72,11 +71,11 @@ func rawFields(params api.PublishRawParams) (api.NewMessage, error) {
 }
 
 // rawBody makes the request's bytes the message's body, in the form that its Content-Type calls for. It returns them
-// too if they are JSON with whitespace that the body may lose.
+// too if they are JSON with whitespace that the body may lose. Both are good only until the handler returns.
 func (s *server) rawBody(w http.ResponseWriter, r *http.Request, m *api.NewMessage) (sentJSON []byte, err error) {
 	limits := &s.Limits
 	buf := getBuffer()
-	defer putBuffer(buf)
+	exchangeOf(w).body = buf
 	if err := s.readBody(w, r, buf, limits.BodyBytes); err != nil {
 		return nil, err
 	}
@@ -88,7 +87,7 @@ func (s *server) rawBody(w http.ResponseWriter, r *http.Request, m *api.NewMessa
 	case media == "application/json" || strings.HasSuffix(media, "+json"):
 		err = rawJSON(sent, m, limits)
 		if len(sent) > len(m.Body) || mq.HasLineBreak(m.Body) {
-			sentJSON = bytes.Clone(sent)
+			sentJSON = sent
 		}
 	case media != "" && mq.IsText(contentType) && utf8.Valid(sent):
 		m.Body, _ = jsontext.AppendQuote(nil, sent) // fails only on invalid UTF-8
@@ -96,7 +95,7 @@ func (s *server) rawBody(w http.ResponseWriter, r *http.Request, m *api.NewMessa
 			err = mq.TooLarge("body", "is over the limit of %d bytes as a JSON string; send it as application/octet-stream", limits.BodyBytes)
 		}
 	default:
-		m.BodyBase64 = append([]byte{}, sent...)
+		m.BodyBase64 = sent
 	}
 	return sentJSON, err
 }

@@ -98,6 +98,7 @@ type exchange struct {
 	operation *operation
 	caller    *access.Principal
 	unread    bool         // the request has a body that has not all been read
+	body      *[]byte      // the request's, if its messages still use it
 	held      int64        // bytes of the budget for bodies
 	reply     budget.Claim // its part of the budget for replies
 	vouches   bool         // the request is a write, so its answer says what the database holds
@@ -179,6 +180,9 @@ func (s *server) observe(next http.Handler) http.Handler {
 const statusClientLeft = 499
 
 func (s *server) finish(x *exchange, r *http.Request, took time.Duration) {
+	if x.body != nil {
+		putBuffer(x.body)
+	}
 	s.bodies.give(x.held)
 	x.reply.Release()
 	name := "other"

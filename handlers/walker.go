@@ -8,7 +8,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,62 +15,18 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// walker decodes the requests that carry messages, token by token. That is for speed, and because a body may repeat
+// walker decodes the requests that carry messages, member by member. That is for speed, and because a body may repeat
 // a name, as any JSON value may, while the envelope around it may not.
 type walker struct {
-	*jsontext.Decoder
+	jsonCursor
 	limits *mq.Limits
+	topic  *string // the last message's, which the next most likely has too
 }
 
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
-// walk decodes one JSON value.
+// walk decodes one JSON value. The bodies in the result are slices of data.
 func walk(data []byte, limits *mq.Limits, value func(*walker) error) error {
-	d := &walker{decoders.Get().(*jsontext.Decoder), limits}
-	d.Reset(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
-	defer func() {
-		d.Reset(new(bytes.Buffer))
-		decoders.Put(d.Decoder)
-	}()
-	if err := value(d); err != nil {
-		return err
-	}
-	return oneValue(d.Decoder)
-}
-
-// open reads the start of an object or a list, and refuses any other value.
-func (d *walker) open(kind jsontext.Kind, refusal func() error) error {
-	if d.PeekKind() == kind {
-		_, err := d.ReadToken()
-		return err
-	}
-	if _, err := d.ReadValue(); err != nil {
-		return err
-	}
-	return refusal()
-}
-
-// members calls member with each name of an open object; member reads the value.
-func (d *walker) members(member func(name []byte) error) error {
-	for d.PeekKind() != '}' {
-		name, err := d.ReadValue()
-		if err != nil {
-			return err
-		}
-		if bytes.IndexByte(name, '\\') < 0 {
-			name = name[1 : len(name)-1]
-		} else {
-			name, err = jsontext.AppendUnquote(nil, name)
-		}
-		if err != nil {
-			return err
-		}
-		if err := member(name); err != nil {
-			return err
-		}
-	}
-	_, err := d.ReadToken()
-	return err
+	d := &walker{jsonCursor: jsonCursor{data: data}, limits: limits}
+	return d.finish(value(d))
 }
 
 func twice(name string) error {
@@ -81,11 +36,8 @@ func twice(name string) error {
 // object decodes a struct. fast may take a member; the rest are decoded by reflection. A null is a member left out,
 // unless fast takes it.
 func (d *walker) object(into any, fast func(name []byte) (taken bool, err error)) error {
-	err := d.open('{', func() error {
-		return mq.Errorf(api.ProblemCodeInvalid, "expected a JSON object with %s", namesOf(reflect.TypeOf(into).Elem()))
-	})
-	if err != nil {
-		return err
+	if d.peek() != '{' {
+		return d.refuse(mq.Errorf(api.ProblemCodeInvalid, "expected a JSON object with %s", namesOf(reflect.TypeOf(into).Elem())))
 	}
 	var buf [8][]byte
 	seen := buf[:0]
@@ -97,8 +49,8 @@ func (d *walker) object(into any, fast func(name []byte) (taken bool, err error)
 		if taken, err := fast(name); taken {
 			return err
 		}
-		member, _ := jsontext.AppendQuote([]byte{'{'}, name) // the decoder has checked its UTF-8
-		value, err := d.ReadValue()
+		member, _ := jsontext.AppendQuote([]byte{'{'}, name) // its UTF-8 has been checked
+		value, err := d.value()
 		if err != nil {
 			return err
 		}
@@ -109,7 +61,7 @@ func (d *walker) object(into any, fast func(name []byte) (taken bool, err error)
 // request decodes a request, one of whose members holds messages.
 func (d *walker) request(into any, member string, messages func() error) error {
 	return d.object(into, func(name []byte) (bool, error) {
-		if string(name) != member || d.PeekKind() == 'n' {
+		if string(name) != member || d.peek() == 'n' {
 			return false, nil
 		}
 		if member == "message" {
@@ -128,34 +80,33 @@ func inside(parent string, err error) error {
 }
 
 func (d *walker) messages(into *[]api.NewMessage) error {
-	if err := d.open('[', func() error { return mq.Invalid("messages", "has the wrong type; send a list of messages") }); err != nil {
-		return err
+	if d.peek() != '[' {
+		return d.refuse(mq.Invalid("messages", "has the wrong type; send a list of messages"))
 	}
-	for i := 0; d.PeekKind() != ']'; i++ {
+	return d.items(']', func() error {
+		i := len(*into)
 		if i == d.limits.Messages {
-			return mq.TooLarge("messages", "are over the limit of %d in one request; split the request", i)
+			return d.refuse(mq.TooLarge("messages", "are over the limit of %d in one request; split the request", i))
+		}
+		if i == 1 { // The rest are most likely of the first one's size.
+			*into = slices.Grow(*into, min(len(d.data)/d.at*9/8, d.limits.Messages))
 		}
 		*into = append(*into, api.NewMessage{})
 		if err := d.message(&(*into)[i]); err != nil {
 			return inside(fmt.Sprintf("messages[%d]", i), err)
 		}
-	}
-	_, err := d.ReadToken()
-	return err
+		return nil
+	})
 }
 
 func (d *walker) message(m *api.NewMessage) error {
 	return d.object(m, func(name []byte) (bool, error) {
-		kind := d.PeekKind()
-		if string(name) == "body" {
-			return true, d.body(m)
-		}
-		if text := textField(m, name); text != nil && kind == '"' {
-			token, err := d.ReadToken()
-			*text = new(token.String())
-			return true, err
-		}
+		kind := d.peek()
 		switch {
+		case string(name) == "body":
+			return true, d.body(m)
+		case string(name) == "topic" && kind == '"':
+			return true, d.topicOf(m)
 		case string(name) == "keys" && kind == '[':
 			return true, d.keys(m)
 		case string(name) == "properties" && kind == '{':
@@ -163,37 +114,34 @@ func (d *walker) message(m *api.NewMessage) error {
 		case string(name) == "body_base64" && kind != 'n':
 			return true, d.base64(m)
 		}
+		if field := textField(m, name); field != nil && kind == '"' {
+			text, err := d.text()
+			*field = new(string(text))
+			return true, err
+		}
 		return false, nil
 	})
 }
 
-func (d *walker) body(m *api.NewMessage) error {
-	body, err := d.ReadValue()
-	if err == nil && deeperThan(body, d.limits.JSONDepth) {
+func (d *walker) body(m *api.NewMessage) (err error) {
+	m.Body, err = d.valueWithin(d.limits.JSONDepth)
+	if errors.Is(err, errTooDeep) {
 		return mq.Invalid("body", "is nested deeper than the limit of %d levels; flatten it", d.limits.JSONDepth)
 	}
-	m.Body = bytes.Clone(body)
 	return err
 }
 
-// deeperThan reports whether valid JSON nests more than so many levels. Most has too few brackets to need a look.
-func deeperThan(value []byte, levels int) bool {
-	if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= levels {
-		return false
+func (d *walker) topicOf(m *api.NewMessage) error {
+	text, err := d.text()
+	if d.topic == nil || *d.topic != string(text) {
+		d.topic = new(string(text))
 	}
-	dec := jsontext.NewDecoder(bytes.NewBuffer(value), jsontext.AllowDuplicateNames(true))
-	for dec.StackDepth() <= levels {
-		if _, err := dec.ReadToken(); err != nil {
-			return false
-		}
-	}
-	return true
+	m.Topic = d.topic
+	return err
 }
 
 func textField(m *api.NewMessage, name []byte) **string {
 	switch string(name) {
-	case "topic":
-		return &m.Topic
 	case "tag":
 		return &m.Tag
 	case "order_key":
@@ -211,32 +159,27 @@ func textField(m *api.NewMessage, name []byte) **string {
 }
 
 func (d *walker) keys(m *api.NewMessage) error {
-	token, err := d.ReadToken()
-	for err == nil && token.Kind() != ']' {
-		token, err = d.ReadToken()
+	return d.items(']', func() error {
 		switch {
-		case err != nil || token.Kind() == ']':
-		case token.Kind() != '"':
-			return mq.Invalid("keys", "has the wrong type; send a list of strings")
+		case d.peek() != '"':
+			return d.refuse(mq.Invalid("keys", "has the wrong type; send a list of strings"))
 		case len(m.Keys) == d.limits.Keys:
 			return mq.TooLarge("keys", "are over the limit of %d; send fewer", d.limits.Keys)
-		default:
-			m.Keys = append(m.Keys, token.String())
 		}
-	}
-	return err
+		key, err := d.text()
+		m.Keys = append(m.Keys, string(key))
+		return err
+	})
 }
 
 func (d *walker) properties(m *api.NewMessage) error {
-	if _, err := d.ReadToken(); err != nil {
-		return err
-	}
 	m.Properties = map[string]string{}
 	return d.members(func(raw []byte) error {
 		name := string(raw)
-		token, err := d.ReadToken()
+		kind := d.peek()
+		value, err := d.text() // a number keeps its digits
 		_, known := m.Properties[name]
-		switch kind := token.Kind(); {
+		switch {
 		case err != nil:
 			return err
 		case known:
@@ -246,7 +189,7 @@ func (d *walker) properties(m *api.NewMessage) error {
 		case len(m.Properties) == d.limits.Properties:
 			return mq.TooLarge("properties", "are over the limit of %d; move some to the body", d.limits.Properties)
 		}
-		m.Properties[name] = token.String() // a number keeps its digits
+		m.Properties[name] = string(value)
 		return nil
 	})
 }
@@ -255,12 +198,13 @@ var urlAlphabet = strings.NewReplacer("-", "+", "_", "/")
 
 // base64 takes either alphabet, with or without padding and line breaks.
 func (d *walker) base64(m *api.NewMessage) error {
-	token, err := d.ReadToken()
+	kind := d.peek()
+	text, err := d.text()
 	if err != nil {
 		return err
 	}
-	m.BodyBase64, err = base64.RawStdEncoding.DecodeString(urlAlphabet.Replace(strings.TrimRight(token.String(), "=\r\n")))
-	if err != nil || token.Kind() != '"' {
+	m.BodyBase64, err = base64.RawStdEncoding.DecodeString(urlAlphabet.Replace(strings.TrimRight(string(text), "=\r\n")))
+	if err != nil || kind != '"' {
 		return mq.Invalid("body_base64", "is not base64; encode the bytes, or send JSON in body")
 	}
 	return nil

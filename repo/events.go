@@ -8,7 +8,8 @@ import (
 
 // Events tell the rest of this node what it has just committed. Other nodes hear nothing through them.
 type Events struct {
-	// Appended carries the rows that have entered the log.
+	// Appended carries the rows that have entered the log. Their bodies may be their requests' buffers, so a subscriber
+	// that keeps a batch must clone it.
 	Appended Event[[]mq.Batch]
 	// TimerSet carries a topic, and when the earliest of its new or moved timers is due.
 	TimerSet Event[Due]

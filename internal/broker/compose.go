@@ -95,8 +95,9 @@ func (c *composer) compose() error {
 	c.usedCache = false
 	c.origin.Now = c.broker.repo.Stamp(len(c.messages))
 	*c.write = mq.Write{Drafts: make([]mq.Draft, len(c.messages))}
+	drafter := c.broker.Limits.NewDrafter(c.origin, len(c.messages))
 	for i := range c.messages {
-		draft, err := c.draft(i)
+		draft, err := c.draft(&drafter, &c.messages[i])
 		if err != nil && c.topic == "" {
 			return mq.Within(fmt.Sprintf("messages[%d]", i), err)
 		}
@@ -118,8 +119,8 @@ func (c *composer) compose() error {
 	return nil
 }
 
-func (c *composer) draft(i int) (mq.Draft, error) {
-	in, name := &c.messages[i], c.topic
+func (c *composer) draft(drafter *mq.Drafter, in *api.NewMessage) (mq.Draft, error) {
+	name := c.topic
 	if name == "" {
 		name = mq.Deref(in.Topic)
 	} else if err := mq.CheckOwnTopic(in, name); err != nil {
@@ -129,9 +130,7 @@ func (c *composer) draft(i int) (mq.Draft, error) {
 	if err != nil {
 		return mq.Draft{}, err
 	}
-	d, err := c.broker.Limits.NewDraft(in, topic, c.origin)
-	d.Seq += int64(i)
-	return d, err
+	return drafter.Draft(in, topic)
 }
 
 // resolve returns a topic or, if it is missing, what it would be created as. One that is needed must exist or be

@@ -64,7 +64,7 @@ func (b *Broker) Appended(batches []mq.Batch) {
 			continue
 		}
 		last := batch.Messages[len(batch.Messages)-1]
-		b.Cache.Add(batch)
+		b.Cache.Add(batch.Clone())
 		if !t.advance(batch.Era, last) {
 			b.onTopicHint(wake.Key{ID: batch.TopicID})
 		}

@@ -46,9 +46,42 @@ type Origin struct {
 	SentJSON []byte
 }
 
-// NewDraft validates a message for a topic.
+// Drafter makes the drafts of one request. They share one allocation, and each has its request's own bytes as its body,
+// so whoever keeps a message past the request must [Message.Clone] it.
+type Drafter struct {
+	limits      *Limits
+	origin      Origin
+	publishedAt []byte // as JSON
+	spare       []messageRoom
+	made        int64
+}
+
+// messageRoom is all that most drafts need.
+type messageRoom struct {
+	message Message
+	fields  Fields
+	meta    [128]byte
+}
+
+// NewDrafter returns a drafter for up to n messages.
+func (l *Limits) NewDrafter(origin Origin, n int) Drafter {
+	publishedAt := appendTime(make([]byte, 0, len(time.RFC3339Nano)), origin.Now.Truncate(time.Millisecond))
+	return Drafter{limits: l, origin: origin, publishedAt: publishedAt, spare: make([]messageRoom, n)}
+}
+
+// NewDraft validates one message for a topic.
 func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Draft, error) {
-	f := &Fields{
+	drafter := l.NewDrafter(origin, 1)
+	return drafter.Draft(in, topic)
+}
+
+// Draft validates the request's next message for a topic.
+func (r *Drafter) Draft(in *api.NewMessage, topic TopicRef) (Draft, error) {
+	l := r.limits
+	origin := &r.origin
+	room := &r.spare[r.made]
+	f := &room.fields
+	*f = Fields{
 		PublishedAt: origin.Now.Truncate(time.Millisecond).UTC(),
 		ContentType: Deref(in.ContentType), Tag: Deref(in.Tag), Keys: in.Keys, OrderKey: Deref(in.OrderKey),
 		Properties: in.Properties, Timer: Deref(in.Timer), Binary: in.BodyBase64 != nil,
@@ -57,7 +90,8 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 	if f.OrderKey == "" && !topic.Priority {
 		f.OrderKey = origin.OrderKey
 	}
-	d := Draft{Topic: topic, Timer: f.Timer, Seq: origin.Now.UnixMicro()}
+	d := Draft{Topic: topic, Timer: f.Timer, Seq: origin.Now.UnixMicro() + r.made}
+	r.made++
 	body, err := l.body(in)
 	if err != nil {
 		return d, err
@@ -87,7 +121,10 @@ func (l *Limits) NewDraft(in *api.NewMessage, topic TopicRef, origin Origin) (Dr
 	}
 	f.Properties = l.withEvent(f.Properties, origin.Event)
 	f.Properties = l.withTrace(f.Properties, origin.Trace)
-	d.Message = &Message{ID: d.ID, Meta: noteSpaces(f.encode(), origin.SentJSON, body), Body: body}
+	d.Message = &room.message
+	d.Message.ID = d.ID
+	d.Message.Meta = noteSpaces(f.encode(room.meta[:0], r.publishedAt), origin.SentJSON, body)
+	d.Message.Body = body
 	d.Message.fields.Store(f)
 	return d, nil
 }

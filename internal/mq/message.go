@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"encoding/hex"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -55,10 +56,11 @@ type Fields struct {
 // binaryMark ends the Meta of a binary message. Users' text is always inside a string, so it cannot imitate this.
 const binaryMark = `,"binary":true}`
 
-// encode writes the fields that are set. It is by hand because it runs for every published message.
-func (f *Fields) encode() []byte {
-	out := openMeta(make([]byte, 0, 128), f.TTLMillis)
-	out = appendTime(append(out, `"published_at":`...), f.PublishedAt)
+// encode appends the fields that are set, given PublishedAt as JSON. It is by hand because it runs for every published
+// message.
+func (f *Fields) encode(out, publishedAt []byte) []byte {
+	out = openMeta(out, f.TTLMillis)
+	out = append(append(out, `"published_at":`...), publishedAt...)
 	for _, member := range [...][2]string{
 		{`,"content_type":`, f.ContentType}, {`,"tag":`, f.Tag}, {`,"order_key":`, f.OrderKey}, {`,"timer":`, f.Timer},
 		{`,"schedule":`, f.Schedule}, {`,"producer":`, f.Producer}, {`,"transaction_id":`, f.TransactionID},
@@ -110,6 +112,19 @@ func (m *Message) Fields() *Fields {
 	return f
 }
 
+// Clone returns a copy that keeps no other message, and no request, in memory.
+func (m *Message) Clone() *Message {
+	own := slices.Clip(bytes.Join([][]byte{m.Meta, m.Body}, nil))
+	clone := &Message{
+		ID: m.ID, Meta: own[:len(m.Meta):len(m.Meta)], Body: own[len(m.Meta):],
+		Queue: m.Queue, Offset: m.Offset, StoredAt: m.StoredAt, WrittenIn: m.WrittenIn,
+	}
+	if f := m.fields.Load(); f != nil {
+		clone.fields.Store(new(*f))
+	}
+	return clone
+}
+
 // HasProperties spares a caller the decoding of a message that has none. As with binaryMark, users' text cannot imitate
 // the member's name.
 func (m *Message) HasProperties() bool { return bytes.Contains(m.Meta, []byte(`,"properties":{`)) }
@@ -117,8 +132,8 @@ func (m *Message) HasProperties() bool { return bytes.Contains(m.Meta, []byte(`,
 // Specimen returns a message that is in no log, for a test request. Its body is one line of JSON.
 func Specimen(id uuid.UUID, tag string, body []byte, now time.Time) *Message {
 	now = now.Truncate(time.Millisecond)
-	fields := Fields{PublishedAt: now, Tag: tag}
-	return &Message{ID: id, Meta: fields.encode(), Body: body, StoredAt: now}
+	fields := Fields{Tag: tag}
+	return &Message{ID: id, Meta: fields.encode(nil, appendTime(nil, now)), Body: body, StoredAt: now}
 }
 
 // Fired returns the message of a timer as it enters the log. A pending timer keeps its due time apart, as it may move.

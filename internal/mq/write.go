@@ -113,6 +113,15 @@ type Batch struct {
 	Messages []*Message // at least one
 }
 
+// Clone returns a copy of the batch and of each of its messages.
+func (b Batch) Clone() Batch {
+	b.Messages = slices.Clone(b.Messages)
+	for i, m := range b.Messages {
+		b.Messages[i] = m.Clone()
+	}
+	return b
+}
+
 // Bounds is what a topic's queues hold at one instant.
 type Bounds struct {
 	// Era is the start time of the PostgreSQL that said so. After a failover to an asynchronous standby an offset may
