@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/halfpast/halfpast/client/api"
 )
 
@@ -128,14 +130,26 @@ func (m Message) encode() (api.NewMessage, error) {
 		}
 		return out, nil
 	}
-	var body bytes.Buffer
-	encoder := json.NewEncoder(&body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(m.Body); err != nil {
+	body, err := encodeBody(m.Body)
+	if err != nil {
 		return out, fmt.Errorf("encode the body: %w", err)
 	}
-	out.Body = body.Bytes()
+	out.Body = body
 	return out, nil
+}
+
+// asWritten has jsontext do to JSON what encoding/json does, which is to check it and drop its whitespace.
+var asWritten = []jsontext.Options{jsontext.PreserveRawStrings(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
+func encodeBody(body any) ([]byte, error) {
+	if raw, ok := body.(json.RawMessage); ok && raw != nil { // encoding/json takes three times as long over these
+		return jsontext.AppendFormat(make([]byte, 0, len(raw)), raw, asWritten...)
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(body)
+	return encoded.Bytes(), err
 }
 
 // checkText refuses invalid UTF-8, which encoding/json would replace without a word.

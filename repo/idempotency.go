@@ -50,6 +50,18 @@ type keyUses map[keyPrefix][]*keyUse
 
 // readKeyUses reads the uses of keys, and keeps them from being swept until the commit.
 func (t *tx) readKeyUses(keys []mq.Idempotency) (keyUses, error) {
+	if len(keys) == 0 {
+		return keyUses{}, nil
+	}
+	uses := t.queueKeyUses(keys)
+	return uses, t.flush()
+}
+
+// queueKeyUses is readKeyUses with a result that the next flush fills in.
+func (t *tx) queueKeyUses(keys []mq.Idempotency) keyUses {
+	if len(keys) == 0 {
+		return nil
+	}
 	lows := mapSlice(keys, func(key mq.Idempotency) [16]byte { return prefixOf(key.Digest).id(0) })
 	highs := mapSlice(keys, func(key mq.Idempotency) [16]byte { return prefixOf(key.Digest).id(math.MaxUint16) })
 	uses := keyUses{}
@@ -64,7 +76,7 @@ func (t *tx) readKeyUses(keys []mq.Idempotency) (keyUses, error) {
 			uses[prefixOf(u.id)] = append(uses[prefixOf(u.id)], u)
 			return err
 		})
-	return uses, t.flush()
+	return uses
 }
 
 var errTooManyUses = errors.New("an idempotency key has more uses than can be stored")

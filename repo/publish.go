@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"errors"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
@@ -50,31 +51,43 @@ func (r Log) Precheck(ctx context.Context, p *mq.Publish) error {
 	return job.finish(r.publishAlone(ctx, job, true))
 }
 
+// errKeyUsed means that a flush took an idempotency key for a new one, and it is not. Nothing was written.
+var errKeyUsed = errors.New("an idempotency key has been used")
+
+// flushPublishes first takes every idempotency key for a new one, as nearly all are. Their uses are then read in the
+// round trip that appends. If there is one after all, it rolls back, and reads them before it appends.
 func (r *database) flushPublishes(ctx context.Context, jobs []*publishJob) error {
+	err := r.write(ctx, func(t *tx) error {
+		stored := t.queueKeyUses(keysOf(jobs))
+		err := r.publish(t, claimKeys(jobs, keyUses{}))
+		if len(stored) > 0 {
+			return errKeyUsed
+		}
+		return err
+	})
+	if !errors.Is(err, errKeyUsed) {
+		return err
+	}
 	return r.write(ctx, func(t *tx) error {
-		fresh, err := t.claimKeys(jobs)
+		stored, err := t.readKeyUses(keysOf(jobs))
 		if err != nil {
 			return err
 		}
-		return r.publish(t, fresh)
+		return r.publish(t, claimKeys(jobs, stored))
 	})
 }
 
-// claimKeys marks the jobs that their idempotency keys answer or refuse, and returns the others.
-func (t *tx) claimKeys(jobs []*publishJob) (fresh []*publishJob, err error) {
-	var keys []mq.Idempotency
+func keysOf(jobs []*publishJob) (keys []mq.Idempotency) {
 	for _, job := range jobs {
 		if job.Key.Sent() {
 			keys = append(keys, job.Key)
 		}
 	}
-	if len(keys) == 0 {
-		return jobs, nil
-	}
-	uses, err := t.readKeyUses(keys)
-	if err != nil {
-		return nil, err
-	}
+	return keys
+}
+
+// claimKeys marks the jobs that their idempotency keys answer or refuse, and returns the others.
+func claimKeys(jobs []*publishJob, uses keyUses) (fresh []*publishJob) {
 	for _, job := range jobs {
 		if job.Key.Sent() {
 			job.use, job.Replayed, job.refusal = uses.claim(job.Key, topicIDs(job.TouchedTopics()))
@@ -83,7 +96,7 @@ func (t *tx) claimKeys(jobs []*publishJob) (fresh []*publishJob, err error) {
 			fresh = append(fresh, job)
 		}
 	}
-	return fresh, nil
+	return fresh
 }
 
 // publish applies the jobs, and stores the replies of those that have idempotency keys.
@@ -126,8 +139,9 @@ func (r *database) publishAlone(ctx context.Context, job *publishJob, dryRun boo
 		t.lockTopicShared(mq.TopicNames(job.Topics())...) // its timers need this, and it comes before the states
 		t.lock(stateLockClass, locks...)
 		// With the states locked, a concurrent repeat has either committed its key or not yet spent the receipts.
-		fresh, err := t.claimKeys([]*publishJob{job})
-		if err != nil || len(fresh) == 0 {
+		jobs := []*publishJob{job}
+		stored, err := t.readKeyUses(keysOf(jobs))
+		if err != nil || len(claimKeys(jobs, stored)) == 0 {
 			return err
 		}
 		for key, own := range receipts {
@@ -138,7 +152,7 @@ func (r *database) publishAlone(ctx context.Context, job *publishJob, dryRun boo
 		if dryRun {
 			return nil
 		}
-		return r.publish(t, fresh)
+		return r.publish(t, jobs)
 	})
 }
 
