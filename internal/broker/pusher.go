@@ -25,6 +25,8 @@ const (
 	pusherIdleAfter = 5 * time.Second
 	// pusherPause is how long it leaves the database alone after a step has failed.
 	pusherPause = 250 * time.Millisecond
+	// maxGather is how long outcomes wait for those of half the pushes in flight, so that they share a commit.
+	maxGather = time.Millisecond
 )
 
 // PushRoom bounds the messages that a node's pushes hold in memory. A group with none in flight may always take one, so
@@ -57,6 +59,8 @@ type pusher struct {
 	sending   int               // pushes that have no result yet
 	bytes     int               // the size of their messages
 	replied   []group.Pushed    // for the next step
+	gather    <-chan time.Time  // nil unless those wait for more
+	gathered  bool              // they have waited long enough
 	settling  *dispatch.Request // nil unless a step has outcomes in hand
 	inStep    []group.Pushed    // those outcomes
 	pause     <-chan time.Time  // nil unless it is pausing after a failure
@@ -112,6 +116,8 @@ func (p *pusher) run(ctx context.Context) {
 			p.noteGroup(g)
 		case <-p.pause:
 			p.pause = nil
+		case <-p.gather:
+			p.gathered = true
 		case <-stopping:
 			stopping = nil
 			p.leave()
@@ -174,13 +180,23 @@ func (p *pusher) submit() {
 		p.receiving = &dispatch.Request{Receive: &room, Wait: true, Resumed: p.proved}
 		p.actor.submit(p.receiving)
 	}
-	if p.settling == nil && len(p.replied) > 0 {
-		outcomes := p.replied
-		p.replied = nil
-		p.inStep = outcomes
-		p.settling = &dispatch.Request{Settle: func(m *group.Machine) { m.SettlePushes(outcomes) }}
-		p.actor.submit(p.settling)
+	switch {
+	case p.settling != nil || len(p.replied) == 0:
+	case len(p.replied) >= p.sending || p.gathered:
+		p.settle()
+	case p.gather == nil:
+		p.gather = time.After(maxGather)
 	}
+}
+
+func (p *pusher) settle() {
+	outcomes := p.replied
+	p.replied = nil
+	p.gather = nil
+	p.gathered = false
+	p.inStep = outcomes
+	p.settling = &dispatch.Request{Settle: func(m *group.Machine) { m.SettlePushes(outcomes) }}
+	p.actor.submit(p.settling)
 }
 
 // room returns what more this node may take. A pusher with no room does not wait, so an endpoint that hangs costs nothing.

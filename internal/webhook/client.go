@@ -46,6 +46,7 @@ type Client struct {
 	// transport is used without an http.Client, which would follow redirects and put the URL in its errors.
 	transport *http.Transport
 	tracer    *tracing.Tracer
+	signer    signer
 }
 
 // NewClient returns a client that dials only what guard allows. It uses no proxy, because the guard would then judge
@@ -99,7 +100,7 @@ func (c *Client) post(ctx context.Context, req Request, id string, header http.H
 }
 
 func (c *Client) exchange(ctx context.Context, req Request, id string, header http.Header) (reply, error) {
-	if err := sign(header, req, id); err != nil {
+	if err := c.signer.sign(header, req, id); err != nil {
 		return reply{}, err
 	}
 	r, err := newPost(ctx, req, header)

@@ -5,9 +5,11 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
+	"hash"
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -20,15 +22,24 @@ const (
 
 var errBadSecret = errors.New("the signing secret is unusable; rotate it")
 
-// sign adds the headers of Standard Webhooks. The stock library would copy the body twice for each signature, which is
-// a sixth of what a push costs, so it serves only to verify these in the tests.
-func sign(header http.Header, req Request, id string) error {
+// signer adds the headers of Standard Webhooks. The stock library would copy the body twice for each signature, which
+// is a sixth of what a push costs, so it serves only to verify these in the tests.
+type signer struct {
+	macs sync.Pool // of *keyedMAC: to key one costs more than to sign with it
+}
+
+type keyedMAC struct {
+	hash.Hash
+	secret string
+}
+
+func (s *signer) sign(header http.Header, req Request, id string) error {
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
 	prefix := []byte(id + "." + timestamp + ".")
-	signatures, err := signature(req.Secret, prefix, req.Payload)
+	signatures, err := s.signature(req.Secret, prefix, req.Payload)
 	if err == nil && req.OldSecret != "" {
 		var old string
-		old, err = signature(req.OldSecret, prefix, req.Payload)
+		old, err = s.signature(req.OldSecret, prefix, req.Payload)
 		signatures += " " + old
 	}
 	header[idHeader] = []string{id}
@@ -37,12 +48,17 @@ func sign(header http.Header, req Request, id string) error {
 	return err
 }
 
-func signature(secret string, prefix, payload []byte) (string, error) {
-	key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
-	if err != nil || len(key) == 0 {
-		return "", errBadSecret
+func (s *signer) signature(secret string, prefix, payload []byte) (string, error) {
+	mac, _ := s.macs.Get().(*keyedMAC)
+	if mac == nil || mac.secret != secret {
+		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
+		if err != nil || len(key) == 0 {
+			return "", errBadSecret
+		}
+		mac = &keyedMAC{hmac.New(sha256.New, key), secret}
 	}
-	mac := hmac.New(sha256.New, key)
+	defer s.macs.Put(mac)
+	mac.Reset()
 	mac.Write(prefix)
 	mac.Write(payload)
 	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil)), nil

@@ -113,6 +113,19 @@ func (r *Run) DrainRate(n int) float64 {
 	return rate
 }
 
+// WarmDrainRate is DrainRate for all that is waiting, leaving out a first part in which connections open.
+func (r *Run) WarmDrainRate(warmUp int) float64 {
+	warm := r.Ledger.Await(warmUp)
+	finish := r.Consume(Consumers)
+	start := r.await(warm)
+	meter := r.t.Meter()
+	n := r.Ledger.Issued() - warmUp
+	rate := float64(n) / r.await(r.Ledger.Await(r.Ledger.Issued())).Sub(start).Seconds()
+	r.Cost = meter().Per(n)
+	finish()
+	return rate
+}
+
 // Drain consumes and checks all that is waiting.
 func (r *Run) Drain() { r.Consume(Consumers)() }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
 
-// pushRate drains a backlog to an endpoint that does nothing, beside a loop that only posts to it.
+// pushRate drains a backlog to an endpoint that does nothing, beside a loop that only posts to it. Both have a warm-up.
 func pushRate(c trial) {
 	var bare, pushed float64
 	var cost rig.Usage
@@ -29,7 +29,7 @@ func pushRate(c trial) {
 		n := c.count(50_000)
 		run := c.startPushed()
 		run.Fill(load.Bulk, n, time.Time{})
-		pushed = run.DrainRate(n)
+		pushed = run.WarmDrainRate(n / 10)
 		cost = run.Cost
 	})
 	c.share("A bare loop of 64 posts", bare, "Pushes, 64 in flight", pushed)
