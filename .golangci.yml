@@ -50,6 +50,7 @@ linters:
             - "${base-path}/internal/budget/**"
             - "${base-path}/internal/cronspec/**"
             - "${base-path}/internal/filter/**"
+            - "${base-path}/internal/jsonscan/**"
             - "${base-path}/internal/localpg/**"
             - "${base-path}/internal/pgurl/**"
             - "${base-path}/internal/wake/**"

@@ -25,7 +25,8 @@ const (
 // batcher is group commit: a flush takes whatever jobs queued up while the last one ran, and stores them in one
 // transaction.
 type batcher[T any] struct {
-	flush func(context.Context, []T) error
+	flush   func(context.Context, []T) error
+	maxJobs int // of one flush
 
 	mu        sync.Mutex
 	queue     []*waiter[T]
@@ -44,7 +45,7 @@ type waiter[T any] struct {
 }
 
 func newBatcher[T any](flush func(context.Context, []T) error) *batcher[T] {
-	return &batcher[T]{flush: flush}
+	return &batcher[T]{flush: flush, maxJobs: maxFlushJobs}
 }
 
 // do returns when the job's flush has ended. A job whose context ends before its flush starts is not run.
@@ -141,7 +142,7 @@ func (b *batcher[T]) take(first bool) (waiters []*waiter[T]) {
 // dequeue takes as many waiters as fit one flush, and fails those that have waited too long.
 func (b *batcher[T]) dequeue(now time.Time) (waiters []*waiter[T]) {
 	bytes := 0
-	for len(b.queue) > 0 && len(waiters) < maxFlushJobs {
+	for len(b.queue) > 0 && len(waiters) < b.maxJobs {
 		w := b.queue[0]
 		if len(waiters) > 0 && bytes+w.bytes > maxFlushBytes {
 			break

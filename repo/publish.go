@@ -42,7 +42,7 @@ func (r Log) Publish(ctx context.Context, p *mq.Publish) error {
 	case bytes >= mq.BulkBytes:
 		return job.finish(r.bulk.do(ctx, job, bytes))
 	}
-	return job.finish(r.publishes.do(ctx, job, bytes))
+	return job.finish(r.publishSmall(ctx, job, bytes))
 }
 
 // Precheck replays a publish or refuses it, if its idempotency key or receipts call for that, and stores nothing.
@@ -99,25 +99,32 @@ func claimKeys(jobs []*publishJob, uses keyUses) (fresh []*publishJob) {
 	return fresh
 }
 
+func writesOf(jobs []*publishJob) []*mq.Write {
+	return mapSlice(jobs, func(job *publishJob) *mq.Write { return &job.Write })
+}
+
 // publish applies the jobs, and stores the replies of those that have idempotency keys.
 func (r *database) publish(t *tx, jobs []*publishJob) error {
-	if err := r.apply(t, mapSlice(jobs, func(job *publishJob) *mq.Write { return &job.Write })); err != nil {
+	if err := r.apply(t, writesOf(jobs)); err != nil || len(keysOf(jobs)) == 0 {
 		return err
 	}
+	// A reply has offsets in it, so the append must have returned.
+	if err := t.flush(); err != nil {
+		return err
+	}
+	return t.storeReplies(jobs)
+}
+
+func (t *tx) storeReplies(jobs []*publishJob) (err error) {
 	var uses []*keyUse
 	for _, job := range jobs {
 		if job.use == nil {
 			continue
 		}
-		// A reply has offsets in it, so the append must have returned. Only the first flush has anything to send.
-		if err := t.flush(); err != nil {
-			return err
-		}
-		reply, err := mq.Marshal(job.Result)
+		job.use.reply, err = mq.Marshal(job.Result)
 		if err != nil {
 			return err
 		}
-		job.use.reply = reply
 		uses = append(uses, job.use)
 	}
 	if len(uses) > 0 {

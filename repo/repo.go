@@ -85,12 +85,17 @@ type cluster struct {
 type server struct {
 	connections
 	condition
-	clock clock
+	clock  clock
+	shared sharedPublishes
 
 	// These are only for a Citus worker.
 	address string
 	usedAt  atomic.Int64          // the Unix second of the last call
 	down    atomic.Pointer[error] // why the last heartbeat could not connect, if it could not
+}
+
+func newServer(address string) *server {
+	return &server{address: address, shared: sharedPublishes{batcher: &batcher[*sharedJob]{flush: flushShared, maxJobs: maxSharedJobs}}}
 }
 
 func (s *server) isWorker() bool { return s.address != "" }
@@ -102,6 +107,7 @@ type database struct {
 
 	events Events
 	turns  turns
+	own    ownPublishes
 
 	outboxFloor  outboxFloor
 	outboxMoving singleflight.Group // by topic
@@ -141,7 +147,7 @@ func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
 		return nil, err
 	}
 	c := &cluster{
-		home: &server{}, schema: migrations.Latest(), room: opts.Room,
+		home: newServer(""), schema: migrations.Latest(), room: opts.Room,
 		workers: workers{url: url, options: opts, byAddress: map[citus.Address]*worker{}},
 	}
 	if err := c.home.connect(ctx, config, opts); err != nil {

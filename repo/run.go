@@ -67,11 +67,7 @@ func (r *database) run(ctx context.Context, begin string, fn func(*tx) error) er
 	if err != nil {
 		return err
 	}
-	var answer *proof
-	if place.server.synchronous.Load() {
-		answer = proofOf(ctx)
-		answer.set(false)
-	}
+	answer := place.server.beginProof(ctx)
 	if err := r.enter(ctx); err != nil {
 		return unavailable(err)
 	}
@@ -79,6 +75,16 @@ func (r *database) run(ctx context.Context, begin string, fn func(*tx) error) er
 
 	t := &tx{ctx: ctx, db: r, space: r.space, begin: begin, batch: &pgx.Batch{}, place: place, pool: place.server.pool}
 	return t.run(fn, answer)
+}
+
+// beginProof returns where a call is to say that it has waited for a synchronous standby, or nil if there is none.
+func (s *server) beginProof(ctx context.Context) *proof {
+	if !s.synchronous.Load() {
+		return nil
+	}
+	answer := proofOf(ctx)
+	answer.set(false)
+	return answer
 }
 
 // runOn reads from one pool of a server, for no namespace. It works even while the binary is outdated.

@@ -26,6 +26,7 @@ type tx struct {
 	loan
 
 	awaitsStandby bool // set by awaitStandby
+	fencesItself  bool // it is of several namespaces, so it queues the fence of each, and follows none
 }
 
 // statement is a queued statement. Its results arrive at the next flush.
@@ -135,7 +136,10 @@ func (t *tx) opening(statements []*pgx.QueuedQuery, last bool, passed *bool) *pg
 	if needsSettings {
 		t.queue(transactionSettings)
 	}
-	t.fence(t.place, passed)
+	*passed = t.fencesItself
+	if !t.fencesItself {
+		t.fence(t.place, passed)
+	}
 	batch := t.batch
 	t.batch = &pgx.Batch{}
 	if batch.Len() == 0 {

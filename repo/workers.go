@@ -56,7 +56,7 @@ func (all *workers) at(address citus.Address, home *server) (*worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &server{address: net.JoinHostPort(address.Host, strconv.Itoa(address.Port))}
+	s := newServer(net.JoinHostPort(address.Host, strconv.Itoa(address.Port)))
 	s.clock.offset.Store(home.clock.offset.Load())
 	// Citus itself needs whole sessions at this address, so it is not that of a transaction pooler.
 	if err := s.connect(context.Background(), config, Options{PoolSize: all.options.PoolSize, Pooler: PoolerNone}); err != nil {

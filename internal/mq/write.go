@@ -34,6 +34,11 @@ func (w *Write) Bytes() (n int) {
 	return n + 256*len(w.Cancels)
 }
 
+// OnlyAppends reports whether the write has nothing to do with timers.
+func (w *Write) OnlyAppends() bool {
+	return len(w.Cancels) == 0 && !slices.ContainsFunc(w.Drafts, func(d Draft) bool { return d.Delayed() })
+}
+
 // NamedTimerTopics returns the names of the topics in which the write cancels a timer, or may replace one.
 func (w *Write) NamedTimerTopics() []string {
 	var topics []TopicRef
