@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
@@ -30,6 +31,10 @@ const (
 
 	mysqlShortenWaitSQL = `SET @halfpast_wait = @@SESSION.innodb_lock_wait_timeout, SESSION innodb_lock_wait_timeout = 5`
 	mysqlRestoreWaitSQL = `SET SESSION innodb_lock_wait_timeout = @halfpast_wait`
+
+	// With autocommit, what follows a deadlock that the work has swallowed would commit statement by statement.
+	mysqlStopAutocommitSQL    = `SET @halfpast_autocommit = @@SESSION.autocommit, SESSION autocommit = 0`
+	mysqlRestoreAutocommitSQL = `SET SESSION autocommit = @halfpast_autocommit`
 
 	// MariaDB has no way to say "for ever".
 	mysqlLockSQL   = `SELECT GET_LOCK(?, 86400)`
@@ -59,6 +64,11 @@ func NewMySQLProducer(c *Client, name string, db *sql.DB) *Producer[*sql.Tx] {
 		session := &mysqlSession{conn: conn}
 		local := sqlLocal(ctx, tx)
 		local.afterwards = session.afterwards
+		local.commit = func() error {
+			err := tx.Commit()
+			session.committed = err == nil
+			return err
+		}
 		local.rollback = func() error { // it is always called, after a commit too
 			defer session.end(ctx)
 			return tx.Rollback()
@@ -70,21 +80,30 @@ func NewMySQLProducer(c *Client, name string, db *sql.DB) *Producer[*sql.Tx] {
 // mysqlSession is a connection on loan. MySQL's named locks and settings outlast a transaction, and must not go back
 // into the application's pool.
 type mysqlSession struct {
-	conn *sql.Conn
-	undo []func(context.Context) error
+	conn      *sql.Conn
+	committed bool
+	undo      []func(context.Context) error
 }
 
 func (s *mysqlSession) afterwards(query string, args ...any) {
-	s.undo = append(s.undo, func(ctx context.Context) error {
+	s.undo = append(s.undo, s.statement(query, args...))
+}
+
+func (s *mysqlSession) statement(query string, args ...any) func(context.Context) error {
+	return func(ctx context.Context) error {
 		_, err := s.conn.ExecContext(ctx, query, args...)
 		return err
-	})
+	}
 }
 
 func (s *mysqlSession) end(ctx context.Context) {
 	defer s.conn.Close()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), decideTimeout)
 	defer cancel()
+	// Turning autocommit on again commits what is open, and the rollback of a cancelled Tx may not have run yet.
+	if !s.committed {
+		s.undo = slices.Insert(s.undo, 0, s.statement("ROLLBACK"))
+	}
 	for _, undo := range s.undo {
 		if err := undo(ctx); err != nil {
 			// This error makes the pool close the connection, which undoes everything.
@@ -99,6 +118,10 @@ type mysqlBarrier struct{}
 func (mysqlBarrier) create(local localTx) error { return local.execAll(mysqlCreateSQL) }
 
 func (mysqlBarrier) claim(local localTx, producer, id string) (int64, error) {
+	local.afterwards(mysqlRestoreAutocommitSQL)
+	if err := local.execAll(mysqlStopAutocommitSQL); err != nil {
+		return 0, err
+	}
 	return local.exec(mysqlClaimSQL, producer, id)
 }
 

@@ -28,8 +28,9 @@ const maxPushBytes = 64 << 20
 // push is signed with both the old secret and the new, so either will do.
 //
 // Returning nil from handle acks the message. An error or a panic is a 500 that costs it an attempt, and its text
-// becomes the message's error. [RetryAfter] sets the delay, within 1 s to 1 h. No reply can dead-letter a push at once,
-// so [DeadLetter] is a 422: it costs an attempt, but does not count against the endpoint's health. A test push is
+// becomes the message's error. [RetryAfter] and [ReleaseAfter] are a 503 that sets the delay, within 1 s to 1 h, and
+// each costs an attempt; a 429 would hold back the whole group. No reply can dead-letter a push at once, so
+// [DeadLetter] is a 422: it costs an attempt, but does not count against the endpoint's health. A test push is
 // answered without a call to handle.
 //
 // In the formats raw and cloudevents, the message has only its ID, Topic, Tag, Attempt and ContentType, the ce-* and
@@ -101,8 +102,10 @@ func answerPush(w http.ResponseWriter, err error) {
 	if nack, ok := errors.AsType[*nackError](err); ok && nack.dead {
 		status = http.StatusUnprocessableEntity
 	} else if ok {
+		status = http.StatusServiceUnavailable
 		setRetryAfter(w, nack.delay)
 	} else if release, ok := errors.AsType[*releaseError](err); ok {
+		status = http.StatusServiceUnavailable
 		setRetryAfter(w, release.delay)
 	}
 	http.Error(w, err.Error(), status)

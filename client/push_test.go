@@ -107,7 +107,7 @@ func TestPushHandler(t *testing.T) {
 			return err == nil && len(retries.Messages) == 2
 		})
 		for _, m := range retries.Messages {
-			later := time.Until(m.DeliverAt) > 29*time.Minute && m.Error == "500 Internal Server Error: busy"
+			later := time.Until(m.DeliverAt) > 29*time.Minute && m.Error == "503 Service Unavailable: busy"
 			never := strings.HasPrefix(m.Error, "422 ") && strings.HasSuffix(m.Error, ": hopeless")
 			if later != (m.Tag == "later") || never != (m.Tag == "never") {
 				t.Errorf("the retry is %+v", m)

@@ -240,8 +240,13 @@ func pushHandler(s *scene) {
 	const body = `{"id":9007199254740993}`
 	id := s.admin.Post(s.topic()+"/messages", `{"body": `+body+`}`).Want(201).Text("id")
 	c.answer(c.asked(), "fail")
-	third := s.comesAgainAfterASecond(c, c.asked(), "retry")
+	status := func() string { return s.admin.Get(s.group()).Text("push.last_error")[:3] }
+	second := c.asked()
+	same(s, "the status of a failure", status(), "500")
+	third := s.comesAgainAfterASecond(c, second, "retry")
+	same(s, "the status of a retry", status(), "503")
 	last := s.comesAgainAfterASecond(c, third, "release")
+	same(s, "the status of a release", status(), "503")
 	c.answer(last, "ok")
 	m := last.Message
 	same(s, "the id", m.ID, id)

@@ -40,6 +40,8 @@ func TestTheGoClientOnMySQL(t *testing.T) {
 	db.db.SetMaxOpenConns(1)
 	err = transact("undone", func(tx *sql.Tx) error {
 		_, err := tx.ExecContext(t.Context(), "ROLLBACK")
+		s.check(err)
+		_, err = tx.ExecContext(t.Context(), "INSERT INTO orders VALUES ('shop', 'undone')")
 		return err
 	})
 	if err == nil || errors.Is(err, client.ErrOutcomeUnknown) {
@@ -47,6 +49,8 @@ func TestTheGoClientOnMySQL(t *testing.T) {
 	}
 	s.admin.Get(s.topic()+"/messages").Has("messages.*.body", []string{"long"})
 	same(s, "locks left on the pool's connection", db.count(s, `SELECT RELEASE_ALL_LOCKS()`), 0)
+	same(s, "rows of the work that went on", db.count(s, `SELECT count(*) FROM orders`), 0)
+	same(s, "the connection's autocommit", db.count(s, `SELECT @@SESSION.autocommit`), 1)
 	same(s, "its wait", db.count(s, `SELECT @@SESSION.innodb_lock_wait_timeout`), 50)
 
 	db.exec(s, `INSERT INTO halfpast_barrier SELECT 'shop', seq, 'commit', UTC_TIMESTAMP() - INTERVAL 5 DAY FROM seq_1_to_501`)

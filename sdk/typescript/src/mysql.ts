@@ -19,6 +19,10 @@ const barSql = `INSERT INTO halfpast_barrier (producer, transaction_id, state, c
 // A locking read sees the newest row at every isolation level.
 const readSql = "SELECT state FROM halfpast_barrier WHERE producer = ? AND transaction_id = ? FOR UPDATE";
 
+// With autocommit, what follows a deadlock that the work has swallowed would commit statement by statement.
+const stopAutocommitSql = "SET @halfpast_autocommit = @@SESSION.autocommit, SESSION autocommit = 0";
+const restoreAutocommitSql = "SET SESSION autocommit = @halfpast_autocommit";
+
 const shortenWaitSql = "SET @halfpast_wait = @@SESSION.innodb_lock_wait_timeout, SESSION innodb_lock_wait_timeout = 5";
 const restoreWaitSql = "SET SESSION innodb_lock_wait_timeout = @halfpast_wait";
 /** The errors of a wait that ended, and of a deadlock between two checks. */
@@ -55,6 +59,8 @@ export function mysql(pool: Pool, { isolation }: { isolation?: Isolation } = {})
           lock: (producer, orderKey) => lock(session, producer, orderKey),
           async claim(producer, id) {
             claimed = [producer, id];
+            session.afterwards.push(restoreAutocommitSql);
+            await tx.query(stopAutocommitSql);
             const [{ affectedRows }] = await tx.execute<ResultSetHeader>(claimSql, claimed);
             return affectedRows === 1;
           },

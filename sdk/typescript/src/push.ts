@@ -32,7 +32,7 @@ export function pushHandler<Body = Untyped>(
       if (error instanceof DeadLetter) return plain(422, textOf(error));
       if (error instanceof RetryAfter || error instanceof ReleaseAfter) {
         // A 429 would hold back the whole group.
-        return plain(500, textOf(error), { "Retry-After": String(Math.ceil(error.delayMs / 1000)) });
+        return plain(503, textOf(error), { "Retry-After": String(Math.ceil(error.delayMs / 1000)) });
       }
       logger.error("halfpast: a handler failed", { message: message.id, error });
       return plain(500, textOf(error));

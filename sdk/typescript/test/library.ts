@@ -186,10 +186,14 @@ test("a local transaction that was undone behind a caught error publishes nothin
   // A deadlock does to a transaction what this ROLLBACK does.
   const onMySql = h.producer("undone", mysql(mysqlPool, { isolation: "serializable" }));
   await onMySql.createBarrier();
-  await assert.rejects(
-    onMySql.transact(transaction, (tx) => tx.query("ROLLBACK")),
-    /the work went on/,
-  );
+  await mysqlPool.query("CREATE TABLE leftovers (n int)");
+  const goesOn = async (tx: Pick<typeof mysqlPool, "query">) => {
+    await tx.query("ROLLBACK");
+    await tx.query("INSERT INTO leftovers VALUES (1)");
+  };
+  await assert.rejects(onMySql.transact(transaction, goesOn), /the work went on/);
+  const [left] = await mysqlPool.query("SELECT n FROM leftovers UNION ALL SELECT 0 WHERE NOT @@autocommit");
+  assert.deepEqual(left, []);
 
   assert.equal(await onPostgres.resolve("0s"), 1, "the one that had no barrier is left for a check");
   const { transactions } = await h.api.GET("/v1/producers/{producer}/transactions", { params });

@@ -46,7 +46,8 @@ def _responder(secret: str, handle: Callable[[Message], Awaitable[None]], decima
         try:
             await handle(message)
         except (RetryAfter, ReleaseAfter) as error:
-            return Reply.text(500, describe(error), {"Retry-After": str(max(1, math.ceil(error.delay)))})
+            # A 429 would hold back the whole group.
+            return Reply.text(503, describe(error), {"Retry-After": str(max(1, math.ceil(error.delay)))})
         except DeadLetter as error:
             return Reply.text(422, describe(error))
         except Exception as error:
