@@ -20,6 +20,7 @@ func dueFields(d *Due) []any { return []any{&d.ID, &d.At} }
 
 // NextDue looks for work that is due between two times. The lower bound spares it the dead rows of work that is done.
 func (r Upkeep) NextDue(ctx context.Context, from, to time.Time) (due NextDue, err error) {
+	defer r.polls.take()()
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`SELECT topic_id, due_at FROM halfpast.timers WHERE due_at BETWEEN $1 AND $2 AND bytes > 0
 			ORDER BY due_at LIMIT $3`, from, to, sampleRows), &due.Timers, dueFields)

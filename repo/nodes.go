@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/cadence"
 )
 
 // Nodes is how the nodes of one database learn of each other.
@@ -63,7 +65,7 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 	}
 	up()
 	for !r.home.starved() {
-		wait, cancel := context.WithTimeout(ctx, listenerPing)
+		wait, cancel := context.WithTimeout(ctx, cadence.Node().Until(listenerPing))
 		notice, err := conn.WaitForNotification(wait)
 		cancel()
 		if err == nil {

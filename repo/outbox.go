@@ -28,6 +28,7 @@ func (r Outbox) SetRules(ctx context.Context, l mq.Limits, autoCreate bool) erro
 // Topics returns the names of the topics that have rows in the outbox. A sweep also looks below the floor.
 // Only one goroutine may call it.
 func (r Outbox) Topics(ctx context.Context, sweep bool) (topics []string, err error) {
+	defer r.polls.take()()
 	var look outboxLook
 	err = r.read(ctx, func(t *tx) error {
 		t.queue(`

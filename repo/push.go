@@ -15,6 +15,7 @@ const PushPage = 200
 
 // PushesAfter returns the statuses of a page of push groups, by id, from after the given one.
 func (r Groups) PushesAfter(ctx context.Context, groupID int64) ([]*GroupStatus, error) {
+	defer r.polls.take()()
 	return r.statuses(ctx, isPush+` AND g.id > $1 ORDER BY g.id LIMIT $2`, groupID, PushPage)
 }
 

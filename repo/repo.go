@@ -46,6 +46,7 @@ type Repo struct {
 
 func newRepo(c *cluster, namespace string) *Repo {
 	db := &database{cluster: c, space: newSpace(namespace, c.home)}
+	db.polls = newPollTurn()
 	db.confirmations = newBatcher(db.flushConfirmations)
 	db.publishes = newBatcher(db.flushPublishes)
 	db.bulk = newBatcher(db.flushPublishes)
@@ -108,6 +109,7 @@ type database struct {
 	events Events
 	turns  turns
 	own    ownPublishes
+	polls  pollTurn
 
 	outboxFloor  outboxFloor
 	outboxMoving singleflight.Group // by topic
@@ -166,7 +168,7 @@ func OpenWith(ctx context.Context, url string, opts Options) (*Repo, error) {
 func (r *Repo) In(namespace string) *Repo { return newRepo(r.cluster, namespace) }
 
 // Namespace returns the name of the namespace.
-func (r *Repo) Namespace() string { return r.namespace }
+func (r *database) Namespace() string { return r.namespace }
 
 // newID returns an id that fits a JSON number.
 func newID() int64 { return 1 + rand.Int64N(1<<52) }

@@ -24,6 +24,7 @@ func (r Upkeep) Needs(ctx context.Context, topicIDs []int64) ([]TopicNeeds, erro
 
 // NeedsAfter returns the needs of some topics, by id, from after the given one.
 func (r Upkeep) NeedsAfter(ctx context.Context, topicID int64, limit int) ([]TopicNeeds, error) {
+	defer r.polls.take()()
 	return r.needs(ctx, `id > $2 ORDER BY id LIMIT $3`, topicID, limit)
 }
 
@@ -44,6 +45,7 @@ const maxChores = 1000
 
 // Chores returns the jobs that no event announces.
 func (r Upkeep) Chores(ctx context.Context) (jobs []mq.Job, err error) {
+	defer r.polls.take()()
 	err = r.read(ctx, func(t *tx) error {
 		find := func(kind mq.JobKind, query string, args ...any) {
 			collect(t.queue(query+` LIMIT $1`, append([]any{maxChores}, args...)...), &jobs, func(job *mq.Job) []any {
@@ -62,6 +64,7 @@ func (r Upkeep) Chores(ctx context.Context) (jobs []mq.Job, err error) {
 
 // FailingJobs returns the jobs whose errors show in their topics' statuses.
 func (r Upkeep) FailingJobs(ctx context.Context) (jobs []mq.Job, err error) {
+	defer r.polls.take()()
 	err = r.read(ctx, func(t *tx) error {
 		collect(t.queue(`
 			SELECT job, CASE WHEN job = $1 THEN 0 ELSE t.id END, CASE WHEN job = $1 THEN t.name ELSE '' END

@@ -28,6 +28,7 @@ type Poll struct {
 // Due finds the namespaces that need a node within a time, leaving aside this node's own leases while they last. One
 // with many wakeups, as from a flood of halfpast.publish, counts once, and so hides no other.
 func (r Wakeups) Due(ctx context.Context, node string, within time.Duration) (poll Poll, err error) {
+	defer r.polls.take()()
 	err = r.read(ctx, func(t *tx) error {
 		t.queue(`
 			SELECT ARRAY(SELECT namespace FROM (

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
@@ -46,14 +47,14 @@ func (h *Heartbeat) Run(ctx context.Context) {
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	probes.Go(func() {
-		for sleep(ctx, heartbeatEvery) {
+		for cadence.Node().Wait(ctx, heartbeatEvery) {
 			h.repo.Health.Probe(ctx)
 		}
 	})
 	probes.Go(func() { h.watchWorkers(ctx) })
 
 	h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
-	for sleep(ctx, heartbeatEvery) {
+	for cadence.Node().Wait(ctx, heartbeatEvery) {
 		h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
 	}
 }
@@ -62,7 +63,7 @@ func (h *Heartbeat) Run(ctx context.Context) {
 func (h *Heartbeat) watchWorkers(ctx context.Context) {
 	var beats sync.WaitGroup
 	defer beats.Wait()
-	for sleep(ctx, heartbeatEvery) {
+	for cadence.Node().Wait(ctx, heartbeatEvery) {
 		for _, worker := range h.repo.Nodes.Workers() {
 			w := h.workers[worker.Address]
 			if w == nil {

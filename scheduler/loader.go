@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -24,6 +25,7 @@ type loader struct {
 }
 
 func (l *loader) run(ctx context.Context) {
+	polls := cadence.Of(l.repo.Namespace())
 	sweeps := pace{every: sweepEvery}
 	for {
 		sweep := l.sweepWanted.Swap(false)
@@ -31,7 +33,7 @@ func (l *loader) run(ctx context.Context) {
 			l.trouble.Report("loader", err)
 			l.sweepWanted.Store(true) // an outage may outlast the horizon
 		}
-		if !sleep(ctx, loadEvery) {
+		if !polls.Wait(ctx, loadEvery) {
 			return
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -30,16 +31,20 @@ func newOutbox(r repo.Outbox, jobs *runner) *outbox {
 }
 
 func (o *outbox) run(ctx context.Context) {
+	polls := cadence.Of(o.repo.Namespace())
 	sweeps := pace{every: sweepEvery}
-	for pause := time.Duration(0); sleep(ctx, pause); {
+	for {
 		topics, err := o.repo.Topics(ctx, sweeps.due())
 		o.jobs.trouble.Report(string(mq.JobOutbox), err)
 		for _, topic := range topics {
 			o.jobs.ensure(mq.Job{Kind: mq.JobOutbox, Name: topic}, o.repo.Now())
 		}
-		pause = outboxIdle
+		pause := outboxIdle
 		if err == nil && time.Since(time.Unix(0, o.lastMoved.Load())) < outboxWarm {
 			pause = outboxBusy
+		}
+		if !polls.Wait(ctx, pause) {
+			return
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -94,8 +95,9 @@ func (u *upkeep) behind() bool {
 }
 
 func (u *upkeep) run(ctx context.Context) {
+	polls := cadence.Of(u.repo.Namespace())
 	sweeps := pace{every: sweepEvery}
-	for sleep(ctx, surveyEvery) {
+	for polls.Wait(ctx, surveyEvery) {
 		surveys := []func(context.Context) error{u.surveyChanged, u.surveyChores, u.surveyUnchanged}
 		if sweeps.due() {
 			surveys = append(surveys, u.surveyFailing)

@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/halfpast/halfpast/internal/cadence"
 )
 
 const (
@@ -30,12 +32,7 @@ func manageMemory(ctx context.Context) {
 	tune := os.Getenv("GOGC") == ""
 	var allocated int64
 	quiet := quietAfter - 2 // So that what starting up took is soon handed back.
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
+	for cadence.Node().Wait(ctx, time.Second) {
 		heap := readHeap()
 		percent := 100
 		quiet++

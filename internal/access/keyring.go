@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/halfpast/halfpast/internal/api"
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/trouble"
 	"github.com/halfpast/halfpast/internal/wake"
@@ -126,7 +127,7 @@ func (k *Keyring) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-k.recheck:
-		case <-time.After(recheckEvery):
+		case <-cadence.Of(k.repo.Namespace()).Next(recheckEvery):
 		}
 		k.trouble.Report("keys", k.dropRevoked(ctx))
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/dispatch"
 	"github.com/halfpast/halfpast/internal/wake"
@@ -27,23 +28,21 @@ func (b *Broker) onResync(wake.Key) {
 
 // Run polls for what hints may have missed, and drops what is idle, until ctx ends.
 func (b *Broker) Run(ctx context.Context) {
-	ticker := time.NewTicker(quickPoll)
-	defer ticker.Stop()
-	polled := time.Now()
-	swept := polled
+	polls := cadence.Of(b.repo.Namespace())
+	swept := time.Now()
 	for {
+		period := quickPoll
+		if b.hub.Listening() { // When that ends, a resync cuts the wait short.
+			period = slowPoll
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-b.pollNow:
-		case <-ticker.C:
-			if b.hub.Listening() && time.Since(polled) < slowPoll {
-				continue
-			}
+		case <-polls.Next(period):
 		}
-		polled = time.Now()
-		if polled.Sub(swept) >= slowPoll {
-			swept = polled
+		if time.Since(swept) > slowPoll-quickPoll {
+			swept = time.Now()
 			b.Cache.Expire()
 			b.dropIdle()
 		}

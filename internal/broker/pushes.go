@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/wake"
 	"github.com/halfpast/halfpast/repo"
@@ -89,19 +90,18 @@ func (p *pushes) setLaunch(launch func(*pusher)) {
 }
 
 func (p *pushes) run(ctx context.Context) {
-	sweeps := time.NewTimer(0)
-	defer sweeps.Stop()
+	sweep := time.After(0)
 	for {
 		var err error
 		select {
 		case <-ctx.Done():
 			return
-		case <-sweeps.C:
+		case <-sweep:
 			err = p.sweep(ctx)
 			if err == nil && p.round == 0 {
-				sweeps.Reset(0) // until it has seen them all once, it does not know whom an append is for
+				sweep = time.After(0) // until it has seen them all once, it does not know whom an append is for
 			} else {
-				sweeps.Reset(pushSweepEvery)
+				sweep = cadence.Of(p.broker.repo.Namespace()).Next(pushSweepEvery)
 			}
 		case <-p.wake:
 			err = p.look(ctx) // if it fails, the sweep makes up for it

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/halfpast/halfpast/internal/cadence"
 )
 
 const (
@@ -94,7 +96,7 @@ func (g *Guard) Run(ctx context.Context) {
 	defer all.Wait()
 	all.Go(func() { g.tidy(ctx, g.checkpoint, &g.checkpointErr) })
 	all.Go(func() { g.tidy(ctx, new(reclaimer{Guard: g}).step, &g.reclaimErr) })
-	for pause(ctx, measureEvery) {
+	for cadence.Node().Wait(ctx, measureEvery) {
 		g.measure()
 	}
 }

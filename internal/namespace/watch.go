@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/repo"
 )
@@ -44,13 +45,11 @@ func (r *Registry) Run(ctx context.Context) {
 
 // repeat calls fn every renewEvery, and on each hint.
 func repeat(ctx context.Context, hints <-chan struct{}, fn func()) {
-	ticker := time.NewTicker(renewEvery)
-	defer ticker.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-cadence.Node().Next(renewEvery):
 		case <-hints:
 		}
 		fn()
@@ -75,10 +74,8 @@ func (r *Registry) watchWakeups(ctx context.Context) {
 		if poll.Others {
 			pause = pollEvery
 		}
-		select {
-		case <-ctx.Done():
+		if !cadence.Node().Wait(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -107,9 +107,12 @@ func (r *Relay) Listen(ctx context.Context) {
 	}
 	for {
 		err := r.transport.Listen(ctx, up, r.hear)
-		r.listening.Store(false)
+		wasListening := r.listening.Swap(false)
 		if ctx.Err() != nil {
 			return
+		}
+		if wasListening {
+			r.Resync() // so that the namespaces begin to poll quickly
 		}
 		r.report(fmt.Errorf("cannot listen to other nodes, so this one polls: %w", err))
 		select {

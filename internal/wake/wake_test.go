@@ -108,9 +108,12 @@ func TestALostListenerComesBackWithAResync(t *testing.T) {
 		if n.Listening() || n.Alone() {
 			t.Error("a node that cannot hear its peers trusts their silence")
 		}
+		if n.resyncs != 2 {
+			t.Errorf("after %d resyncs, its namespaces have not heard that they must poll quickly", n.resyncs)
+		}
 		time.Sleep(relistenIn)
 		settle()
-		if !n.Listening() || n.resyncs != 2 {
+		if !n.Listening() || n.resyncs != 3 {
 			t.Errorf("listening: %t, after %d resyncs", n.Listening(), n.resyncs)
 		}
 	})

@@ -13,8 +13,9 @@ import (
 	"github.com/halfpast/halfpast/bench/internal/system"
 )
 
-// walSamples is how many calls are weighed.
-const walSamples = 50
+// walSamples is how many calls are weighed. A large state's journal is rewritten every few hundred steps, so an honest
+// mean needs several times that.
+const walSamples = 1000
 
 // ackWithKeysInBackoff tries the best case and the worst, as a group keeps the last error of each key that waits.
 func ackWithKeysInBackoff(c trial) {
