@@ -140,7 +140,11 @@ func (r *database) readStatuses(t *tx, condition string, args ...any) ([]*GroupS
 	statuses := make([]*GroupStatus, 0, len(groups))
 	for _, g := range groups {
 		if bounds[g.Topic.ID] != nil {
-			statuses = append(statuses, t.groupStatus(g, *bounds[g.Topic.ID], states[g.ID], now))
+			status := groupStatus(g, *bounds[g.Topic.ID], states[g.ID], now)
+			for _, state := range status.States {
+				t.findCommitted(state)
+			}
+			statuses = append(statuses, status)
 		}
 	}
 	if err := t.flush(); err != nil {
@@ -186,7 +190,8 @@ func (t *tx) states(groupIDs []int64) map[int64][]consumerState {
 	return all
 }
 
-func (t *tx) groupStatus(g *mq.Group, bounds mq.Bounds, states []consumerState, now time.Time) *GroupStatus {
+// groupStatus decodes a group's states. It leaves out what needs more reads: Committed and Oldest.
+func groupStatus(g *mq.Group, bounds mq.Bounds, states []consumerState, now time.Time) *GroupStatus {
 	s := &GroupStatus{Group: g, Bounds: bounds, Err: g.Unreadable}
 	if s.Err != nil {
 		return s
@@ -200,16 +205,16 @@ func (t *tx) groupStatus(g *mq.Group, bounds mq.Bounds, states []consumerState, 
 			s.Err = cmp.Or(s.Err, err)
 			continue
 		}
-		s.States = append(s.States, t.stateStatus(group.Begin(state, g, bounds, now), stored.consumer))
+		s.States = append(s.States, &StateStatus{Machine: group.Begin(state, g, bounds, now), Consumer: stored.consumer})
 	}
 	return s
 }
 
-// stateStatus works out the committed offsets. They are whole after the next flush, as parked messages have a say.
-func (t *tx) stateStatus(m *group.Machine, consumer string) *StateStatus {
-	s := &StateStatus{Machine: m, Consumer: consumer}
+// findCommitted works out the committed offsets. They are whole after the next flush, as parked messages have a say.
+func (t *tx) findCommitted(s *StateStatus) {
+	m := s.Machine
 	if m.Absent {
-		return s
+		return
 	}
 	s.Committed = make([]int64, len(m.Queues))
 	for queue := range m.Queues {
@@ -217,11 +222,10 @@ func (t *tx) stateStatus(m *group.Machine, consumer string) *StateStatus {
 		if m.Queues[queue].Parked > 0 {
 			t.queue(`SELECT "offset" FROM halfpast.retries
 				WHERE group_id = $1 AND consumer = $2 AND letter = 0 AND queue = $3 AND "offset" BETWEEN $4 AND $5
-				ORDER BY "offset" LIMIT 1`, m.Group.ID, consumer, queue, m.Bounds.Floors[queue], s.Committed[queue]).
+				ORDER BY "offset" LIMIT 1`, m.Group.ID, s.Consumer, queue, m.Bounds.Floors[queue], s.Committed[queue]).
 				scan(&s.Committed[queue])
 		}
 	}
-	return s
 }
 
 // oldest queues finding when the oldest unfinished message of each group was stored.

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"context"
+	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
 )
@@ -9,23 +10,22 @@ import (
 // Delete deletes a topic with its groups and schedules, and returns its id. Its other rows are freed later, in bounded
 // steps.
 func (r Topics) Delete(ctx context.Context, name string, force bool) (id int64, err error) {
-	// The first look takes no lock, so a delete that is refused holds up no write.
-	var topic mq.Topic
-	err = r.snapshot(ctx, func(t *tx) error {
-		topic, err = t.topic(name)
-		if err != nil {
-			return err
-		}
-		return r.checkTopicUnused(t, topic, force)
-	})
+	topic, err := r.CheckDelete(ctx, name, force)
 	if err != nil {
 		return 0, err
 	}
 	err = r.write(ctx, func(t *tx) error {
-		if err := t.freezeTopic(topic.TopicRef, force); err != nil {
+		if err := t.freezeTopic(topic, force); err != nil {
 			return err
 		}
-		if err := r.checkTopicUnused(t, topic, force); err != nil {
+		use, err := t.topicUse(name, force)
+		if err != nil {
+			return err
+		}
+		if err := t.flush(); err != nil {
+			return err
+		}
+		if err := use.refusal(r.Now()); err != nil {
 			return err
 		}
 		t.queue(`
@@ -37,6 +37,20 @@ func (r Topics) Delete(ctx context.Context, name string, force bool) (id int64, 
 		return nil
 	})
 	return topic.ID, err
+}
+
+// CheckDelete returns a topic, or else why Delete would refuse it now. It takes no lock, so a delete that is refused
+// holds up no write, and it costs two round trips.
+func (r Topics) CheckDelete(ctx context.Context, name string, force bool) (mq.TopicRef, error) {
+	var use *topicUse
+	err := r.snapshot(ctx, func(t *tx) (err error) {
+		use, err = t.topicUse(name, force)
+		return err
+	})
+	if err != nil {
+		return mq.TopicRef{}, err
+	}
+	return use.topic, use.refusal(r.Now())
 }
 
 // freezeTopic waits for every write in progress on a topic, and lets no other commit, so that what is checked next still
@@ -66,36 +80,72 @@ func (t *tx) freezeTopic(topic mq.TopicRef, force bool) error {
 	return nil
 }
 
-// checkTopicUnused refuses a topic whose delete would lose something.
-func (r *database) checkTopicUnused(t *tx, topic mq.Topic, force bool) error {
-	var undecided, timers bool
-	t.queue(`SELECT EXISTS (SELECT FROM `+undecidedWhere(`$1 = ANY(topic_ids)`)+`),
-		            EXISTS (SELECT FROM halfpast.timers WHERE topic_id = $1)`, topic.ID).scan(&undecided, &timers)
-	if err := t.flush(); err != nil {
-		return err
+// topicUse is what a topic's delete would lose.
+type topicUse struct {
+	topic             mq.TopicRef
+	force             bool
+	undecided, timers bool
+
+	// A forced delete reads none of these.
+	groups []*mq.Group
+	states map[int64][]consumerState
+	bounds map[int64]*mq.Bounds
+}
+
+// topicUse reads what uses a topic, or returns a not-found error. The result is whole after the next flush.
+func (t *tx) topicUse(name string, force bool) (use *topicUse, err error) {
+	use = &topicUse{topic: mq.TopicRef{Name: name}, force: force}
+	t.queue(`
+		SELECT id, queues, priority, EXISTS (SELECT FROM `+undecidedWhere(`doomed.id = ANY(topic_ids)`)+` OFFSET 0),
+		       EXISTS (SELECT FROM halfpast.timers WHERE topic_id = doomed.id OFFSET 0)
+		FROM halfpast.topics doomed WHERE name = $1`, name).
+		scan(&use.topic.ID, &use.topic.Queues, &use.topic.Priority, &use.undecided, &use.timers)
+	if force {
+		err = t.flush()
+	} else {
+		use.groups, err = t.groups(`t.name = $1`, name)
 	}
+	if err != nil {
+		return nil, err
+	}
+	if use.topic.ID == 0 {
+		return nil, mq.NoTopic(name)
+	}
+	if len(use.groups) > 0 {
+		use.states = t.states(mapSlice(use.groups, func(g *mq.Group) int64 { return g.ID }))
+		use.bounds = t.bounds([]int64{use.topic.ID})
+	}
+	return use, nil
+}
+
+// refusal returns why the topic may not be deleted, if it may not.
+func (u *topicUse) refusal(now time.Time) error {
 	needsForce := func(what string) error {
-		return mq.InUse("topic %q has %s; add ?force=true to delete it anyway", topic.Name, what)
+		return mq.InUse("topic %q has %s; add ?force=true to delete it anyway", u.topic.Name, what)
 	}
 	switch {
-	case undecided:
-		return mq.InUse("topic %q has undecided transactions, or commits that wait for some; commit those or roll them back first", topic.Name)
-	case force:
+	case u.undecided:
+		return mq.InUse("topic %q has undecided transactions, or commits that wait for some; commit those or roll them back first", u.topic.Name)
+	case u.force:
 		return nil
-	case timers:
+	case u.timers:
 		return needsForce("pending timers")
 	}
-	groups, err := r.readStatuses(t, `t.id = $1`, topic.ID)
-	for _, s := range groups {
+	bounds := u.bounds[u.topic.ID]
+	if bounds == nil { // It has no groups, or no queues for them to read.
+		return nil
+	}
+	for _, g := range u.groups {
+		s := groupStatus(g, *bounds, u.states[g.ID], now)
 		if s.Err != nil {
-			return needsForce("a group that cannot be read, " + mq.Quote(s.Group.Name))
+			return needsForce("a group that cannot be read, " + mq.Quote(g.Name))
 		}
 		if s.Lag() > 0 {
-			return needsForce("messages that group " + mq.Quote(s.Group.Name) + " has not consumed")
+			return needsForce("messages that group " + mq.Quote(g.Name) + " has not consumed")
 		}
 		if s.Dead() > 0 {
-			return needsForce("dead letters in group " + mq.Quote(s.Group.Name))
+			return needsForce("dead letters in group " + mq.Quote(g.Name))
 		}
 	}
-	return err
+	return nil
 }

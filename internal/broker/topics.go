@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"time"
 
 	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
@@ -62,6 +63,10 @@ func topicView(t *repo.TopicStatus) api.Topic {
 
 // DeleteTopic deletes a topic and all that is under it.
 func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error {
+	// A refusal need not wait for the outbox. A topic that is missing does, as the outbox may create it.
+	if _, err := b.repo.Topics.CheckDelete(ctx, name, force); err != nil && !mq.IsNotFound(err) {
+		return paced(ctx, err)
+	}
 	if err := b.repo.Outbox.Drain(ctx, name); err != nil { // what is left in the outbox would make the topic anew
 		return err
 	}
@@ -72,4 +77,19 @@ func (b *Broker) DeleteTopic(ctx context.Context, name string, force bool) error
 	b.topics.Delete(name)
 	b.hub.WakeAll(wake.Key{Kind: wake.Topic, ID: id})
 	return nil
+}
+
+// refusalPause holds back the refusal of a delete. A script that repeats one until it works would otherwise take a
+// tenth of a busy node, however little each refusal costs: a cheaper one only comes round sooner.
+const refusalPause = 20 * time.Millisecond
+
+// paced returns a delete's error, after refusalPause if the topic is in use.
+func paced(ctx context.Context, err error) error {
+	if mq.CodeOf(err) == api.ProblemCodeInUse {
+		select {
+		case <-time.After(refusalPause):
+		case <-ctx.Done():
+		}
+	}
+	return err
 }

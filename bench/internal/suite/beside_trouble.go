@@ -19,37 +19,49 @@ import (
 
 // besideDelete has one client try without pause to delete a topic that has unconsumed messages. Any client in a loop
 // takes a share of the processors, so a loop that only reads the topic's status is measured too.
+//
+// The machine's speed drifts by more than is being measured, so the three take short turns under one flood.
 func besideDelete(c trial) {
-	// An empty method is no loop.
-	measure := func(method string, want int) (publishes, loops float64) {
-		c.apart(func(c trial) {
-			topic, run := c.start("shared")
-			neighbour, backlog := c.topic("neighbour", "shared", topic.Nodes...)
-			backlog.Ballast(100, time.Time{})
-			var done atomic.Int64
-			start := time.Now()
-			loop := c.Start(func(t *rig.Turn) {
-				conn := system.Dial(t, topic.Nodes[0])
-				for method != "" {
-					if status, reply := conn.Try(method, neighbour.Path(), nil); status != want {
-						t.Failf("%s %s: %d %.300s", method, neighbour.Path(), status, reply)
-					}
-					done.Add(1)
-				}
-			})
-			publishes = run.PublishRate(load.Singles, c.Duration)
-			loops = float64(done.Load()) / time.Since(start).Seconds()
-			loop.Stop()
-			run.Drain()
-		})
-		return publishes, loops
+	const turn = 100 * time.Millisecond
+	topic, run := c.start("shared")
+	neighbour, backlog := c.topic("neighbour", "shared", topic.Nodes...)
+	backlog.Ballast(100, time.Time{})
+	conn := system.Dial(c.Turn, topic.Nodes[0])
+	call := func(method string, want int) func() {
+		return func() {
+			if status, reply := conn.Try(method, neighbour.Path(), nil); status != want {
+				c.Failf("%s %s: %d %.300s", method, neighbour.Path(), status, reply)
+			}
+		}
 	}
-	alone, _ := measure("", 0)
-	besideDeletes, deletes := measure(http.MethodDelete, http.StatusConflict)
-	besideReads, _ := measure(http.MethodGet, http.StatusOK)
-	c.share("Single publishes, alone", alone, "Single publishes, beside a loop of refused deletes", besideDeletes)
-	c.record("Single publishes, beside a loop of status reads, against alone", 100*besideReads/alone, report.Percent)
-	c.record("Refused deletes", deletes, report.Rate)
+	type side struct {
+		step                      func()
+		steps, publishes, seconds float64
+	}
+	alone := &side{step: func() { c.Sleep(turn) }}
+	deletes := &side{step: call(http.MethodDelete, http.StatusConflict)}
+	reads := &side{step: call(http.MethodGet, http.StatusOK)}
+
+	stop := run.Flood(load.Singles)
+	c.Sleep(load.WarmUp)
+	for range max(c.Duration/turn, 1) {
+		for _, s := range []*side{alone, deletes, reads} {
+			start, before := time.Now(), run.Ledger.Issued()
+			for time.Since(start) < turn {
+				s.step()
+				s.steps++
+			}
+			s.publishes += float64(run.Ledger.Issued() - before)
+			s.seconds += time.Since(start).Seconds()
+		}
+	}
+	stop()
+	run.Drain()
+
+	rate := func(s *side) float64 { return s.publishes / s.seconds }
+	c.share("Single publishes, alone", rate(alone), "Single publishes, beside a loop of refused deletes", rate(deletes))
+	c.record("Single publishes, beside a loop of status reads, against alone", 100*rate(reads)/rate(alone), report.Percent)
+	c.record("Refused deletes", deletes.steps/deletes.seconds, report.Rate)
 }
 
 // besideSlowReaders has enough clients take the largest replies slowly to hold more than a node's default budget for
