@@ -164,6 +164,9 @@ func (a *actor) emit(out dispatch.Output) {
 	for _, r := range out.Answers {
 		close(r.Done)
 	}
+	for _, read := range out.Prefetch {
+		a.prefetch(read)
+	}
 	if out.Changed {
 		a.broker.hub.WakePeers(a.key)
 	}

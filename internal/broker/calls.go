@@ -92,8 +92,8 @@ func (a *actor) read(call dispatch.Call, reader repo.Reader) (dispatch.Event, er
 	s := &a.snapshot
 	switch call := call.(type) {
 	case dispatch.ReadLog:
-		at := logcache.Place{Topic: s.Group.Topic.ID, Era: call.Era, Queue: call.Queue, Offset: call.From}
-		run, _, err := a.broker.Cache.Load(context.Background(), a.logStore(reader, call.Era), at, logcache.Limit{Messages: call.Count, Bytes: call.Bytes})
+		at, limit := a.placeOf(call)
+		run, _, err := a.broker.Cache.Load(context.Background(), a.logStore(reader, call.Era), at, limit)
 		return dispatch.Messages(run), err
 	case dispatch.ReadLetters:
 		letters, err := reader.Letters(s, call.Numbers, call.Bytes)
@@ -106,6 +106,16 @@ func (a *actor) read(call dispatch.Call, reader repo.Reader) (dispatch.Event, er
 		return dispatch.Offsets(offsets), err
 	}
 	return nil, fmt.Errorf("a step made the call %T out of turn", call)
+}
+
+func (a *actor) prefetch(read dispatch.ReadLog) {
+	at, limit := a.placeOf(read)
+	a.broker.Cache.Prefetch(a.logStore(a.broker.repo.Log.Reader(context.Background()), read.Era), at, limit)
+}
+
+func (a *actor) placeOf(read dispatch.ReadLog) (logcache.Place, logcache.Limit) {
+	at := logcache.Place{Topic: a.tail.topic.ID, Era: read.Era, Queue: read.Queue, Offset: read.From}
+	return at, logcache.Limit{Messages: read.Count, Bytes: read.Bytes}
 }
 
 // logStore returns where the log of an era is read. Only the primary can tell a step that its era is over.

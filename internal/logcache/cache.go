@@ -30,11 +30,12 @@ type Cache struct {
 	maxBytes   int
 	largeLoads chan struct{} // holds a token for each large row that is being fetched
 
-	mu      sync.Mutex
-	queues  map[queueKey][]*run // sorted by offset; none contains another
-	order   []*run              // oldest first
-	bytes   int
-	flights map[Place]*flight
+	mu         sync.Mutex
+	queues     map[queueKey][]*run // sorted by offset; none contains another
+	order      []*run              // oldest first
+	bytes      int
+	flights    map[Place]*flight
+	prefetches int // how many of the flights are
 }
 
 type queueKey struct {

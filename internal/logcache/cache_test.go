@@ -157,3 +157,27 @@ func TestLoadRangesCachesEveryQueueWithOneRead(t *testing.T) {
 		t.Errorf("got %d messages, %v, in %d reads", len(got), err, store.reads.Load())
 	}
 }
+
+func TestALoadSharesAPrefetchAndPrefetchesAreBounded(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		c := New(1 << 20)
+		store := &fakeStore{head: 100, hold: make(chan struct{})}
+		limit := Limit{Messages: rowMessages, Bytes: MaxLoadBytes}
+		for queue := range 2 * maxPrefetches {
+			c.Prefetch(store, place(queue, 0), limit)
+			c.Prefetch(store, place(queue, 0), limit)
+		}
+		go func() {
+			if messages, _, err := c.Load(t.Context(), store, place(0, 0), limit); err != nil || len(messages) != rowMessages {
+				t.Errorf("the load got %d messages and %v", len(messages), err)
+			}
+		}()
+		synctest.Wait()
+		close(store.hold)
+		synctest.Wait()
+		if reads := store.reads.Load(); reads != maxPrefetches || c.prefetches != 0 || c.Peek(place(1, 0)) == nil {
+			t.Errorf("%d reads, with %d prefetches left under way; want %d, all cached", reads, c.prefetches, maxPrefetches)
+		}
+	})
+}

@@ -14,6 +14,8 @@ const (
 	// maxLargeLoads is how many rows over their load's limit are fetched at once. The driver holds up to twice a row's
 	// size while it reads one, which on every connection at once would dwarf the cache.
 	maxLargeLoads = 2
+	// maxPrefetches is how many loads that nobody waits for run at once.
+	maxPrefetches = 4
 )
 
 // ErrMoved means that the log does not hold what the caller's bounds say: retention or a failover has come between.
@@ -65,6 +67,33 @@ func (c *Cache) Load(ctx context.Context, store Store, at Place, limit Limit) (m
 		return messages, nil
 	})
 	return messages, loaded, err
+}
+
+// Prefetch starts to cache what Load would, unless that is under way or too many prefetches are. It does not wait. It
+// keeps a failure to itself, as whoever needs the messages then loads them, and meets it too.
+func (c *Cache) Prefetch(store Store, at Place, limit Limit) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.prefetches == maxPrefetches || c.flights[at] != nil {
+		return
+	}
+	c.prefetches++
+	current := &flight{done: make(chan struct{})}
+	c.flights[at] = current
+	go func() {
+		defer c.landPrefetch(at, current)
+		wanted := mq.Range{Queue: at.Queue, From: at.Offset, To: at.Offset + int64(limit.Messages)}
+		runs, _ := c.fetch(store, at, []mq.Range{wanted}, limit.Bytes)
+		current.messages = startingAt(runs, at)
+	}()
+}
+
+func (c *Cache) landPrefetch(at Place, f *flight) {
+	_ = recover() // A panic is one more failure, and must not end the node.
+	c.land(at, f)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.prefetches--
 }
 
 // LoadRanges caches ranges of several queues with one query, up to maxBytes of each. One of them starts at the given

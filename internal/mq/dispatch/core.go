@@ -61,9 +61,10 @@ type Core struct {
 	deferUntil time.Time // until then, no settle can give a waiter anything
 	lingering  bool      // a LingerEnded is on its way
 
-	step    *step // nil between steps
-	streaks []streak
-	out     Output
+	step      *step // nil between steps
+	streaks   []streak
+	favourite favourite
+	out       Output
 }
 
 // New returns a core that has loaded nothing yet.

@@ -164,6 +164,8 @@ type Output struct {
 	Call Call
 	// Answers are the requests that are over. The slice is good until the core is next used.
 	Answers []*Request
+	// Prefetch is what the next steps are likely to read. The node may load it into its cache, and sends no result.
+	Prefetch []ReadLog
 	// Changed says that a new version of the state is stored, which the other nodes should hear of.
 	Changed bool
 	// Alarm, unless it is zero, is a time by the database's clock at which to send [AlarmRang].

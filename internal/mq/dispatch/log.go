@@ -21,8 +21,6 @@ const (
 	streakGap = 250 * time.Millisecond
 	// retryNeighbours is how much is read for a retry, whose neighbours are most likely settled.
 	retryNeighbours = 16
-	// maxAheadQueues is how many queues are made ready before the state's lock is taken.
-	maxAheadQueues = 4
 )
 
 // view is the log as one try sees it: only what is in memory. It notes the first thing that the state machine asks for
@@ -122,9 +120,10 @@ func (s streak) ahead(now time.Time) int {
 	if !within(streakGap, s.last, now) {
 		return 0
 	}
-	typical := max(s.read.bytes/s.read.messages, 1)
-	return min(s.read.messages/2, maxAheadMessages, maxAheadBytes/typical)
+	return min(s.read.messages/2, maxAheadMessages, maxAheadBytes/s.typicalBytes())
 }
+
+func (s streak) typicalBytes() int { return max(s.read.bytes/s.read.messages, 1) }
 
 func (c *Core) streak(queue int) *streak {
 	if c.streaks == nil {
@@ -181,53 +180,4 @@ func (c *Core) readLog(queue int, from int64, room amount, now time.Time) ReadLo
 	}
 	read.Bytes = min(read.Bytes, maxReadBytes)
 	return read
-}
-
-// readAhead returns a read of messages that a locked try is likely to need, so that the other nodes do not wait for
-// it. It goes by the cached state, which they have moved on, and so it wants twice the waiters' demand in memory in
-// each of the next queues. What it does not foresee is read under the lock.
-func (c *Core) readAhead(now time.Time) Call {
-	s := c.step
-	if !s.locked || c.state == nil || c.state.Absent || c.group.Paused || c.waiters.Len() == 0 {
-		return nil
-	}
-	tail := c.node.Tail()
-	if tail.Era != c.era {
-		return nil
-	}
-	s.log.era = c.era
-	want := c.demand()
-	want.messages *= 2
-	want.bytes = min(want.bytes, maxReadBytes)
-	queues := len(c.state.Queues)
-	for s.ahead.queues < queues && s.ahead.withBacklog < maxAheadQueues {
-		queue := (c.state.Turn + s.ahead.queues) % queues
-		if c.group.Topic.Priority {
-			queue = queues - 1 - s.ahead.queues
-		}
-		s.ahead.queues++
-		from := max(c.state.Queues[queue].Next, tail.Floors[queue])
-		if from >= tail.Heads[queue] {
-			continue
-		}
-		s.ahead.withBacklog++
-		if offset, short := s.log.shortOf(want, queue, from, tail.Heads[queue]); short {
-			return c.readLog(queue, offset, want, now)
-		}
-	}
-	return nil
-}
-
-// shortOf reports whether memory holds less than an amount of a queue between two offsets, and where it runs out.
-func (v *view) shortOf(want amount, queue int, from, head int64) (offset int64, short bool) {
-	for from < head && want.messages > 0 && want.bytes > 0 {
-		run := v.find(queue, from)
-		if run == nil {
-			return from, true
-		}
-		from += int64(len(run))
-		want.messages -= len(run)
-		want.bytes -= len(run) * run[0].Size()
-	}
-	return 0, false
 }

@@ -35,6 +35,8 @@ type script struct {
 	parked []group.Retry
 	read   int // bytes of bodies
 
+	prefetches int
+
 	// instead has, for the next call of a name, what happens during it and what it returns if not its usual result.
 	instead map[string][]func() dispatch.Event
 }
@@ -151,6 +153,10 @@ func (s *script) run() string {
 		}
 		if out.Failure != nil && len(out.Answers) == 0 {
 			did = append(did, "failure")
+		}
+		for _, read := range out.Prefetch {
+			s.prefetches++
+			s.resultOf(read)
 		}
 		if out.Linger > 0 {
 			did = append(did, "linger")

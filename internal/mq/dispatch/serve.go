@@ -67,6 +67,9 @@ func (c *Core) serve(now time.Time) Call {
 func (c *Core) fill(r *Request, now time.Time) Call {
 	s := c.step
 	had := len(r.Deliveries)
+	if had == 0 && c.hasFavourite() {
+		s.machine.Turn = c.favourite.queue
+	}
 	turn := s.machine.Turn
 	s.log.miss = miss{}
 	if s.machine.Group.ByOffset() {

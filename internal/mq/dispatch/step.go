@@ -223,6 +223,9 @@ func (c *Core) settle(now time.Time) {
 		}
 	}
 	c.consumers.attend(s.machine, now)
+	if c.hasFavourite() {
+		c.reviewFavourite(now)
+	}
 	s.next = c.waiters.Front()
 }
 
@@ -266,6 +269,8 @@ func (c *Core) conclude(now time.Time) {
 		c.retry(now) // it neither loaded nor stored, so its answers might come from a state that is out of date
 		return
 	}
+	c.out.Prefetch = c.prefetches(now)
+	c.favourite.next = c.state.Queues[c.favourite.queue].Next
 	c.step = nil
 	c.out.Again = true
 	c.out.Changed = m.Dirty
