@@ -10,10 +10,10 @@ import (
 )
 
 // After a firing of fewer than smallFiring timers, a topic rests for firingRest, so that timers which are close
-// together share a commit. With none, the commits come so fast that the slowest are later than with it.
+// together share a commit. A thousand commits a second would make each of them later than the rest does.
 const (
 	smallFiring = 100
-	firingRest  = time.Millisecond
+	firingRest  = 2 * time.Millisecond
 )
 
 // heldRest is how soon a topic whose timers are held looks again.
