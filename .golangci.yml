@@ -48,6 +48,7 @@ linters:
             - "${base-path}/web/**"
             - "${base-path}/internal/api/**"
             - "${base-path}/internal/budget/**"
+            - "${base-path}/internal/citus/**"
             - "${base-path}/internal/cronspec/**"
             - "${base-path}/internal/filter/**"
             - "${base-path}/internal/jsonscan/**"
@@ -64,6 +65,7 @@ linters:
             - "${base-path}/migrations/**"
             - "!$test"
           allow:
+            - github.com/halfpast/halfpast/internal/citus
             - github.com/halfpast/halfpast/internal/pgschema
             - github.com/halfpast/halfpast/internal/pgurl
           deny:
@@ -99,6 +101,7 @@ linters:
             - "${base-path}/repo/**"
             - "!$test"
           allow:
+            - github.com/halfpast/halfpast/internal/citus
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/pgschema
             - github.com/halfpast/halfpast/internal/pgurl

@@ -119,7 +119,7 @@ func failWrites(t *testing.T, db *pgx.Conn, table, condition string) (mend func(
 
 func TestAChangeAndItsAuditEventAreStoredTogether(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, n.DatabaseURL)
 	// All that the calls change. A group's revision is left out, as it moves after a call that has failed too.
 	const stored = `SELECT concat_ws(' ', ARRAY(SELECT t::text FROM halfpast.topics t), ARRAY(SELECT (id, settings, paused)::text FROM halfpast.groups),
@@ -172,7 +172,7 @@ func TestAChangeAndItsAuditEventAreStoredTogether(t *testing.T) {
 func TestWorkThatStopsHalfwayLeavesATrueTrail(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
-	db := sqlConn(t, n.DatabaseURL)
+	db := tablesConn(t, n.DatabaseURL)
 	n.Put(auditedGroup, `{"mode": "broadcast"}`).Want(201)
 	n.Post(auditedTopic+"/messages", `{"body": 1}`).Want(201)
 	for _, consumer := range []string{"a", "b", "c"} {
@@ -197,6 +197,7 @@ func TestWorkThatStopsHalfwayLeavesATrueTrail(t *testing.T) {
 
 func aChangeOfQuotasIsInBothTrails(t *testing.T, g guarded) {
 	const path = "/v1/namespaces/limited"
+	g.admin = inNamespace(g.admin, "default")
 	g.admin.Put(path, `{"quotas": {"topics": 1}}`).Want(201)
 	g.admin.Put(path, `{"quotas": {"topics": 1}}`).Want(200)
 	g.admin.Put(path, `{"quotas": {"topics": 2}}`).Want(200)
@@ -223,7 +224,7 @@ func theTrailSaysWhoAndIsKeptFor90Days(t *testing.T, g guarded) {
 	team.Get("/v1/audit?since=yesterday").Problem(400, "invalid", "since")
 	g.admin.Get("/v1/audit?actor="+key.Text("id")).Has("events", []any{})
 
-	sqlExec(t, sqlConn(t, g.node.DatabaseURL), `UPDATE halfpast_trail.audit_events
+	sqlExec(t, tablesConnIn(t, g.node.DatabaseURL, "trail"), `UPDATE halfpast.audit_events
 		SET at = at - CASE WHEN actor = 'admin' THEN interval '91 days' ELSE interval '89 days' END`)
 	apitest.Eventually(t, "the old events to go", func() bool { return team.Get("/v1/audit").Len("events") < 4 })
 	team.Get("/v1/audit").Has("events.*.actor", []string{"temp", "temp"})

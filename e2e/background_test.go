@@ -61,6 +61,7 @@ func TestARowThatCannotBeAppliedIsSetAside(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	db := sqlConn(t, n.DatabaseURL)
+	tables := tablesConn(t, n.DatabaseURL)
 
 	outbox := newSiteOn(t, n.Client)
 	bad := `INSERT INTO halfpast.outbox (published_at, id, is_binary, topic, fields, body) VALUES (now(), gen_random_uuid(), false, '%s', '%s', '%s');`
@@ -74,13 +75,13 @@ func TestARowThatCannotBeAppliedIsSetAside(t *testing.T) {
 	for i := range 4 {
 		timers.send(apitest.JSON{"body": i, "delay": "1h", "timer": fmt.Sprint("t", i)}).Want(201)
 	}
-	sqlExec(t, db, `UPDATE halfpast.timers SET due_at = now(), meta = CASE name WHEN 't0' THEN '' ELSE meta END,
+	sqlExec(t, tables, `UPDATE halfpast.timers SET due_at = now(), meta = CASE name WHEN 't0' THEN '' ELSE meta END,
 		queue = CASE name WHEN 't2' THEN 9 ELSE queue END`)
 	timers.await(2).Has("messages.*.body", []int{1, 3})
 	timers.Get(timers.path).Has("set_aside", 2).Has("timers", 0).Has("errors", []any{})
 
 	refused := newSiteOn(t, n.Client)
-	mend := refuse(t, db, "INSERT", `position('poison' IN NEW.messages) > 0`)
+	mend := refuse(t, tables, "INSERT", `position('poison' IN NEW.messages) > 0`)
 	sqlExec(t, db, refused.publishSQL(`'"poison"'`)+`;`+refused.publishSQL(`'"sound"'`))
 	refused.await(1).Has("messages.*.body", []string{"sound"})
 	wantMetric(t, n, `set_aside_rows{kind="outbox"} 4`)
@@ -96,7 +97,7 @@ func TestARowThatCannotBeAppliedIsSetAside(t *testing.T) {
 
 func TestAScheduleOrTransactionThatCannotBeReadStopsNoOther(t *testing.T) {
 	t.Parallel()
-	s, db := newSite(t), sqlConn(t, sharedDatabase(t))
+	s, db := newSite(t), tablesConn(t, sharedDatabase(t))
 	for _, name := range []string{"bad", "good"} {
 		s.Put(s.path+"/schedules/"+name, `{"cron": "@yearly", "message": {"body": "run"}}`).Want(201)
 	}
@@ -123,10 +124,11 @@ func TestAFailingJobIsItsTopicsAlone(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	db := sqlConn(t, n.DatabaseURL)
+	tables := tablesConn(t, n.DatabaseURL)
 	broken, sound := newSiteOn(t, n.Client), newSiteOn(t, n.Client)
 	id := fmt.Sprint(sqlValue[int64](t, db, `SELECT `+broken.topicID()))
 
-	mend := refuse(t, db, "DELETE", `OLD.topic_id = `+id)
+	mend := refuse(t, tables, "DELETE", `OLD.topic_id = `+id)
 	for _, s := range []site{broken, sound} {
 		s.Put(s.path, `{"retention": "1ms"}`).Want(200)
 		s.send(`{"body": 1}`).Want(201)
@@ -144,7 +146,7 @@ func TestAFailingJobIsItsTopicsAlone(t *testing.T) {
 	broken.untilFailing()
 
 	// No row is to blame when a topic takes none, so all wait for it. A new node takes the errors over.
-	mend = refuse(t, db, "INSERT", `NEW.topic_id = `+id)
+	mend = refuse(t, tables, "INSERT", `NEW.topic_id = `+id)
 	for _, s := range []site{broken, sound} {
 		s.send(`{"body": 2, "delay": "1ms"}`).Want(201)
 		sqlExec(t, db, s.publishSQL(`3`))
@@ -186,7 +188,7 @@ func TestALockOnOneTopicHoldsUpNoOther(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	stuck, free := newSiteOn(t, n.Client), newSiteOn(t, n.Client)
-	db, holder := sqlConn(t, n.DatabaseURL), sqlConn(t, n.DatabaseURL)
+	db, holder := tablesConn(t, n.DatabaseURL), tablesConn(t, n.DatabaseURL)
 
 	// A delete that has taken its locks, and waits for a row.
 	sqlExec(t, holder, `BEGIN; SELECT FROM halfpast.floors WHERE topic_id = `+stuck.topicID()+` FOR UPDATE`)
@@ -204,7 +206,7 @@ func TestALockOnOneTopicHoldsUpNoOther(t *testing.T) {
 
 	free.send(`{"body": 1}`).Want(201)
 	free.send(`{"body": 2, "delay": "1ms", "timer": "t"}`).Want(201)
-	sqlExec(t, db, free.publishSQL(`3`))
+	sqlExec(t, sqlConn(t, n.DatabaseURL), free.publishSQL(`3`))
 	p := newProducer(t, n.Client, nil)
 	p.prepare("tx", free.message(`"body": 4`)).Want(201)
 	p.act("tx", "commit").Want(200)
@@ -219,7 +221,7 @@ func TestALockOnOneTopicHoldsUpNoOther(t *testing.T) {
 func TestLookupAndDeleteFindHalfMessagesThroughTheirIndex(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
-	s, rare, db := newSiteOn(t, n.Client), newSiteOn(t, n.Client), sqlConn(t, n.DatabaseURL)
+	s, rare, db := newSiteOn(t, n.Client), newSiteOn(t, n.Client), tablesConn(t, n.DatabaseURL)
 	p := newProducer(t, n.Client, nil)
 	early := p.prepare("early", rare.message(`"body": 1, "keys": ["k"]`)).Want(201).Text("messages.0.id")
 	p.prepare("filler", s.message(`"body": 0`)).Want(201)
@@ -274,7 +276,7 @@ func manualSQL(t *testing.T, page string) string {
 
 func TestOnlyForceDeletesANamespaceWithRowsSetAside(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	n.Put("/v1/namespaces/other", nil).Want(201)
 	sqlExec(t, sqlConn(t, n.DatabaseURL), `INSERT INTO halfpast_other.set_aside (source, topic, error, content) VALUES ('outbox', 'gone', 'bad', '{}')`)
 	n.Delete("/v1/namespaces/other").Problem(409, "in_use", "set aside")

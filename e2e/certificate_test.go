@@ -62,7 +62,7 @@ func TestARenewedCertificateIsServedWithoutARestart(t *testing.T) {
 	t.Parallel()
 	files := newKeyPair(t)
 	first := files.renew(t)
-	n := apitest.Start(t, "--tls-cert", files.certFile, "--tls-key", files.keyFile)
+	n := apitest.Start(t, "--tls-cert", files.certFile, "--tls-key", files.keyFile, apitest.InDefault)
 	n.HTTP.Transport = apitest.Validate(t, &http.Transport{TLSClientConfig: first, ForceAttemptHTTP2: true})
 	serves := func(trusting *tls.Config) bool {
 		conn, err := tls.Dial("tcp", strings.TrimPrefix(n.URL, "https://"), trusting)

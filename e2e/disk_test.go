@@ -64,7 +64,7 @@ func TestAFullDiskFailsReadinessUntilThereIsRoom(t *testing.T) {
 	t.Parallel()
 	dir := smallDisk(t, 128)
 	url := pgtest.Own(t, dir, map[string]string{"autovacuum": "off"})
-	n, db := apitest.StartOn(t, url), sqlConn(t, url)
+	n, db := apitest.StartOn(t, url, apitest.InDefault), sqlConn(t, url)
 	s, kept := newSiteOn(t, n.Client), newSiteOn(t, n.Client)
 	kept.send(`{"body": "kept"}`).Want(201)
 	sendNoise(s, 2*mebibyte).Want(201)

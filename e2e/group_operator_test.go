@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // seekCounts makes a seek as a dry run and then for real, and checks that both count alike.
@@ -187,10 +188,13 @@ func duringADeath(g *rig, db *pgx.Conn, method, path string) *apitest.Reply {
 func TestADeadLetterThatIsBeingStoredIsNotMissed(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
-	db := sqlConn(t, n.DatabaseURL)
-	n.Put("/v1/namespaces/other", nil).Want(201)
+	db := tablesConn(t, n.DatabaseURL)
 	sqlExec(t, db, `CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NEW; END $$`)
-	for schema, c := range map[string]*apitest.Client{"halfpast": n.Client, "halfpast_other": apitest.NewClient(t, n.URL+"/ns/other")} {
+	clients := map[string]*apitest.Client{"halfpast": n.Client}
+	if !pgtest.OnCitus() { // where the first is a namespace already
+		clients["halfpast_other"] = newNamespace(n.Client, "other")
+	}
+	for schema, c := range clients {
 		sqlExec(t, db, `CREATE TRIGGER linger AFTER INSERT ON `+schema+`.dead_letters FOR EACH ROW EXECUTE FUNCTION linger()`)
 		for _, mode := range []string{"shared", "broadcast"} {
 			g := newRigOn(t, c).group("g", mode, nil)

@@ -84,7 +84,7 @@ func TestAnAckWritesLittleHoweverMuchIsUnfinished(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			n := apitest.Start(t)
-			db := sqlConn(t, n.DatabaseURL)
+			db := tablesConn(t, n.DatabaseURL)
 			if _, err := db.Exec(t.Context(), `CREATE EXTENSION pg_walinspect`); err != nil {
 				pgtest.Missing(t, "pg_walinspect, of PostgreSQL 15 and later,")
 			}
@@ -195,7 +195,7 @@ func TestAGroupThatCannotBeReadFailsOnlyItself(t *testing.T) {
 func TestAGroupWhoseStepsAreRefusedFailsNoOtherInItsCommit(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
-	db := sqlConn(t, n.DatabaseURL)
+	db := tablesConn(t, n.DatabaseURL)
 	n.ExpectInternalErrors()
 	topic := newRigOn(t, n.Client)
 	var groups []*rig

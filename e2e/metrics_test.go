@@ -42,11 +42,11 @@ func TestMetricsShowWhatHappened(t *testing.T) {
 		`db_pool_connections{state="idle"} \d+`,
 	} {
 		line := regexp.MustCompile(`(?m)^halfpast_` + names.Replace(sample) + `$`)
-		apitest.Eventually(t, "the sample "+sample, func() bool { return line.Match(n.Get("/metrics").Want(200).Body) })
+		apitest.Eventually(t, "the sample "+sample, func() bool { return line.Match(metricsOf(n.Client)) })
 	}
 
 	s.Delete(s.path + "/groups/g?force=true").Want(204)
-	if strings.Contains(string(n.Get("/metrics").Body), "halfpast_group_lag{") {
+	if strings.Contains(string(metricsOf(n.Client)), "halfpast_group_lag{") {
 		t.Error("a deleted group still has samples")
 	}
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +13,7 @@ import (
 // inNamespace returns a client of a namespace's base URL.
 func inNamespace(c *apitest.Client, name string) *apitest.Client {
 	derived := *c
-	derived.URL += "/ns/" + name
+	derived.URL = c.NodeURL() + "/ns/" + name
 	return &derived
 }
 
@@ -26,8 +25,8 @@ func newNamespace(admin *apitest.Client, name string) *apitest.Client {
 
 func TestANamespaceIsCreatedListedAndDeleted(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
-	other := apitest.StartOn(t, n.DatabaseURL)
+	n := apitest.Start(t, apitest.InDefault)
+	other := apitest.StartOn(t, n.DatabaseURL, apitest.InDefault)
 	db := sqlConn(t, n.DatabaseURL)
 
 	inNamespace(n.Client, "shop").Post("/v1/topics/orders/messages", `{"body": 1}`).Problem(404, "not_found", "PUT /v1/namespaces/shop")
@@ -36,47 +35,53 @@ func TestANamespaceIsCreatedListedAndDeleted(t *testing.T) {
 	sqlExec(t, db, `CREATE SCHEMA halfpast_taken`)
 	n.Put("/v1/namespaces/taken", nil).Problem(409, "in_use", "not Halfpast's")
 
+	name := "my-shop"
+	if pgtest.OnCitus() {
+		n.Put("/v1/namespaces/"+name, nil).Problem(400, "invalid", "hyphen", "my_shop")
+		name = "my_shop"
+	}
+	path, schema := "/v1/namespaces/"+name, `"halfpast_`+name+`"`
 	created := 0
-	for _, reply := range atOnce(t, 4, func(int) (*apitest.Reply, error) { return n.Try(t.Context(), "PUT", "/v1/namespaces/my-shop", nil) }) {
+	for _, reply := range atOnce(t, 4, func(int) (*apitest.Reply, error) { return n.Try(t.Context(), "PUT", path, nil) }) {
 		created += reply.Want(200, 201).Status - 200
 	}
 	if created != 1 {
 		t.Errorf("%d of the PUTs say that they created it", created)
 	}
 	awaitLogged(t, n, "pg_dump")
-	n.Get("/v1/namespaces").Has("namespaces.*.name", []string{"default", "my-shop"}).Has("namespaces.*.schema", []string{"halfpast", "halfpast_my-shop"})
+	n.Get("/v1/namespaces").Has("namespaces.*.name", []string{"default", name}).Has("namespaces.*.schema", []string{"halfpast", "halfpast_" + name})
 	n.Delete("/v1/namespaces/default?force=true").Problem(409, "in_use")
 
-	shop, there := inNamespace(n.Client, "my-shop"), inNamespace(other.Client, "my-shop")
-	shop.Get("/v1/whoami").Has("namespace", "my-shop")
+	shop, there := inNamespace(n.Client, name), inNamespace(other.Client, name)
+	shop.Get("/v1/whoami").Has("namespace", name)
 	shop.Get("/readyz").Want(200)
 	shop.Get("/").Want(200)
-	if to := shop.Get("").Want(308).Header.Get("Location"); to != "my-shop/" {
+	if to := shop.Get("").Want(308).Header.Get("Location"); to != name+"/" {
 		t.Errorf("the base URL leads to %s", to)
 	}
 	shop.Put("/v1/topics/orders", nil).Want(201)
 	stream := there.Stream("/v1/topics/orders/stream")
-	sqlExec(t, db, `SELECT "halfpast_my-shop".publish('orders', 1)`)
+	sqlExec(t, db, `SELECT `+schema+`.publish('orders', 1)`)
 	stream.Next().Has("body", 1)
-	if got := sqlValue[string](t, db, `SELECT (SELECT count(*) FROM "halfpast_my-shop".messages) || ' ' || count(*) FROM halfpast.messages`); got != "1 0" {
+	if got := sqlValue[string](t, db, `SELECT (SELECT count(*) FROM `+schema+`.messages) || ' ' || count(*) FROM halfpast.messages`); got != "1 0" {
 		t.Errorf("the views have %s messages", got)
 	}
 	inNamespace(n.Client, "default").Get("/v1/topics").Has("topics", []any{})
 
-	n.Delete("/v1/namespaces/my-shop").Problem(409, "in_use", "force")
-	n.Delete("/v1/namespaces/my-shop?force=true").Want(204)
+	n.Delete(path).Problem(409, "in_use", "force")
+	n.Delete(path + "?force=true").Want(204)
 	shop.Get("/v1/topics").Want(404)
 	apitest.Eventually(t, "the other node to hear of it", func() bool { return there.Get("/v1/topics").Status == 404 })
-	n.Delete("/v1/namespaces/my-shop").Want(404)
-	newNamespace(n.Client, "my-shop")
+	n.Delete(path).Want(404)
+	newNamespace(n.Client, name)
 	there.Get("/v1/topics").Want(200).Has("topics", []any{})
-	n.Delete("/v1/namespaces/my-shop").Want(204)
+	n.Delete(path).Want(204)
 }
 
 // Every operation of the contract is tried, so that a route which is added later is tried too.
 func TestNothingCrossesBetweenNamespaces(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t, "--admin-token", adminToken)
+	n := apitest.Start(t, "--admin-token", adminToken, apitest.InDefault)
 	admin := n.With(apitest.Token(adminToken))
 	clients := map[string]*apitest.Client{"default": admin, "a": newNamespace(admin, "a"), "b": newNamespace(admin, "b")}
 
@@ -148,7 +153,7 @@ func takesField(op operation, field string) bool {
 
 func TestAnIdleNamespaceIsClosedAndWokenForItsWork(t *testing.T) {
 	t.Parallel()
-	first := apitest.Start(t)
+	first := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, first.DatabaseURL)
 	checks := newEndpoint(t, 200, `{"state": "commit"}`)
 	names := []string{"timer", "schedule", "check", "sql"}
@@ -184,10 +189,13 @@ func TestAnIdleNamespaceIsClosedAndWokenForItsWork(t *testing.T) {
 	first.Kill()
 
 	// An hour passes, and a node that has had no request does the work.
-	sqlExec(t, db, strings.ReplaceAll(`UPDATE halfpast.wakeups SET at = at - HOUR; UPDATE halfpast_timer.timers SET due_at = due_at - HOUR;
-		UPDATE halfpast_schedule.schedules SET next_at = next_at - HOUR; UPDATE halfpast_check.transactions SET next_check_at = next_check_at - HOUR;
-		SELECT halfpast_sql.publish('t', 1)`, "HOUR", "interval '1 h'"))
-	second := apitest.StartOn(t, first.DatabaseURL)
+	for namespace, change := range map[string]string{
+		"timer": "timers SET due_at = due_at", "schedule": "schedules SET next_at = next_at", "check": "transactions SET next_check_at = next_check_at",
+	} {
+		sqlExec(t, tablesConnIn(t, first.DatabaseURL, namespace), `UPDATE halfpast.`+change+` - interval '1 h'`)
+	}
+	sqlExec(t, db, `UPDATE halfpast.wakeups SET at = at - interval '1 h'; SELECT halfpast_sql.publish('t', 1)`)
+	second := apitest.StartOn(t, first.DatabaseURL, apitest.InDefault)
 	stored := func(name string, want int) {
 		apitest.Eventually(t, name+" to have its message", func() bool {
 			return sqlValue[int](t, db, `SELECT count(*) FROM halfpast_`+name+`.messages`) == want
@@ -206,7 +214,7 @@ func TestAnIdleNamespaceIsClosedAndWokenForItsWork(t *testing.T) {
 
 func TestARestoredSchemaIsTakenOver(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, n.DatabaseURL)
 	newNamespace(n.Client, "shop").Post("/v1/topics/orders/messages", `{"body": 1}`).Want(201)
 	n.Stop()
@@ -219,7 +227,7 @@ func TestNamespacesWorkThroughPgBouncer(t *testing.T) {
 	t.Parallel()
 	direct := pgtest.URL(t)
 	pooled := pgtest.PgBouncer(t, direct)
-	a, b := apitest.StartOn(t, pooled), apitest.StartOn(t, pooled)
+	a, b := apitest.StartOn(t, pooled, apitest.InDefault), apitest.StartOn(t, pooled, apitest.InDefault)
 	db := sqlConn(t, direct)
 	shop := newNamespace(a.Client, "shop")
 	sqlExec(t, db, `SELECT halfpast_shop.publish('t', 1, delay => '100 ms')`)
@@ -243,7 +251,7 @@ func TestNamespacesWorkThroughPgBouncer(t *testing.T) {
 // Each transaction that calls publish leaves a wakeup, and these are all earlier than that of a timer which is nearly due.
 func TestAFloodOfWakeupsHidesNoOtherNamespace(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, n.DatabaseURL)
 	newNamespace(n.Client, "loud")
 	newNamespace(n.Client, "quiet")

@@ -30,7 +30,7 @@ func TestWithoutATokenOnlyLoopbackHostsAndTheOwnOriginAreServed(t *testing.T) {
 			t.Errorf("%s gets CORS headers", origin)
 		}
 	}
-	s.send(`{"body": 1}`, apitest.Header("Origin", s.URL)).Want(201)
+	s.send(`{"body": 1}`, apitest.Header("Origin", s.NodeURL())).Want(201)
 	s.holds(1, 0)
 }
 
@@ -67,7 +67,7 @@ func TestTLSServesRequestsAndStreamsOverHTTP2(t *testing.T) {
 		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	n := apitest.Start(t, "--tls-cert", certFile, "--tls-key", keyFile, "--no-auth")
+	n := apitest.Start(t, "--tls-cert", certFile, "--tls-key", keyFile, "--no-auth", apitest.InDefault)
 	if !strings.HasPrefix(n.URL, "https://") {
 		t.Fatalf("the node is at %s", n.URL)
 	}

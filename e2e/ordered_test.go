@@ -210,7 +210,7 @@ func TestALongReleaseOutlivesItsNodeAndLetsNoTimerFire(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	s, bystander, last := newSiteOn(t, n.Client), newSiteOn(t, n.Client), newSiteOn(t, n.Client)
-	db := sqlConn(t, n.DatabaseURL)
+	db := tablesConn(t, n.DatabaseURL)
 	p := newProducer(t, s.Client, nil)
 	p.link("first", s.says("first",
 		s.message(`"body": "cancelled", "delay": "1ms", "timer": "unpaid"`), s.message(`"body": "kept", "delay": "1ms"`)))
@@ -271,7 +271,7 @@ func TestACommitThatTheLogRefusesIsSetAsideAndHoldsNoTimer(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	s := newSiteOn(t, n.Client)
-	mend := refuse(t, sqlConn(t, n.DatabaseURL), "INSERT", `position('poison' IN NEW.messages) > 0`)
+	mend := refuse(t, tablesConn(t, n.DatabaseURL), "INSERT", `position('poison' IN NEW.messages) > 0`)
 	p := newProducer(t, s.Client, nil)
 	p.link("first", s.says("first"))
 	p.link("waiting", s.says("poison"))

@@ -29,7 +29,7 @@ func TestOverload(t *testing.T) {
 	} {
 		t.Run(label, func(t *testing.T) { test(t, newSiteOn(t, node.For(t)), node) })
 		apitest.Eventually(t, "polls and streams to end", func() bool {
-			return strings.Contains(string(node.Get("/metrics").Body), "\nhalfpast_waiting_requests 0\n")
+			return strings.Contains(string(metricsOf(node.Client)), "\nhalfpast_waiting_requests 0\n")
 		})
 	}
 }
@@ -44,13 +44,14 @@ func TestARefusalDoesNotWaitForABodyThatNeverComes(t *testing.T) {
 // dialAndSend writes the start of a request on a connection of its own.
 func dialAndSend(t *testing.T, s site, format string, args ...any) net.Conn {
 	t.Helper()
-	conn, err := net.Dial("tcp", strings.TrimPrefix(s.URL, "http://"))
+	conn, err := net.Dial("tcp", strings.TrimPrefix(s.NodeURL(), "http://"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = conn.Close() })
 	_ = conn.SetDeadline(time.Now().Add(apitest.Patience))
-	if _, err := fmt.Fprintf(conn, format, args...); err != nil {
+	method, rest, _ := strings.Cut(fmt.Sprintf(format, args...), " ")
+	if _, err := fmt.Fprint(conn, method+" "+strings.TrimPrefix(s.URL, s.NodeURL())+rest); err != nil {
 		t.Fatal(err)
 	}
 	return conn

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/halfpast/halfpast/internal/apitest"
 )
 
@@ -29,18 +27,11 @@ func TestPlansMadeOnEmptyTablesFindRowsByTheirKeys(t *testing.T) {
 	}
 	n.Stop() // a backend reports its counts when it exits
 
-	db, err := pgx.Connect(t.Context(), n.DatabaseURL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer db.Close(t.Context())
+	db := tablesConn(t, n.DatabaseURL)
 	for index, each := range map[string]int{"transactions_pkey": 1, "timers_pkey": 3, "retries_pkey": 1} {
 		apitest.Eventually(t, index+" to have been used by every call", func() bool {
-			var scans int
-			if err := db.QueryRow(t.Context(), `SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = $1`, index).Scan(&scans); err != nil {
-				t.Fatal(err)
-			}
-			return scans >= each*calls
+			// On Citus the index is a shard's, with its id after the name.
+			return sqlValue[int](t, db, `SELECT sum(idx_scan) FROM pg_stat_user_indexes WHERE starts_with(indexrelname, $1)`, index) >= each*calls
 		})
 	}
 }

@@ -221,7 +221,7 @@ func TestHangingEndpointsDelayOnlyTheirOwnGroups(t *testing.T) {
 	t.Parallel()
 	const hanging = 200
 	node := apitest.Start(t)
-	db := sqlConn(t, node.DatabaseURL)
+	db := tablesConn(t, node.DatabaseURL)
 	slow, healthy := newHook(t), newHook(t)
 	slow.hang()
 	topic := newRigOn(t, node.Client)
@@ -248,7 +248,7 @@ func TestHangingEndpointsDelayOnlyTheirOwnGroups(t *testing.T) {
 
 func TestAnotherNodeSendsWhatADeadOneLeft(t *testing.T) {
 	t.Parallel()
-	first := apitest.Start(t)
+	first := apitest.Start(t, apitest.InDefault)
 	h := newHook(t)
 	h.hang()
 	g := newRigOn(t, newNamespace(first.Client, "shop")).pushGroup("g", "", apitest.JSON{
@@ -260,7 +260,7 @@ func TestAnotherNodeSendsWhatADeadOneLeft(t *testing.T) {
 	h.say(http.StatusOK)
 
 	// No request reaches the new node, so it must find both the namespace and the lease's end by itself.
-	apitest.StartOn(t, first.DatabaseURL)
+	apitest.StartOn(t, first.DatabaseURL, apitest.InDefault)
 	apitest.Eventually(t, "all to be pushed", func() bool {
 		return !slices.ContainsFunc(ids, func(id string) bool { return !slices.Contains(h.ids()[1:], id) })
 	})
@@ -282,7 +282,7 @@ func TestANodeThatStopsHandsItsPushesBackAtNoCost(t *testing.T) {
 
 func TestANamespaceClosesBesideIdlePushGroupsAndIsWokenForARetry(t *testing.T) {
 	t.Parallel()
-	node := apitest.Start(t)
+	node := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, node.DatabaseURL)
 	healthy, failing, slow := newHook(t), newHook(t), newHook(t)
 	failing.say(http.StatusInternalServerError)

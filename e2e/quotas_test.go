@@ -27,9 +27,9 @@ func textOf(bytes int) string { return strings.Repeat("x", bytes-len(`""`)) }
 
 func TestQuotasAreSetShownAndLifted(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t, "--admin-token", adminToken)
+	n := apitest.Start(t, "--admin-token", adminToken, apitest.InDefault)
 	admin := n.With(apitest.Token(adminToken))
-	other := apitest.StartOn(t, n.DatabaseURL, "--admin-token", adminToken).With(apitest.Token(adminToken))
+	other := apitest.StartOn(t, n.DatabaseURL, "--admin-token", adminToken, apitest.InDefault).With(apitest.Token(adminToken))
 	db := sqlConn(t, n.DatabaseURL)
 
 	admin.Put("/v1/namespaces/shop", `{"quotas": {"topics": 0}}`).Problem(400, "invalid", "quotas.topics", "leave it out")
@@ -67,7 +67,7 @@ func TestQuotasAreSetShownAndLifted(t *testing.T) {
 
 func TestTheQuotaOfTopicsHoldsHoweverOneIsCreated(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	c := withQuotas(n.Client, "default", `{"topics": 3}`)
 	c.Put("/v1/producers/p", nil).Want(201)
 	c.Put("/v1/topics/a", nil).Want(201)
@@ -98,7 +98,7 @@ func TestTheQuotaOfTopicsHoldsHoweverOneIsCreated(t *testing.T) {
 
 func TestTheQuotaOfWaitsStopsNoSettle(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	c := withQuotas(n.Client, "shop", `{"waiting": 1}`)
 	const group = "/v1/topics/t/groups/g"
 	c.Put(group, `{"mode": "shared"}`).Want(201)
@@ -124,7 +124,7 @@ func TestTheQuotaOfWaitsStopsNoSettle(t *testing.T) {
 
 func TestAQuotaStopsOnlyNewMessages(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	for _, quota := range []struct {
 		name, code string
 		status     int
@@ -179,9 +179,9 @@ func TestAQuotaStopsOnlyNewMessages(t *testing.T) {
 func TestThePublishRateHoldsOverAllNodes(t *testing.T) {
 	t.Parallel()
 	const rate, size = 400, 10
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	nodes := []*apitest.Client{
-		withQuotas(n.Client, "shop", fmt.Sprintf(`{"publish_rate": %d}`, rate)), inNamespace(apitest.StartOn(t, n.DatabaseURL).Client, "shop"),
+		withQuotas(n.Client, "shop", fmt.Sprintf(`{"publish_rate": %d}`, rate)), inNamespace(apitest.StartOn(t, n.DatabaseURL, apitest.InDefault).Client, "shop"),
 	}
 	db := sqlConn(t, n.DatabaseURL)
 	sqlExec(t, db, `CREATE TABLE public.draws ();
@@ -223,7 +223,7 @@ const storedBytes = `SELECT (SELECT coalesce(sum(bytes - count * 63), 0) FROM ha
 
 func TestStoredBytesFollowEveryChangeWithoutCountingAgain(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	db := sqlConn(t, n.DatabaseURL)
 	c := withQuotas(n.Client, "shop", `{"stored_bytes": 1000000}`)
 	const topic, group, transactions = "/v1/topics/t", "/v1/topics/t/groups/g", "/v1/producers/p/transactions"
@@ -269,9 +269,9 @@ func TestStoredBytesFollowEveryChangeWithoutCountingAgain(t *testing.T) {
 
 	// Several stretches of old rows, and then retention cuts into one.
 	c.Put("/v1/topics/long", `{"queues": 1}`).Want(201)
-	sqlExec(t, db, `INSERT INTO halfpast_shop.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, messages)
+	sqlExec(t, tablesConnIn(t, n.DatabaseURL, "shop"), `INSERT INTO halfpast.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, messages)
 		SELECT t.id, 0, n * l.count, now() - interval '1 min' * (3000 - n), l.count, l.bytes, l.hashes, l.messages
-		FROM halfpast_shop.topics t, generate_series(0, 2999) n, (SELECT * FROM halfpast_shop.log ORDER BY bytes DESC OFFSET 1 LIMIT 1) l
+		FROM halfpast.topics t, generate_series(0, 2999) n, (SELECT * FROM halfpast.log ORDER BY bytes DESC OFFSET 1 LIMIT 1) l
 		WHERE t.name = 'long'`)
 	long := want("a long log")
 	c.Post(topic+"/messages", `{"body": 1}`).Problem(403, "quota_exceeded", "stored_bytes")

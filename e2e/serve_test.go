@@ -70,7 +70,7 @@ func TestServeRefusesUnsafeOrWrongFlagsAndNamesTheWayOut(t *testing.T) {
 	wantRefusal(t, "--webhook-allow", database, "--webhook-allow", "shop")
 	wantRefusal(t, "list each origin", database, "--allow-origin=https://*.example.com")
 	wantRefusal(t, "--max-body-bytes", database, "--max-body-bytes=0")
-	wantRefusal(t, "address already in use", database, "--listen="+strings.TrimPrefix(shared(t).URL, "http://"))
+	wantRefusal(t, "address already in use", database, "--listen="+strings.TrimPrefix(shared(t).NodeURL(), "http://"))
 }
 
 func TestEveryFlagOfServeIsAVariable(t *testing.T) {

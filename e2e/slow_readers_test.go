@@ -39,7 +39,7 @@ func (r *rig) neverRead(method, path, body string) {
 // nodeFigure returns a metric that has no labels.
 func (r *rig) nodeFigure(name string) float64 {
 	r.t.Helper()
-	match := regexp.MustCompile(`\nhalfpast_` + name + ` (\S+)\n`).FindSubmatch(r.Get("/metrics").Want(200).Body)
+	match := regexp.MustCompile(`\nhalfpast_` + name + ` (\S+)\n`).FindSubmatch(metricsOf(r.Client))
 	if match == nil {
 		r.t.Fatalf("there is no metric %s", name)
 	}
@@ -157,7 +157,7 @@ func TestAFrozenClientIsDroppedOverHTTP2Too(t *testing.T) {
 	if err := os.WriteFile(file, both, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	node := apitest.Start(t, "--tls-cert", file, "--tls-key", file, fmt.Sprint("--max-bytes-in-flight=", 4*largeBody))
+	node := apitest.Start(t, "--tls-cert", file, "--tls-key", file, fmt.Sprint("--max-bytes-in-flight=", 4*largeBody), apitest.InDefault)
 	roots := x509.NewCertPool()
 	roots.AddCert(issuer.Certificate())
 	node.HTTP.Transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // publishSQL is a call of halfpast.publish on the site's topic.
@@ -179,11 +180,16 @@ func TestSQLPublishNeedsOneGrantWhichGivesNothingElse(t *testing.T) {
 	sqlExec(t, conn, s.publishSQL(`'1'`))
 	s.await(1)
 	if open := sqlValue[string](t, conn, `SELECT coalesce(string_agg(relname, ' '), '') FROM pg_class
-		WHERE relnamespace = 'halfpast'::regnamespace AND relkind IN ('r', 'v', 'p')
+		WHERE relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = 'halfpast.log'::regclass) AND relkind IN ('r', 'v', 'p')
 		AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE')`); open != "" {
 		t.Errorf("the role may use %s", open)
 	}
-	sqlExec(t, conn, `RESET ROLE; GRANT SELECT ON halfpast.messages TO `+role+`; SET ROLE `+role)
+	sqlExec(t, conn, `RESET ROLE; GRANT SELECT ON halfpast.messages TO `+role)
+	if pgtest.OnCitus() { // which reads the view's tables on the worker, as the reader
+		sqlExec(t, conn, `ALTER ROLE `+role+` LOGIN PASSWORD 'secret'; GRANT SELECT ON halfpast.topics, halfpast.log TO `+role)
+		letCitusSignIn(t, conn, s.topic[:40])
+	}
+	sqlExec(t, conn, `SET ROLE `+role)
 	if got := sqlValue[int](t, conn, `SELECT count(*) FROM halfpast.messages WHERE topic = $1`, s.topic); got != 1 {
 		t.Errorf("the view shows %d messages, want 1", got)
 	}

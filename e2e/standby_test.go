@@ -61,7 +61,7 @@ func TestNoAnswerVouchesForACommitThatTheStandbyLacks(t *testing.T) {
 	// At this level PostgreSQL would not even send its warning.
 	url := pgtest.Own(t, pgtest.Dir(t), map[string]string{"client_min_messages": "error", "autovacuum": "off"})
 	db := sqlConn(t, url)
-	direct, pooled := apitest.StartOn(t, url), apitest.StartOn(t, pgtest.PgBouncer(t, url))
+	direct, pooled := apitest.StartOn(t, url, apitest.InDefault), apitest.StartOn(t, pgtest.PgBouncer(t, url), apitest.InDefault)
 
 	type write struct {
 		method, path string

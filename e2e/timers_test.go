@@ -221,7 +221,7 @@ func TestAScheduleOnTwoNodesPublishesOnceForEachOccurrenceAndOnceAfterDowntime(t
 
 	conn := sqlConn(t, first.DatabaseURL)
 	before := sqlValue[int](t, conn, `SELECT count(*) FROM halfpast.messages`)
-	sqlExec(t, conn, `UPDATE halfpast.schedules SET next_at = next_at - interval '1 hour'`) // an hour goes by
+	sqlExec(t, tablesConn(t, first.DatabaseURL), `UPDATE halfpast.schedules SET next_at = next_at - interval '1 hour'`) // an hour goes by
 	first.Restart()
 	s.await(before + 2)
 	s.Delete(s.path + "/schedules/tick").Want(204)

@@ -26,7 +26,7 @@ func awaitLogged(t *testing.T, n *apitest.Node, phrase string) {
 
 func wantMetric(t *testing.T, n *apitest.Node, pattern string) {
 	t.Helper()
-	if !regexp.MustCompile(`(?m)^halfpast_` + pattern + `$`).Match(n.Get("/metrics").Want(200).Body) {
+	if !regexp.MustCompile(`(?m)^halfpast_` + pattern + `$`).Match(metricsOf(n.Client)) {
 		t.Errorf("the metrics lack halfpast_%s", pattern)
 	}
 }
@@ -42,6 +42,10 @@ func asNewRole(t *testing.T, db *pgx.Conn, databaseURL, suffix string) (role, ro
 	database := sqlValue[string](t, db, `SELECT current_database()`)
 	role = database + suffix
 	sqlExec(t, db, fmt.Sprintf(`CREATE ROLE %s LOGIN PASSWORD 'secret'; GRANT CREATE ON DATABASE %s TO %[1]s`, role, database))
+	letCitusSignIn(t, db, role)
+	if pgtest.OnCitus() { // which does not pass on a grant on a database that was copied from a template
+		sqlExec(t, db, `SELECT run_command_on_workers($1)`, fmt.Sprintf(`SET citus.enable_ddl_propagation = off; GRANT CREATE ON DATABASE %s TO %s`, database, role))
+	}
 	u, err := url.Parse(databaseURL)
 	if err != nil {
 		t.Fatal(err)
@@ -52,7 +56,7 @@ func asNewRole(t *testing.T, db *pgx.Conn, databaseURL, suffix string) (role, ro
 
 func TestAReadOnlyDatabaseFailsReadinessAndIsLoggedOnce(t *testing.T) {
 	t.Parallel()
-	n := apitest.Start(t)
+	n := apitest.Start(t, apitest.InDefault)
 	s, db := newSiteOn(t, n.Client), sqlConn(t, n.DatabaseURL)
 	database := sqlValue[string](t, db, `SELECT current_database()`)
 	sqlExec(t, db, `ALTER DATABASE `+database+` SET default_transaction_read_only = on`)
@@ -86,7 +90,7 @@ func TestANodeWorksWithTheConnectionsThatItIsGiven(t *testing.T) {
 			databaseURL := pgtest.URL(t)
 			db := sqlConn(t, databaseURL)
 			role, roleURL := asNewRole(t, db, databaseURL, "_few")
-			n := apitest.StartOn(t, roleURL)
+			n := apitest.StartOn(t, roleURL, apitest.InDefault)
 			s := newSiteOn(t, n.Client)
 			apitest.Eventually(t, "the node to listen", func() bool {
 				return sqlValue[bool](t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast listener'`, role)
@@ -121,7 +125,7 @@ func TestARunningNodeRefusesAllWorkOnceTheSchemaNeedsANewerBinary(t *testing.T) 
 	s, db := newSiteOn(t, n.Client), sqlConn(t, n.DatabaseURL)
 	s.send(`{"body": 1}`).Want(201)
 	stream := s.Stream(s.path + "/stream")
-	sqlExec(t, db, `UPDATE halfpast.settings SET oldest_binary = oldest_binary + 1000`)
+	sqlExec(t, db, `UPDATE "halfpast".settings SET oldest_binary = oldest_binary + 1000`)
 
 	awaitLogged(t, n, "the schema needs a binary that knows version 100")
 	sqlExec(t, db, `SELECT halfpast.publish($1, '2')`, s.topic)
@@ -135,7 +139,7 @@ func TestARunningNodeRefusesAllWorkOnceTheSchemaNeedsANewerBinary(t *testing.T) 
 		t.Errorf("the outbox has %d rows, want the one that the node must leave alone", waiting)
 	}
 
-	sqlExec(t, db, `UPDATE halfpast.settings SET oldest_binary = oldest_binary - 1000`)
+	sqlExec(t, db, `UPDATE "halfpast".settings SET oldest_binary = oldest_binary - 1000`)
 	awaitReadiness(t, n, http.StatusOK)
 	s.await(2)
 }
@@ -198,9 +202,9 @@ func TestAFrozenNodeLosesItsLocksWhateverItsSessionsAreCalled(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			t.Parallel()
 			databaseURL := pgtest.URL(t)
-			db, blocker := sqlConn(t, databaseURL), sqlConn(t, databaseURL)
-			nodeURL := reach(t, db, databaseURL)
+			nodeURL := reach(t, sqlConn(t, databaseURL), databaseURL)
 			frozen, other := apitest.StartOn(t, nodeURL), apitest.StartOn(t, nodeURL)
+			db, blocker := tablesConn(t, databaseURL), tablesConn(t, databaseURL)
 			s := newSiteOn(t, frozen.Client)
 
 			// A publish with a key makes another round trip after its append, so it is frozen with the queue locked.

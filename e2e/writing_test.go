@@ -117,7 +117,9 @@ func allPages(c *apitest.Client, list, path string) (all []string) {
 func sqlConn(t *testing.T, databaseURL string) *pgx.Conn {
 	t.Helper()
 	conn := connectSQL(t, databaseURL)
-	followNamespace(t, conn)
+	if inTestsNamespace(t, conn) {
+		return rewriteFor(conn, apitest.Namespace, nil)
+	}
 	return conn
 }
 

@@ -437,11 +437,16 @@ BEGIN
         due := greatest(called_at, deliver_at, called_at + delay);
     END IF;
     PERFORM pg_current_xact_id(); -- before seq is drawn: nodes rely on that to know when no lower seq can appear
+    -- Citus commits a write to one worker apart from the caller's own writes, unless it uses two phases. The row of a
+    -- SELECT asks for those, and travels in binary. But only a statement like this DELETE marks the worker as taking part.
+    IF current_setting('citus.version', true) IS NOT NULL THEN
+        DELETE FROM halfpast.outbox WHERE seq IS NULL;
+    END IF;
     INSERT INTO halfpast.outbox (published_at, id, is_binary, topic, body, fields)
-    VALUES (called_at, new_id, is_binary, topic, bytes, jsonb_strip_nulls(jsonb_build_object(
+    SELECT called_at, new_id, is_binary, topic, bytes, jsonb_strip_nulls(jsonb_build_object(
         'tag', tag, 'keys', keys, 'properties', properties, 'order_key', order_key, 'timer', timer, 'priority', priority,
         'content_type', content_type, 'ttl', ttl_ms::bigint::text || 'ms',
-        'deliver_at', to_char(due AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'))));
+        'deliver_at', to_char(due AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')));
     -- A namespace that no node has open does not watch its outbox. The row is this transaction's own, so nobody waits for it.
     INSERT INTO "halfpast".wakeups (namespace, owner)
     SELECT s.namespace, pg_current_xact_id()::text FROM halfpast.settings s WHERE s.namespace IS NOT NULL ON CONFLICT DO NOTHING;

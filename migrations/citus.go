@@ -18,14 +18,20 @@ func Distribute(ctx context.Context, conn *pgx.Conn, namespace string) error {
 	if err != nil || !installed {
 		return err
 	}
-	if err := citus.Check(ctx, conn); err != nil {
-		return err
-	}
 	d := &driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)}
 	if _, err := d.exec(`SELECT pg_catalog.citus_schema_distribute(quote_ident($1)::regnamespace)`, d.schema); err != nil {
 		return fmt.Errorf("put the schema on a worker: %w", err)
 	}
 	return d.fitToShards()
+}
+
+// checkCitus fails if the database has a Citus that cannot hold namespaces.
+func checkCitus(ctx context.Context, conn *pgx.Conn) error {
+	installed, err := citus.Installed(ctx, conn)
+	if err != nil || !installed {
+		return err
+	}
+	return citus.Check(ctx, conn)
 }
 
 // citusSettings keep Citus from distributing anything unasked, whatever the database prefers. The default namespace
@@ -53,9 +59,7 @@ func (d *driver) fitToShards() error {
 			return fmt.Errorf("create %s for the shards: %w", name, err)
 		}
 	}
-	// Citus sends times to a worker as text, in the style of the caller's session, which the worker may read otherwise.
-	_, err = d.exec(`ALTER FUNCTION halfpast.publish SET DateStyle = 'ISO'`)
-	return err
+	return nil
 }
 
 // createTwin leaves the function itself alone, so that a dump of the schema still works on plain PostgreSQL.

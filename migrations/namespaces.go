@@ -25,6 +25,9 @@ func UpNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
 }
 
 func (m migrator) upNamespace(ctx context.Context, conn *pgx.Conn, namespace string) error {
+	if err := checkCitus(ctx, conn); err != nil {
+		return err
+	}
 	d := &driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)}
 	version, err := m.apply(d)
 	if err != nil {

@@ -113,7 +113,9 @@ func (r *database) audit(t *tx) {
 	row := []any{e.ID, e.Actor, e.ActorID, e.Action, e.Topic, e.Group, e.Producer, e.Detail}
 	t.queue(store, row...)
 	if t.notes.alsoIn != "" {
-		t.queue(pgschema.Rewrite(store, t.notes.alsoIn), row...)
+		// With a SELECT in place of VALUES, Citus commits the row on its worker together with the change.
+		t.queue(pgschema.Rewrite(`INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
+			SELECT $1::bigint, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::jsonb`, t.notes.alsoIn), row...)
 	}
 	t.after = append(t.after, func() {
 		if !call.stored {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/halfpast/halfpast/internal/citus"
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/pgschema"
 	"github.com/halfpast/halfpast/migrations"
@@ -19,6 +20,14 @@ type Namespaces struct{ *database }
 
 // schemaChangeTimeout bounds creating, migrating or dropping a namespace's schema.
 const schemaChangeTimeout = 2 * time.Minute
+
+// throughCitus opens a transaction on the directory that also has Citus reach a namespace's tables. A session that waits
+// for a worker looks like one that waits for a frozen node, so it takes a name that heartbeats leave alone, and a
+// timeout in their place. Citus sends values to a worker as text, in the session's style, and needs them to plan.
+const throughCitus = `
+	SELECT set_config('application_name', 'halfpast directory', true), set_config('idle_in_transaction_session_timeout', '15s', true),
+	       set_config('DateStyle', 'ISO', true), set_config('plan_cache_mode', 'force_custom_plan', true)
+	FROM pg_catalog.pg_extension WHERE extname = 'citus'`
 
 // Entry is a namespace as the directory has it.
 type Entry struct {
@@ -80,6 +89,7 @@ func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas, mod
 	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
 	defer cancel()
 	err = r.put(ctx, func(t *tx) error {
+		t.queue(throughCitus)
 		was, err := t.entry(name, `FOR UPDATE`)
 		created = mq.IsNotFound(err)
 		if created {
@@ -106,6 +116,9 @@ func (r Namespaces) Put(ctx context.Context, name string, quotas *mq.Quotas, mod
 
 // createNamespace makes a namespace's entry and its schema. Its publish function gets the rules of the default namespace's.
 func (t *tx) createNamespace(name string) error {
+	if err := t.checkNameSuitsCitus(name); err != nil {
+		return err
+	}
 	// The row comes first, so that a concurrent PUT waits here and then finds the namespace.
 	t.queue(`INSERT INTO "halfpast".namespaces (id, name) VALUES ($1, $2)`, newID(), name)
 	if err := t.checkSchemaIsFree(pgschema.Of(name)); err != nil {
@@ -120,6 +133,19 @@ func (t *tx) createNamespace(name string) error {
 		return err
 	}
 	return migrations.Distribute(t.ctx, t.conn.Conn(), name)
+}
+
+// checkNameSuitsCitus refuses a schema whose name needs quotes. Citus leaves them out when it passes a function's grants
+// on to the workers, so migrations, restores and the team's own GRANT on publish would all fail.
+func (t *tx) checkNameSuitsCitus(name string) error {
+	if !strings.Contains(name, "-") {
+		return nil
+	}
+	installed, err := citus.Installed(t.ctx, t.conn.Conn())
+	if err != nil || !installed {
+		return err
+	}
+	return mq.Invalid("namespace", "cannot have a hyphen on Citus; use %s", strings.ReplaceAll(name, "-", "_"))
 }
 
 // checkSchemaIsFree refuses a schema that is somebody else's. One of Halfpast's own, as from a restore, is taken over
@@ -162,7 +188,10 @@ func (r Namespaces) Migrate(ctx context.Context, e Entry) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, schemaChangeTimeout)
 	defer cancel()
-	return r.write(ctx, func(t *tx) error { return t.migrateNamespace(e.Name) })
+	return r.write(ctx, func(t *tx) error {
+		t.queue(throughCitus)
+		return t.migrateNamespace(e.Name)
+	})
 }
 
 // Delete drops a namespace's schema, with all that is in it.
@@ -178,6 +207,7 @@ func (r Namespaces) Delete(ctx context.Context, name string, force bool) error {
 		return err
 	}
 	return r.put(ctx, func(t *tx) error { // which runs again if it deadlocks with the namespace's traffic
+		t.queue(throughCitus)
 		if _, err := t.entry(name, `FOR UPDATE`); err != nil {
 			return err
 		}

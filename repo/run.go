@@ -141,7 +141,7 @@ func (t *tx) run(fn func(*tx) error, answer *proof) error {
 // have failed over to another address.
 func (t *tx) connect() error {
 	err := t.borrow()
-	if err != nil && t.place.shards != nil && t.db.mayRelocate() && t.follow() == nil {
+	if err != nil && t.place.shards != nil && !t.fencesItself && t.db.mayRelocate() && t.follow() == nil {
 		err = t.borrow()
 	}
 	if err != nil {

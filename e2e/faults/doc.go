@@ -12,6 +12,8 @@
 // processes. So a history with an anomaly is saved to a file, which TestSavedHistory
 // checks again. The other tests each stage one failure.
 //
+// TestFaultsOnCitus does the same with moves and the deaths of Citus's servers, under `make test-citus`.
+//
 // To add a workload, copy a workload_*_test.go file and list it in workloads. It describes
 // its topic, starts its clients, and names the events that every round must see. Its
 // checks go in package history, each with a history that breaks it. To add a fault, put it

@@ -163,10 +163,14 @@ func (r *run) owe(is func(history.Message) bool) {
 }
 
 func (r *run) wants() []event {
-	if r.pooled {
-		return append(slices.Clone(r.workload.wants), viaPgBouncer)
+	wants := slices.Clone(r.workload.wants)
+	if r.citus != nil { // which has no standby
+		wants = slices.DeleteFunc(wants, func(e event) bool { return e == standbyServed })
 	}
-	return r.workload.wants
+	if r.pooled {
+		wants = append(wants, viaPgBouncer)
+	}
+	return wants
 }
 
 // drain waits for the backlog to clear, and records the final state of the log and the groups.

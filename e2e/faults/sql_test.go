@@ -86,7 +86,7 @@ func (c *client) transact(pool *pgxpool.Pool, messages ...sqlMessage) history.Op
 	}
 	err := pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
 		for i, m := range messages {
-			const publish = `SELECT halfpast.publish($1, $2::text, order_key => nullif($3, ''), timer => $4, delay => $5)::text`
+			publish := `SELECT ` + c.schema + `.publish($1, $2::text, order_key => nullif($3, ''), timer => $4, delay => $5)::text`
 			if err := tx.QueryRow(ctx, publish, c.topic, strconv.Quote(m.Label), m.Key, m.timer, m.delay).Scan(&op.Messages[i].ID); err != nil {
 				return err
 			}

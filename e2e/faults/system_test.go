@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/halfpast/halfpast/e2e/faults/history"
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgschema"
 	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
@@ -28,6 +30,9 @@ type system struct {
 	t            testing.TB
 	random       *rand.Rand // only for the test's own goroutine
 	database     *pair
+	citus        *citusCluster // in place of database
+	schema       string        // of the namespace that the workloads use
+	lanes        []lane
 	databaseURL  string // leads straight to whichever server takes writes
 	pooled       bool
 	nodes        [nodeCount]*apitest.Node
@@ -41,13 +46,20 @@ type system struct {
 	losingReplies, checksHang, checksFail atomic.Bool
 }
 
-func startSystem(t testing.TB, seed uint64, pooled bool) *system {
+// newSystem returns a system that has no processes yet.
+func newSystem(t testing.TB, seed uint64, pooled bool) *system {
 	t.Helper()
 	t.Logf("seed %d", seed)
-	s := &system{
-		t: t, random: rand.New(rand.NewPCG(seed, 0)), database: startPair(t, synchronous), pooled: pooled, transport: apitest.Validate(t, nil),
+	return &system{
+		t: t, random: rand.New(rand.NewPCG(seed, 0)), schema: pgschema.Default, lanes: lanes, pooled: pooled,
+		transport: apitest.Validate(t, nil), firstTurn: int(seed % 1000),
 	}
-	s.firstTurn = int(seed % 1000)
+}
+
+func startSystem(t testing.TB, seed uint64, pooled bool) *system {
+	t.Helper()
+	s := newSystem(t, seed, pooled)
+	s.database = startPair(t, synchronous)
 	s.databaseURL = s.database.url()
 	for i := range s.nodes {
 		primary, standby := s.database.primary.url(), s.database.standby.url()
@@ -73,8 +85,7 @@ type fault struct {
 	inject  func(s *system, node int) (heal func())
 }
 
-// processFaults share a lane, since a node cannot start without the database.
-var processFaults = []fault{
+var nodeFaults = []fault{
 	{"kill -9 of a node", 2 * time.Second, func(s *system, node int) func() {
 		s.nodes[node].Kill()
 		return s.nodes[node].Restart
@@ -83,6 +94,10 @@ var processFaults = []fault{
 		s.nodes[node].Freeze()
 		return s.nodes[node].Thaw
 	}},
+}
+
+// databaseFaults share a lane with those of nodes, since a node cannot start without the database.
+var databaseFaults = []fault{
 	{"immediate stop of PostgreSQL", time.Second, func(s *system, _ int) func() {
 		s.database.primary.crash()
 		return func() {
@@ -130,7 +145,7 @@ func raise(flag *atomic.Bool) (lower func()) {
 
 // lanes strike side by side, and the faults of each lane one at a time.
 var lanes = []lane{
-	{processFaults, 1500 * time.Millisecond, true},
+	{slices.Concat(nodeFaults, databaseFaults), 1500 * time.Millisecond, true},
 	{linkFaults, 1500 * time.Millisecond, true},
 	{standbyFaults, 8 * time.Second, false}, // a node runs on without its standby, so these need not take one
 	{clientFaults, 5 * time.Second, false},  // they are few and short, so long calms spread them over the others
@@ -153,7 +168,7 @@ func faultsInADeck() (n int) {
 func (s *system) injectAll(decks int) []history.Op {
 	var struck recorder
 	var running sync.WaitGroup
-	for _, l := range lanes {
+	for _, l := range s.lanes {
 		random := s.newRandom()
 		running.Go(func() {
 			for range decks {

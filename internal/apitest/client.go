@@ -137,7 +137,7 @@ func (c *Client) send(ctx context.Context, method, path string, body any, option
 	if err != nil {
 		return nil, err
 	}
-	req, err := http.NewRequestWithContext(ctx, method, c.URL+path, reader)
+	req, err := http.NewRequestWithContext(ctx, method, c.urlOf(path), reader)
 	if err != nil {
 		return nil, err
 	}
@@ -148,6 +148,20 @@ func (c *Client) send(ctx context.Context, method, path string, body any, option
 		option(req)
 	}
 	return c.HTTP.Do(req)
+}
+
+// NodeURL is URL without the namespace, if it has one.
+func (c *Client) NodeURL() string {
+	node, _, _ := strings.Cut(c.URL, "/ns/")
+	return node
+}
+
+// urlOf lets a path name a namespace in place of the client's own.
+func (c *Client) urlOf(path string) string {
+	if strings.HasPrefix(path, "/ns/") {
+		return c.NodeURL() + path
+	}
+	return c.URL + path
 }
 
 func encode(body any) (_ io.Reader, isJSON bool, _ error) {

@@ -190,6 +190,20 @@ func (s *Server) PID(t testing.TB) int {
 	return pid
 }
 
+// StartElsewhere is [Server.Start] on another port, as if a standby had taken the server's place.
+func (s *Server) StartElsewhere(t testing.TB) {
+	t.Helper()
+	port, err := FreePort()
+	if err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	moved := s.parsedURL()
+	moved.Host = fmt.Sprint("127.0.0.1:", port)
+	s.url = moved.String()
+	s.options.Port = port
+	s.Start(t)
+}
+
 // Start starts a server that has crashed, and waits until it has recovered.
 func (s *Server) Start(t testing.TB) {
 	t.Helper()

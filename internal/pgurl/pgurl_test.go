@@ -100,3 +100,21 @@ func TestAMalformedURLIsNotQuoted(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherServerIsSignedInToInTheSameWayUnderItsOwnName(t *testing.T) {
+	t.Parallel()
+	for _, databaseURL := range []string{
+		"postgres://me:secret@a:1,b:2/shop?sslmode=verify-full&hostaddr=127.0.0.1,127.0.0.2&role=owner",
+		"user=me password=secret host=a,b port=1,2 dbname=shop sslmode=verify-full hostaddr=127.0.0.1,127.0.0.2 role=owner",
+	} {
+		pool, err := ParseAt(databaseURL, "worker", 6432)
+		if err != nil {
+			t.Fatal(err)
+		}
+		c := pool.ConnConfig
+		got := fmt.Sprintln(c.Host, c.Port, len(c.Fallbacks), c.TLSConfig.ServerName, c.User, c.Password, c.Database, c.RuntimeParams["role"])
+		if want := "worker 6432 0 worker me secret shop owner\n"; got != want {
+			t.Errorf("%s: got %s", databaseURL, got)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+//go:build unix
+
+package citus
+
+import (
+	"net/url"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
+)
+
+func TestNamespacesSpreadOverTheWorkersWithNoSuperuser(t *testing.T) {
+	cluster := pgtest.NewCluster(t, 3, map[string]string{"citus.enable_schema_based_sharding": "on"})
+	execute(t, connect(t, cluster.Coordinator), `CREATE ROLE app LOGIN PASSWORD 'secret'`, `GRANT CREATE ON DATABASE postgres TO app`)
+	for _, s := range cluster.Servers() {
+		execute(t, connect(t, s), `INSERT INTO pg_dist_authinfo VALUES (0, 'app', 'password=secret')`)
+	}
+	u, _ := url.Parse(cluster.Coordinator.URL()) // pgtest made it
+	u.User = url.UserPassword("app", "secret")
+	r := &rig{Cluster: cluster, t: t, node: apitest.StartOn(t, u.String(), apitest.InDefault)}
+
+	used := map[*pgtest.Server]bool{}
+	for _, name := range []string{"a", "b", "c"} {
+		c := r.namespace(name)
+		insist(t, c, 1)
+		execute(t, connect(t, r.Coordinator), `SELECT halfpast_`+name+`.publish('t', 2)`)
+		awaitBodies(t, c, 1, 2)
+		own, _ := r.workerOf(name)
+		used[own] = true
+	}
+	if len(used) != len(r.Workers) {
+		t.Errorf("three namespaces are on %d workers", len(used))
+	}
+	r.move("a", "block_writes")
+	insist(t, in(r.node, "a"), 3)
+
+	// Another node has the namespace open while it is made anew, with other shards.
+	other := in(r.addNode(), "a")
+	awaitBodies(t, other, 1, 2, 3)
+	r.node.Delete("/v1/namespaces/a?force=true").Want(204)
+	other.Get(topic).Want(404, 503)
+	r.namespace("a")
+	insist(t, other, 4)
+	awaitBodies(t, in(r.node, "a"), 4)
+}
+
+func TestSQLPublishKeepsBackslashesHoweverTheServersQuote(t *testing.T) {
+	r := newRig(t, 1, nil)
+	shop := r.namespace("shop")
+	var want []string
+	for _, onWorker := range []string{"on", "off"} {
+		execute(t, connect(t, r.Coordinator), `ALTER DATABASE postgres SET standard_conforming_strings = `+onWorker)
+		for _, inSession := range []string{"on", "off"} {
+			db := connect(t, r.Coordinator)
+			execute(t, db, `SET standard_conforming_strings = `+inSession, `SET DateStyle = German`,
+				`SELECT halfpast_shop.publish('t', to_json(E'a\\b'::text), tag => E'a\\b')`)
+			want = append(want, `a\b`)
+		}
+	}
+	apitest.Eventually(t, "the messages", func() bool { return shop.Get(messages).Len("messages") == len(want) })
+	shop.Get(messages).Has("messages.*.body", want).Has("messages.*.tag", want)
+}
+
+func TestAWorkerIsNoPlaceForANode(t *testing.T) {
+	r := newRig(t, 1, nil)
+	r.namespace("shop")
+	worker := r.Workers[0]
+	if _, err := connect(t, worker).Exec(t.Context(), `SELECT halfpast_shop.publish('t', 1)`); err == nil {
+		t.Error("a worker took a publish, whose place in the outbox it would draw from a range of its own")
+	}
+	apitest.StartOn(t, worker.URL(), apitest.InDefault).Put("/v1/namespaces/other", nil).Problem(503, "unavailable", "leads to a worker")
+}
+
+func TestAnUntestedVersionHoldsNoNamespace(t *testing.T) {
+	r := newRig(t, 1, map[string]string{"citus.enable_version_checks": "off"})
+	r.namespace("shop")
+	execute(t, connect(t, r.Coordinator), `UPDATE pg_extension SET extversion = '99.1-1' WHERE extname = 'citus'`)
+	r.node.Restart()
+	for _, reply := range []*apitest.Reply{r.node.Put("/v1/namespaces/other", nil), in(r.node, "shop").Get(topic)} {
+		reply.Problem(503, "unavailable", "version 99.1")
+	}
+	r.node.Post(messages, `{"body": 1}`).Want(201)
+}
+
+// The way back is also that of a database which had namespaces before it had Citus.
+func TestADumpRestoresToPlainPostgreSQLAndOntoWorkers(t *testing.T) {
+	r := newRig(t, 1, nil)
+	insist(t, r.namespace("shop"), 1)
+	dump := filepath.Join(t.TempDir(), "dump")
+	run := func(program string, args ...string) {
+		t.Helper()
+		if out, err := exec.CommandContext(t.Context(), filepath.Join(pgtest.CitusBinaries(), program), args...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", program, err, out)
+		}
+	}
+	run("pg_dump", "--format=custom", "--schema=halfpast*", "--file", dump, "--dbname", r.Coordinator.URL())
+
+	plain := pgtest.Own(t, pgtest.Dir(t), nil)
+	run("pg_restore", "--single-transaction", "--dbname", plain, dump)
+	shop := in(apitest.StartOn(t, plain, apitest.InDefault), "shop")
+	insist(t, shop, 2)
+	awaitBodies(t, shop, 1, 2)
+
+	r = &rig{Cluster: pgtest.NewCluster(t, 1, nil), t: t}
+	run("pg_restore", "--single-transaction", "--dbname", r.Coordinator.URL(), dump)
+	r.node = r.addNode()
+	insist(t, in(r.node, "shop"), 2)
+	r.node.Stop()
+	execute(t, connect(t, r.Coordinator), `SELECT citus_schema_distribute('halfpast_shop')`)
+	r.workerOf("shop")
+	r.node.Restart()
+	insist(t, in(r.node, "shop"), 3)
+	execute(t, connect(t, r.Coordinator), `SELECT halfpast_shop.publish('t', 4)`)
+	awaitBodies(t, in(r.node, "shop"), 1, 2, 3, 4)
+}
