@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,10 +25,6 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	// The tests mostly wait, so more can run at once than there are cores. -parallel still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
 	code := pgtest.Run(m)
 	if sharedNode != nil {
 		sharedNode.Kill()

@@ -240,6 +240,7 @@ func chromiumCommand(t *testing.T, s *site) []string {
 		findProgram(t, cmp.Or(os.Getenv("HALFPAST_TEST_CHROMIUM"), "chromium")), "--headless", "--disable-gpu", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + scratchDir(t),
+		"--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess", // This only saves processor time.
 	}
 	if os.Geteuid() == 0 {
 		command = append(command, "--no-sandbox") // It does not start as root otherwise.

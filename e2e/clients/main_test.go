@@ -3,7 +3,6 @@
 package clients
 
 import (
-	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -55,13 +54,7 @@ var scenarios = map[string]func(*scene){
 	"mysql":           func(s *scene) { transactions(s, s.mariaDB.newDatabase(s.T)) },
 }
 
-func TestMain(m *testing.M) {
-	// The scenarios mostly wait, so more can run at once than there are cores. -parallel still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	apitest.Main(m)
-}
+func TestMain(m *testing.M) { apitest.Main(m) }
 
 func TestClients(t *testing.T) {
 	t.Parallel()

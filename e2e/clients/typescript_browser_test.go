@@ -96,6 +96,7 @@ func openInChromium(s *scene, chromium, url string) {
 	args := []string{
 		"--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + home,
+		"--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess", // This only saves processor time.
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // It does not start as root otherwise.

@@ -4,7 +4,6 @@ package faults
 
 import (
 	"context"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -26,13 +25,7 @@ var (
 	portsUsed atomic.Int64
 )
 
-func TestMain(m *testing.M) {
-	// These tests mostly wait, so more run at once than there are cores. The command line still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
-		panic(err)
-	}
-	apitest.Main(m)
-}
+func TestMain(m *testing.M) { apitest.Main(m) }
 
 func freeAddress(t testing.TB) *net.TCPAddr {
 	t.Helper()

@@ -58,8 +58,11 @@ func runTool(t testing.TB, name string, args ...string) {
 // newPostgres finds a place for a server, and does not start it.
 func newPostgres(t testing.TB, binDir string, settings map[string]string) *postgres {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "halfpast-faults-")
-	must(t, err)
+	newDir := pgtest.Dir
+	if *soakFaults > 0 { // A disk's slower commits give a fault more moments to fall in.
+		newDir = pgtest.DirOnDisk
+	}
+	dir := newDir(t)
 	p := &postgres{t: t, address: freeAddress(t)}
 	p.options = localpg.Options{Dir: dir, BinDir: binDir, Port: p.address.Port, Settings: map[string]string{
 		"shared_buffers":              "32MB",
@@ -67,12 +70,7 @@ func newPostgres(t testing.TB, binDir string, settings map[string]string) *postg
 		"wal_retrieve_retry_interval": "100ms",
 	}}
 	maps.Copy(p.options.Settings, settings)
-	t.Cleanup(func() {
-		p.crash()
-		must(t, os.RemoveAll(dir))
-	})
-	// Under root, PostgreSQL runs as another user, who has to pass through.
-	must(t, os.Chmod(dir, 0o711))
+	t.Cleanup(p.crash)
 	return p
 }
 

@@ -111,11 +111,7 @@ func releaseSource(t *testing.T) string {
 // build compiles a program of the source in dir, and returns its path.
 func build(t *testing.T, dir, program string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), filepath.Base(program))
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-o", path, program)
-	cmd.Dir = dir
-	output(t, cmd)
-	return path
+	return apitest.Build(t, filepath.Base(program), dir, program)
 }
 
 func output(t *testing.T, cmd *exec.Cmd) string {

@@ -48,15 +48,13 @@ func TestTheReleasedClientsWorkUnderANamespacesURL(t *testing.T) {
 func buildNext(t *testing.T) string {
 	t.Helper()
 	dir := t.TempDir()
-	migration, overlay, binary := filepath.Join(dir, "next.sql"), filepath.Join(dir, "overlay.json"), filepath.Join(dir, "halfpast")
+	migration := filepath.Join(dir, "next.sql")
+	overlay := filepath.Join(dir, "overlay.json")
 	check(t, os.WriteFile(migration, []byte(`ALTER TABLE halfpast.log ADD next_release int; ALTER TABLE halfpast.timers ADD next_release int`), 0o600))
 	replace, err := json.Marshal(object{"Replace": object{"migrations/9999_next.up.sql": migration}})
 	check(t, err)
 	check(t, os.WriteFile(overlay, replace, 0o600))
-	cmd := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-ldflags=-w", "-overlay", overlay, "-o", binary, "./cmd/halfpast")
-	cmd.Dir = root
-	output(t, cmd)
-	return binary
+	return apitest.Build(t, "next-halfpast", root, "./cmd/halfpast", "-overlay", overlay)
 }
 
 func TestTheNextReleaseMigratesNamespacesThatAreInUse(t *testing.T) {

@@ -2,7 +2,6 @@ package apitest
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -58,8 +57,6 @@ func isolate(cmd *exec.Cmd) *exec.Cmd {
 	return cmd
 }
 
-// build links into a place that all test packages share, where go build does nothing
-// if the file is current, and takes a copy, which a later build cannot change.
 func build() (string, error) {
 	sources, err := goCommand("list", "-deps", "-f", sourcesTemplate, mainPackage)
 	if err != nil {
@@ -71,41 +68,67 @@ func build() (string, error) {
 		_, _ = os.Stat(strings.TrimSpace(name))
 	}
 
-	cache, err := os.UserCacheDir()
+	binaryDir, err = os.MkdirTemp("", "halfpast-bin-")
 	if err != nil {
+		return "", err
+	}
+	// Tests may run it as another user.
+	if err := os.Chmod(binaryDir, 0o755); err != nil {
 		return "", err
 	}
 	goMod, _, _ := strings.Cut(sources, "\n")
+	path := filepath.Join(binaryDir, "halfpast")
+	return path, buildTo(path, filepath.Dir(goMod), mainPackage)
+}
+
+// Build compiles a program of the module in dir, with any more flags for go build, and returns its path. The name
+// tells this build from others of that module.
+func Build(t testing.TB, name, dir, program string, flags ...string) string {
+	t.Helper()
+	dir, err := filepath.Abs(dir)
+	path := filepath.Join(t.TempDir(), name)
+	if err == nil {
+		err = buildTo(path, dir, program, flags...)
+	}
+	if err != nil {
+		t.Fatalf("apitest: %v", err)
+	}
+	return path
+}
+
+// buildTo links into a place that all test packages and runs share, where go build does nothing if the file is
+// current, and takes a copy, which a later build cannot change.
+func buildTo(path, dir, program string, flags ...string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
+	}
 	race := fmt.Sprintf("-race=%t", hasRaceDetector())
-	shared := filepath.Join(cache, "halfpast-test", fmt.Sprintf("%.8x", sha256.Sum256([]byte(goMod+race))))
+	shared := filepath.Join(cache, "halfpast-test", fmt.Sprintf("%.8x", sha256.Sum256([]byte(dir+filepath.Base(path)+race))))
 	if err := os.MkdirAll(filepath.Dir(shared), 0o700); err != nil {
-		return "", err
+		return err
 	}
 	lock := flock.New(shared + ".lock")
 	if err := lock.Lock(); err != nil {
-		return "", err
+		return err
 	}
 	defer lock.Close()
-	if _, err := goCommand("build", race, "-buildvcs=false", "-ldflags=-w", "-o", shared, mainPackage); err != nil {
-		return "", err
+	args := []string{"build", "-C", dir, race, "-buildvcs=false", "-ldflags=-w", "-o", shared}
+	if _, err := goCommand(slices.Concat(args, flags, []string{program})...); err != nil {
+		return err
 	}
-	return privateCopy(shared)
+	return copyProgram(shared, path)
 }
 
-func privateCopy(name string) (string, error) {
-	program, err := os.ReadFile(name)
+func copyProgram(from, to string) error {
+	program, err := os.ReadFile(from)
 	if err != nil {
-		return "", err
+		return err
 	}
-	if binaryDir, err = os.MkdirTemp("", "halfpast-bin-"); err != nil {
-		return "", err
-	}
-	path := filepath.Join(binaryDir, "halfpast")
 	// A process forked while the file is open for writing would make it too busy to run.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
-	// Tests may run it as another user.
-	return path, errors.Join(os.Chmod(binaryDir, 0o755), os.WriteFile(path, program, 0o755))
+	return os.WriteFile(to, program, 0o755)
 }
 
 func goCommand(args ...string) (string, error) {

@@ -55,13 +55,27 @@ type process struct {
 // Start runs a node on a new database and waits until it is ready.
 func Start(t testing.TB, flags ...string) *Node {
 	t.Helper()
-	return StartOn(t, pgtest.URL(t), flags...)
+	return StartOn(t, migratedDatabase(t), flags...)
+}
+
+var migrated pgtest.Template
+
+// migratedDatabase spares a node the migrations. To have it run them, give [StartOn] an empty database.
+func migratedDatabase(t testing.TB) string {
+	t.Helper()
+	return migrated.URL(t, func(databaseURL string) error {
+		out, err := Command(t, "migrate", "--database-url", databaseURL).CombinedOutput()
+		if err != nil {
+			return fmt.Errorf("migrate: %w\n%s", err, out)
+		}
+		return nil
+	})
 }
 
 // StartWithEnv is [Start] with more environment variables, each as NAME=VALUE.
 func StartWithEnv(t testing.TB, env []string, flags ...string) *Node {
 	t.Helper()
-	return startNode(t, "", pgtest.URL(t), flags, env...)
+	return startNode(t, "", migratedDatabase(t), flags, env...)
 }
 
 // StartOn runs a node on the given database. With "" it passes none, for use with

@@ -62,7 +62,7 @@ type reuse struct {
 // Guard returns a guard of the server's disk, which needs its Run running. table names the one in each schema where
 // most of the data goes. reserve is in bytes, and 0 asks for the default.
 func (s *Server) Guard(table string, reserve int64) (*Guard, error) {
-	_, total, err := diskSpace(s.cluster.dir)
+	_, total, err := DiskSpace(s.cluster.dir)
 	if err != nil {
 		return nil, fmt.Errorf("measure the disk of %s: %w", s.cluster.dir, err)
 	}
@@ -105,7 +105,7 @@ func (g *Guard) measure() { g.verdict.Store(new(g.judge())) }
 
 func (g *Guard) judge() verdict {
 	dir := g.server.cluster.dir
-	free, _, err := diskSpace(dir)
+	free, _, err := DiskSpace(dir)
 	if err != nil {
 		return verdict{refusal: fmt.Errorf("measure the disk of %s: %w", dir, err)}
 	}

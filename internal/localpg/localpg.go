@@ -124,7 +124,7 @@ func launch(c *cluster, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, diskBytes, err := diskSpace(c.dir)
+	_, diskBytes, err := DiskSpace(c.dir)
 	if err != nil {
 		return nil, fmt.Errorf("measure the disk of %s: %w", c.dir, err)
 	}

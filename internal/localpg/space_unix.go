@@ -4,8 +4,8 @@ package localpg
 
 import "golang.org/x/sys/unix"
 
-// diskSpace returns the bytes that an ordinary user may still write on a directory's disk, and its size.
-func diskSpace(dir string) (free, total int64, err error) {
+// DiskSpace returns the bytes that an ordinary user may still write on a directory's disk, and its size.
+func DiskSpace(dir string) (free, total int64, err error) {
 	var stat unix.Statfs_t
 	if err := unix.Statfs(dir, &stat); err != nil {
 		return 0, 0, err

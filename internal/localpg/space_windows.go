@@ -2,8 +2,8 @@ package localpg
 
 import "golang.org/x/sys/windows"
 
-// diskSpace returns the bytes that this user may still write on a directory's disk, and its size.
-func diskSpace(dir string) (free, total int64, err error) {
+// DiskSpace returns the bytes that this user may still write on a directory's disk, and its size.
+func DiskSpace(dir string) (free, total int64, err error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {
 		return 0, 0, err

@@ -55,7 +55,7 @@ func NewCluster(t testing.TB, workers int, settings map[string]string) *Cluster 
 	if !OnCitus() {
 		t.Skip("needs Citus: make test-citus runs it")
 	}
-	c, err := startCluster(Dir(t), workers, settings)
+	c, err := startCluster(DirOnDisk(t), workers, settings)
 	t.Cleanup(func() { _ = c.stop() }) // the test may have left it unable to stop cleanly
 	if err == nil {
 		err = c.join("postgres")

@@ -8,10 +8,21 @@ import (
 	"github.com/halfpast/halfpast/internal/localpg"
 )
 
-// Dir returns a temporary directory that PostgreSQL can keep its data in.
+// Dir returns a temporary directory that PostgreSQL can keep its data in. It is in memory if there is room.
 func Dir(t testing.TB) string {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "halfpast-own-")
+	return dirIn(t, dataRoot())
+}
+
+// DirOnDisk is [Dir] in the usual temporary directory.
+func DirOnDisk(t testing.TB) string {
+	t.Helper()
+	return dirIn(t, "")
+}
+
+func dirIn(t testing.TB, parent string) string {
+	t.Helper()
+	dir, err := os.MkdirTemp(parent, "halfpast-own-")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -17,6 +17,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/url"
@@ -50,6 +51,10 @@ func Main(m *testing.M) { os.Exit(Run(m)) }
 // Run is [Main] for a TestMain that has more to do afterwards: it returns the exit code.
 func Run(m *testing.M) int {
 	inMain = true
+	// Tests that use a database mostly wait, so more can run at once than there are cores. The command line still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
 	code := m.Run()
 	drops.Wait()
 	var err error
@@ -70,17 +75,27 @@ func Run(m *testing.M) int {
 // form postgres://postgres:PASSWORD@127.0.0.1:PORT/NAME?sslmode=disable.
 func URL(t testing.TB) string {
 	t.Helper()
+	mustStart(t)
+	return copyOf(t, "template0")
+}
+
+func mustStart(t testing.TB) {
+	t.Helper()
 	if !inMain {
 		t.Fatal("pgtest: call pgtest.Main from TestMain")
 	}
 	if err := startOnce(); err != nil {
 		t.Fatalf("pgtest: %v", err)
 	}
+}
+
+func copyOf(t testing.TB, template string) string {
+	t.Helper()
 	name := fmt.Sprintf("test_%d", databases.Add(1))
 	if sharedCluster != nil {
 		return sharedCluster.database(t, name)
 	}
-	if err := execute(server.URL(), "CREATE DATABASE "+name+" TEMPLATE template0"); err != nil {
+	if err := execute(server.URL(), "CREATE DATABASE "+name+" TEMPLATE "+template); err != nil {
 		t.Fatalf("pgtest: %v", err)
 	}
 	t.Cleanup(func() {
@@ -110,7 +125,7 @@ func FreePort() (int, error) {
 }
 
 func start() (err error) {
-	if dir, err = os.MkdirTemp("", "halfpast-pg-"); err != nil {
+	if dir, err = os.MkdirTemp(dataRoot(), "halfpast-pg-"); err != nil {
 		return err
 	}
 	// Under root, PostgreSQL runs as another user, who has to pass through.

@@ -19,6 +19,15 @@ export function env(name: string): string {
 /** A name for loopback that the browser does not know to be one, and so treats as any other site's. */
 export const SITE = "halfpast.test";
 
+/** Chromium heeds only one such list, so this has the part of Playwright's that matters here. */
+const DISABLED_FEATURES = [
+  // Each window would start renderers for its address bar, which cost more than most tests do.
+  "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,SpareRendererForSitePerProcess",
+  "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,PaintHolding",
+  "HttpsUpgrades,HttpsFirstBalancedModeAutoEnable",
+  "AimEnabled,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
+];
+
 export const browser = await chromium.launch({
   executablePath: env("CHROMIUM"),
   args: [
@@ -26,6 +35,7 @@ export const browser = await chromium.launch({
     "--disable-quic",
     "--disable-background-networking",
     "--disable-component-update",
+    `--disable-features=${DISABLED_FEATURES.join(",")}`,
     `--host-resolver-rules=MAP ${SITE} 127.0.0.1`,
   ],
 });
