@@ -117,7 +117,8 @@ var transactionSettings = writeSettings(true)
 // A pooler gets unnamed statements instead, which are planned afresh.
 //
 // The repeat is for glibc, which hands freed memory back to the kernel until it has once freed a large block.
-// Without it a backend takes page faults for every batch.
+// Without it a backend takes page faults for every batch. It triples the cost of a connection, and lets a backend keep
+// 12 MB, so a server with less than the default shared_buffers is spared it. OFFSET keeps the planner from running it.
 func (c *connections) setUpSession(ctx context.Context, conn *pgx.Conn) error {
 	registerCodecs(conn.TypeMap())
 	if c.pooled {
@@ -128,7 +129,8 @@ func (c *connections) setUpSession(ctx context.Context, conn *pgx.Conn) error {
 		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_material = off; SET enable_memoize = off; SET enable_sort = off;
 		SET default_transaction_isolation = 'read committed';
-		SELECT octet_length(repeat(repeat('x', 4096), 1536));`+writeSettings(false))
+		SELECT octet_length(repeat(block, 1536)) FROM (SELECT repeat('x', 4096) AS block OFFSET 0) one
+		WHERE pg_size_bytes(current_setting('shared_buffers')) >= pg_size_bytes('128MB');`+writeSettings(false))
 	return err
 }
 

@@ -132,8 +132,9 @@ func start() (err error) {
 	if err := os.Chmod(dir, 0o711); err != nil {
 		return err
 	}
-	// Autovacuum visits every database once in each nap, and there are many here.
-	settings := map[string]string{"max_connections": "400", "autovacuum_naptime": "1min"}
+	// Autovacuum visits every database once in each nap, and there are many here. With fewer buffers than the default,
+	// a node's connections are much cheaper to open.
+	settings := map[string]string{"max_connections": "400", "autovacuum_naptime": "1min", "shared_buffers": "96MB"}
 	if OnCitus() {
 		sharedCluster, err = startSharedCluster(dir, settings)
 		return err
