@@ -15,6 +15,9 @@ const (
 	// heapRoom is how much garbage may gather between collections. A node's live heap is small and its messages are
 	// short-lived, so Go's default of "as much as is live" would collect hundreds of times a second.
 	heapRoom = 64 << 20
+	// slowHeapRoom is enough while garbage gathers slowly. What lasts is then not scattered over a large heap, where it
+	// would keep most of the pages from being handed back.
+	slowHeapRoom = 20 << 20
 	// leastHeapRoom is how much may gather even when memory is short, or the node would do nothing but collect.
 	leastHeapRoom = 12 << 20
 	// quietBytes a second is what a node allocates with nothing to do.
@@ -38,7 +41,7 @@ func manageMemory(ctx context.Context) {
 		quiet++
 		if heap.allocated-allocated > quietBytes {
 			quiet = 0
-			percent = int(max(100*heapRoom/max(heap.live, 16<<20), 50))
+			percent = busyGCPercent(heap.live, heap.allocated-allocated)
 		}
 		allocated = heap.allocated
 		if tune {
@@ -48,6 +51,12 @@ func manageMemory(ctx context.Context) {
 			debug.FreeOSMemory()
 		}
 	}
+}
+
+// busyGCPercent gives room for two seconds' garbage, within bounds.
+func busyGCPercent(live, allocatedInASecond int64) int {
+	room := min(max(2*allocatedInASecond, slowHeapRoom), heapRoom)
+	return int(min(max(100*room/max(live, 1), 50), 400))
 }
 
 // limitMemory keeps garbage from taking the process past --max-bytes-in-flight. The limit is soft, and follows what
