@@ -53,10 +53,13 @@ func (c CatchUp) Log(topicID int64, ranges []mq.Range, maxBytes int) (batches []
 		return batches, nil
 	}
 	batches, err = c.primary.Log(topicID, ranges, maxBytes)
+	if err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(batches, func(b mq.Batch) bool { return c.overdue(attempt, b.Messages[0].Queue, b.Messages[0].StoredAt) }) {
 		c.report(errLagging)
 	}
-	return batches, err
+	return batches, nil
 }
 
 // Rows is as for a Reader.

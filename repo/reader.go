@@ -48,6 +48,9 @@ func scanBatch(row pgx.Row) (mq.Batch, error) {
 	if err := row.Scan(&b.TopicID, &queue, &first, &storedAt, &writtenIn, (*packed)(&b.Messages), &era); err != nil {
 		return b, err
 	}
+	if len(b.Messages) == 0 {
+		return b, errCorrupt
+	}
 	b.Era = era.UnixMicro()
 	for i, m := range b.Messages {
 		m.Queue = queue
