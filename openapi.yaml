@@ -2724,7 +2724,7 @@ components:
           type: string
           description: >-
             `unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`,
-            `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
+            `no_consumer`, `not_pushed`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
           examples: [ no_consumer ]
         status:
           type: string
@@ -3337,10 +3337,10 @@ components:
         at: { type: string, format: date-time }
         actor:
           type: string
-          description: The key's name, or `admin`.
+          description: The key's name, `admin`, or `halfpast` for what the server did by itself.
         actor_id:
           type: string
-          description: The key's id. The admin token has none.
+          description: The key's id. The admin token and the server have none.
         action:
           type: string
           description: The operation's id, such as `purgeDeadLetters`.

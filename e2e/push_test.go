@@ -170,6 +170,8 @@ func TestA410PausesTheGroupUntilItIsResumed(t *testing.T) {
 	g.fill(3)
 	g.untilPush("gone")
 	g.status().Has("paused", true).Has("retrying", 1).Has("push.last_error", "410 Gone")
+	g.Get("/v1/audit?actor=halfpast&topic="+g.name).Want(200).Has("events.*.action", []string{"pauseGroup"}).
+		Has("events.0.group", "g").Has("events.0.actor_id", nil).Has("events.0.detail.cause", "the endpoint answered 410")
 	h.say(http.StatusOK)
 	g.Put(g.groupPath, apitest.JSON{"push": apitest.JSON{"url": h.URL + "/new"}}).Want(200).Has("paused", true).Has("push.status", "gone")
 	g.call("resume", nil).Has("paused", false).Has("push.status", "ok")
@@ -177,6 +179,17 @@ func TestA410PausesTheGroupUntilItIsResumed(t *testing.T) {
 	if n := len(h.arrivals()); n != 4 {
 		t.Errorf("%d requests", n)
 	}
+}
+
+func TestAPushGroupThatCannotReadTheLogIsNotHealthy(t *testing.T) {
+	t.Parallel()
+	n := apitest.Start(t)
+	n.ExpectInternalErrors()
+	n.Post("/v1/topics/t/messages", `{"body": 1}`).Want(201)
+	sqlExec(t, sqlConn(t, n.DatabaseURL), `UPDATE halfpast.log SET messages = 'torn', stored_at = stored_at - interval '1 minute'`)
+	n.Put("/v1/topics/t/groups/g", apitest.JSON{"mode": "shared", "start": "earliest", "push": apitest.JSON{"url": newHook(t).URL}}).Want(201)
+	awaitLogged(t, n, "corrupt")
+	n.Get("/v1/topics/t/groups/g").Want(200).Has("health.status", "warning").Has("health.reasons.*.code", []string{"not_pushed"})
 }
 
 func TestAfterA429TheGroupWaitsAndAnotherMessageGoesFirst(t *testing.T) {

@@ -108,6 +108,28 @@ func (r *database) audit(t *tx) {
 	}
 	e := call.event
 	e.Detail = merged(e.Detail, t.notes.detail)
+	t.storeEvent(e)
+	t.after = append(t.after, func() {
+		if !call.stored {
+			r.events.Audited.emit(e.Action)
+		}
+		call.event = e
+		call.stored = true
+	})
+}
+
+// serverActor is the actor of a change that no call made.
+const serverActor = "halfpast"
+
+// auditOwn queues storing the event of a change that the server makes by itself, and that an operator must undo.
+func (t *tx) auditOwn(e mq.AuditEvent) {
+	e.ID = newID()
+	e.Actor = serverActor
+	t.storeEvent(e)
+	t.after = append(t.after, func() { t.db.events.Audited.emit(e.Action) })
+}
+
+func (t *tx) storeEvent(e mq.AuditEvent) {
 	const store = `INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (id) DO UPDATE SET detail = excluded.detail`
 	row := []any{e.ID, e.Actor, e.ActorID, e.Action, e.Topic, e.Group, e.Producer, e.Detail}
@@ -117,13 +139,6 @@ func (r *database) audit(t *tx) {
 		t.queue(pgschema.Rewrite(`INSERT INTO halfpast.audit_events (id, actor, actor_id, action, topic, "group", producer, detail)
 			SELECT $1::bigint, $2::text, $3::text, $4::text, $5::text, $6::text, $7::text, $8::jsonb`, t.notes.alsoIn), row...)
 	}
-	t.after = append(t.after, func() {
-		if !call.stored {
-			r.events.Audited.emit(e.Action)
-		}
-		call.event = e
-		call.stored = true
-	})
 }
 
 // EnsureStored stores the event of a call that works in steps, if it has found no step to make.

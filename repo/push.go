@@ -56,6 +56,7 @@ func (t *tx) pauseGone(g *mq.Group) {
 	t.queue(`
 		WITH paused AS (UPDATE halfpast.groups SET paused = true, revision = `+nextVersion+` WHERE id = $1 AND revision = $2 RETURNING id)
 		SELECT halfpast.expect(count(*) = 1, 'HP409') FROM paused`, g.ID, g.Version)
+	t.auditOwn(mq.AuditEvent{Action: "pauseGroup", Topic: g.Topic.Name, Group: g.Name, Detail: mq.Detail{"cause": "the endpoint answered 410"}})
 }
 
 // RotateSecret stores the secrets of the group that change makes of a push group, and returns that group.

@@ -391,10 +391,10 @@ type AuditEvent struct {
 	// Action The operation's id, such as `purgeDeadLetters`.
 	Action string `json:"action"`
 
-	// Actor The key's name, or `admin`.
+	// Actor The key's name, `admin`, or `halfpast` for what the server did by itself.
 	Actor string `json:"actor"`
 
-	// ActorID The key's id. The admin token has none.
+	// ActorID The key's id. The admin token and the server have none.
 	ActorID *string   `json:"actor_id,omitempty"`
 	At      time.Time `json:"at"`
 
@@ -805,7 +805,7 @@ type HealthStatus string
 
 // HealthReason One thing that is wrong with a group.
 type HealthReason struct {
-	// Code `unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
+	// Code `unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `not_pushed`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes.
 	//
 	// Examples: no_consumer
 	Code string `json:"code"`

@@ -111,6 +111,8 @@ func (v *Vitals) judgeBacklog() Health {
 		return Health{{"paused", SeverityWarning, backlog}}
 	case v.unattended():
 		return Health{{"no_consumer", v.stallSeverity(), backlog + "; none is in flight, and no named consumer is active"}}
+	case v.unpushed():
+		return Health{{"not_pushed", v.stallSeverity(), backlog + "; none is being pushed, and the server's log may say why"}}
 	case v.OldestAge >= behindAge:
 		return Health{{"behind", SeverityWarning, backlog}}
 	default:
@@ -126,6 +128,15 @@ func (v *Vitals) unattended() bool {
 	ready := v.Lag - v.Retrying
 	// With retries about, the oldest message may be one of them, and says nothing of how long the others have waited.
 	return ready >= unattendedLag || ready > 0 && v.Retrying == 0 && v.OldestAge >= unattendedAge
+}
+
+// unpushed reports whether a push group leaves messages waiting that neither its endpoint nor its settings hold back,
+// as when the log cannot be read.
+func (v *Vitals) unpushed() bool {
+	if v.PushStatus != string(PushOK) || v.Paced || v.HeldUp > 0 || v.InFlight > 0 || v.Retrying > 0 {
+		return false
+	}
+	return v.Lag > 0 && v.OldestAge >= unattendedAge
 }
 
 func (v *Vitals) judgeLosses() (health Health) {

@@ -38,9 +38,9 @@ class AuditEvent(TypedDict):
     action: "str"
     """The operation's id, such as `purgeDeadLetters`."""
     actor: "str"
-    """The key's name, or `admin`."""
+    """The key's name, `admin`, or `halfpast` for what the server did by itself."""
     actor_id: NotRequired["str"]
-    """The key's id. The admin token has none."""
+    """The key's id. The admin token and the server have none."""
     at: "str"
     detail: "dict[str, Any]"
     """What else the call named, and what it changed. It holds no secrets and no bodies."""
@@ -303,7 +303,7 @@ class Health(TypedDict):
 class HealthReason(TypedDict):
     """One thing that is wrong with a group."""
     code: "str"
-    """`unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes."""
+    """`unreadable`, `endpoint_gone`, `endpoint_failing`, `endpoint_throttled`, `blocked`, `held_up`, `paused`, `no_consumer`, `not_pushed`, `retrying`, `behind`, `dead_letters` or `messages_lost`. Later releases may add codes."""
     detail: "str"
     """For people to read."""
     status: "str"
