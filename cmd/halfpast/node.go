@@ -67,7 +67,7 @@ func (c *serveCommand) newNode(ctx context.Context, db *repo.Repo, s settings, l
 		})
 		quotas := quota.New(db, directory, troubles)
 		b := broker.New(db, hub, webhooks, broker.Options{
-			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Quotas: quotas, Cache: cache, Log: troubles.Log(), Trouble: troubles,
+			Limits: s.limits, AutoCreate: c.AutoCreate, Waiters: waiters, Quotas: quotas, Cache: cache.Apart(), Log: troubles.Log(), Trouble: troubles,
 			Alarm: clock.Alarm, Checked: counts.Checked, Waiting: counts.Waiting.Add, PushRoom: pushRoom, Pushed: counts.Pushed, Standby: standby,
 		})
 		return namespace.Parts{

@@ -29,8 +29,8 @@ type Options struct {
 	Limits     mq.Limits
 	AutoCreate bool
 	Waiters    *Waiters          // shared by all namespaces
-	Cache      *logcache.Cache   // likewise
 	Standby    *repo.ReadStandby // likewise; nil if the primary serves all reads
+	Cache      *logcache.Cache   // this namespace's own
 	Quotas     *quota.Meter
 	Log        *slog.Logger
 	Trouble    *trouble.Reporter

@@ -25,8 +25,14 @@ type Place struct {
 	Offset int64
 }
 
-// Cache holds messages of all topics. What came in first goes out first. It is safe for concurrent use.
+// Cache holds messages of a namespace's topics. What came in first goes out first. It is safe for concurrent use.
 type Cache struct {
+	*memory
+	owner uint64
+}
+
+// memory is what all of a node's caches share.
+type memory struct {
 	maxBytes   int
 	largeLoads chan struct{} // holds a token for each large row that is being fetched
 
@@ -34,16 +40,18 @@ type Cache struct {
 	queues     map[queueKey][]*run // sorted by offset; none contains another
 	order      []*run              // oldest first
 	bytes      int
-	flights    map[Place]*flight
-	prefetches int // how many of the flights are
+	flights    map[flightKey]*flight
+	prefetches int    // how many of the flights are
+	owners     uint64 // how many caches Apart has made
 }
 
 type queueKey struct {
+	owner      uint64
 	topic, era int64
 	queue      int
 }
 
-func (p Place) key() queueKey { return queueKey{p.Topic, p.Era, p.Queue} }
+func (c *Cache) queueOf(at Place) queueKey { return queueKey{c.owner, at.Topic, at.Era, at.Queue} }
 
 // run is consecutive messages of a queue.
 type run struct {
@@ -56,12 +64,21 @@ type run struct {
 
 // New returns a cache that holds up to maxBytes, or one run of messages if that is larger.
 func New(maxBytes int) *Cache {
-	return &Cache{
+	return &Cache{memory: &memory{
 		maxBytes:   maxBytes,
 		largeLoads: make(chan struct{}, maxLargeLoads),
 		queues:     map[queueKey][]*run{},
-		flights:    map[Place]*flight{},
-	}
+		flights:    map[flightKey]*flight{},
+	}}
+}
+
+// Apart returns an empty cache that shares this one's limits. Each open namespace needs its own: one that is restored,
+// under its own name or another, has the same topic ids as before, and will put other messages at their offsets.
+func (c *Cache) Apart() *Cache {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.owners++
+	return &Cache{memory: c.memory, owner: c.owners}
 }
 
 // Peek returns consecutive cached messages that start at a place, or nil. It does no I/O. The caller must not change
@@ -73,7 +90,7 @@ func (c *Cache) Peek(at Place) []*mq.Message {
 }
 
 func (c *Cache) peek(at Place) []*mq.Message {
-	runs := c.queues[at.key()]
+	runs := c.queues[c.queueOf(at)]
 	i := covering(runs, at.Offset)
 	if i < 0 || at.Offset >= runs[i].to {
 		return nil
@@ -90,7 +107,7 @@ func covering(runs []*run, offset int64) int {
 func (c *Cache) Add(batch mq.Batch) {
 	first := batch.Messages[0]
 	added := &run{
-		key:      queueKey{batch.TopicID, batch.Era, first.Queue},
+		key:      queueKey{c.owner, batch.TopicID, batch.Era, first.Queue},
 		from:     first.Offset,
 		to:       first.Offset + int64(len(batch.Messages)),
 		messages: batch.Messages,

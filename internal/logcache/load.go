@@ -44,6 +44,11 @@ type flight struct {
 	messages []*mq.Message
 }
 
+type flightKey struct {
+	owner uint64
+	at    Place
+}
+
 // Load is Peek, except that it fetches what is not cached. It returns at least one message, and the size of what it
 // fetched. Callers at the same place share one fetch.
 func (c *Cache) Load(ctx context.Context, store Store, at Place, limit Limit) (messages []*mq.Message, loaded int, err error) {
@@ -74,12 +79,12 @@ func (c *Cache) Load(ctx context.Context, store Store, at Place, limit Limit) (m
 func (c *Cache) Prefetch(store Store, at Place, limit Limit) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.prefetches == maxPrefetches || c.flights[at] != nil {
+	if c.prefetches == maxPrefetches || c.flights[flightKey{c.owner, at}] != nil {
 		return
 	}
 	c.prefetches++
 	current := &flight{done: make(chan struct{})}
-	c.flights[at] = current
+	c.flights[flightKey{c.owner, at}] = current
 	go func() {
 		defer c.landPrefetch(at, current)
 		wanted := mq.Range{Queue: at.Queue, From: at.Offset, To: at.Offset + int64(limit.Messages)}
@@ -109,11 +114,11 @@ func (c *Cache) LoadRanges(ctx context.Context, store Store, at Place, ranges []
 func (c *Cache) shared(ctx context.Context, store Store, at Place, load func() ([]*mq.Message, error)) ([]*mq.Message, error) {
 	c.mu.Lock()
 	cached := c.peek(at)
-	current := c.flights[at]
+	current := c.flights[flightKey{c.owner, at}]
 	leads := cached == nil && current == nil
 	if leads {
 		current = &flight{done: make(chan struct{})}
-		c.flights[at] = current
+		c.flights[flightKey{c.owner, at}] = current
 	}
 	c.mu.Unlock()
 
@@ -142,7 +147,7 @@ func (c *Cache) shared(ctx context.Context, store Store, at Place, load func() (
 func (c *Cache) land(at Place, f *flight) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	delete(c.flights, at)
+	delete(c.flights, flightKey{c.owner, at})
 	close(f.done)
 }
 
