@@ -53,8 +53,8 @@ func (c *Core) prefetches(now time.Time) (reads []ReadLog) {
 // from every queue in turn, each would read the whole log in order to deliver its part.
 type favourite struct {
 	queue int
-	since time.Time
-	next  int64 // the queue's cursor as this node left it
+	since time.Time // zero until the node has delivered from it
+	next  int64     // the queue's cursor as this node left it
 }
 
 // hasFavourite reports whether the try serves from the favourite queue first.
@@ -66,8 +66,18 @@ func (c *Core) hasFavourite() bool {
 func (c *Core) reviewFavourite(now time.Time) {
 	f := c.favourite
 	taken := f.next != c.state.Queues[f.queue].Next
-	if taken || !within(favourFor, f.since, now) {
-		c.favourite = favourite{queue: (f.queue + 1) % len(c.state.Queues), since: now}
+	timeIsUp := !f.since.IsZero() && !within(favourFor, f.since, now)
+	if taken || timeIsUp {
+		c.favourite = favourite{queue: (f.queue + 1) % len(c.state.Queues)}
+	}
+}
+
+// follow makes the queue of a delivery the favourite. Otherwise a queue with a backlog would also get the turn of each
+// empty one before it, and those after it would wait for all of these turns.
+func (f *favourite) follow(queue int, now time.Time) {
+	f.queue = queue
+	if f.since.IsZero() {
+		f.since = now
 	}
 }
 

@@ -65,3 +65,30 @@ func TestANodeThatContendsKeepsToOneQueue(t *testing.T) {
 		t.Error("it never gives the other queues a turn")
 	}
 }
+
+func TestABacklogInOneQueueHoldsUpNoOtherWhileNodesContend(t *testing.T) {
+	const queues, busy = 16, 8
+	for quiet := range queues {
+		if quiet == busy {
+			continue
+		}
+		s := newScript(t, mq.ModeShared, queues)
+		s.store(busy, 100, 10)
+		s.warm()
+		s.fail("save", dispatch.Conflict{})
+		s.receive("a", 1)
+		s.run()
+
+		s.publish(quiet, 1)
+		for range 2 { // A step that only settles must not cost a queue its turn.
+			s.now = s.now.Add(300 * time.Millisecond)
+			s.request("settle", &dispatch.Request{Settle: func(*group.Machine) {}})
+			s.run()
+		}
+		r := s.receive("a", 1)
+		s.run()
+		if got := r.Deliveries[0].Queue; got != quiet {
+			t.Errorf("queue %d had another turn while queue %d waited", got, quiet)
+		}
+	}
+}

@@ -117,7 +117,7 @@ func TestALockedStepReadsTheLogBeforeItLocks(t *testing.T) {
 	s.store(1, 100, 10)
 	s.tail.Learn(new(s.bounds()))
 	s.receive("b", 10)
-	s.expect("read 20 from 1/0, lock, commit, b gets 10")
+	s.expect("read 20 from 0/1, lock, commit, b gets 10")
 }
 
 func TestAStepThatKeepsLosingGivesUp(t *testing.T) {

@@ -80,6 +80,9 @@ func (c *Core) fill(r *Request, now time.Time) Call {
 	if had == 0 && len(r.Deliveries) > 0 {
 		s.served = append(s.served, r)
 	}
+	if n := len(r.Deliveries); n > had && c.hasFavourite() {
+		c.favourite.follow(r.Deliveries[n-1].Queue, now)
+	}
 	if !s.log.miss.happened {
 		return nil
 	}
