@@ -125,16 +125,20 @@ func writeShared(ctx context.Context, jobs []*sharedJob) error {
 	t := &tx{ctx: ctx, begin: beginWrite, batch: &pgx.Batch{}, pool: server.pool, fencesItself: true}
 	t.turnTo(parts[0])
 	keyed := slices.ContainsFunc(jobs, func(job *sharedJob) bool { return job.Key.Sent() })
-	return t.run(func(t *tx) error { return t.publishParts(parts, keyed) }, server.beginProof(ctx))
+	answer := server.beginProof(ctx)
+	return t.run(func(t *tx) error {
+		t.queue(sharedLockTimeout)
+		// To prepare the statements about keys or the standby locks their tables, so the timeout must be set by then.
+		if keyed || answer != nil {
+			if err := t.flush(); err != nil {
+				return err
+			}
+		}
+		return t.publishParts(parts, keyed)
+	}, answer)
 }
 
 func (t *tx) publishParts(parts []*sharedPart, keyed bool) error {
-	t.queue(sharedLockTimeout)
-	if keyed { // To prepare the statements about keys takes locks, so the timeout must be set by then.
-		if err := t.flush(); err != nil {
-			return err
-		}
-	}
 	for _, part := range parts {
 		t.turnTo(part)
 		t.fence(part.place, new(bool))
