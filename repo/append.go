@@ -33,6 +33,7 @@ func (r *database) apply(t *tx, writes []*mq.Write) error {
 		rows.addQueue(key, queues[key])
 	}
 	rows.send(t)
+	r.offerRide(t, &rows)
 	t.after = append(t.after, func() { r.events.Appended.emit(rows.batches) })
 	return nil
 }

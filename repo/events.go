@@ -6,8 +6,10 @@ import (
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
-// Events tell the rest of this node what it has just committed. Other nodes hear nothing through them.
+// Events tell the rest of this node what it commits. Other nodes hear nothing through them.
 type Events struct {
+	// Appending carries a row before it is sent, for the steps that can ride in its commit.
+	Appending Event[Appending]
 	// Appended carries the rows that have entered the log. Their bodies may be their requests' buffers, so a subscriber
 	// that keeps a batch must clone it.
 	Appended Event[[]mq.Batch]

@@ -110,7 +110,21 @@ func detach(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // run takes a connection, calls fn, and commits. If answer is set, a write waits for the standby and says so there.
 func (t *tx) run(fn func(*tx) error, answer *proof) error {
-	defer func() { t.release() }() // whichever connection it has by then
+	outcome := errCutShort
+	defer func() {
+		t.release() // whichever connection it has by then
+		for _, fn := range t.ended {
+			fn(outcome)
+		}
+	}()
+	outcome = t.commit(fn, answer)
+	return outcome
+}
+
+// errCutShort is the outcome of a transaction that has panicked.
+var errCutShort error = mq.OutcomeUnknown(nil, "the server failed during a commit, which may have happened")
+
+func (t *tx) commit(fn func(*tx) error, answer *proof) error {
 	if err := t.connect(); err != nil {
 		return err
 	}

@@ -57,17 +57,17 @@ func (j *saveJob) seenUntil() pgtype.Int8 {
 func (j *saveJob) touchesJournal() bool { return j.HadJournal || j.Entry != nil }
 
 // deleteVersion deletes a version of a state if it, the group's version and the era still hold. It only tries the
-// locks, so that one busy group holds up no other. The next version is written only if this returns a row.
+// locks, so that one busy group holds up no other. The next version is written only if this deletes a row.
 const deleteVersion = `
 	DELETE FROM halfpast.group_states
 	WHERE group_id = $2 AND consumer = $3 AND version = $4 AND $7 = pg_postmaster_start_time()
 	  AND $6 = (SELECT revision FROM halfpast.groups WHERE id = $2) AND pg_try_advisory_xact_lock($1::int, $8::int)
-	  AND ($3 = '' OR pg_try_advisory_xact_lock_shared($1::int, $11::int))
-	RETURNING group_id, consumer, journal_from`
+	  AND ($3 = '' OR pg_try_advisory_xact_lock_shared($1::int, $11::int))`
 
 // swapRow replaces a state that is one row.
 const swapRow = `
 	WITH old AS (` + deleteVersion + `
+	RETURNING group_id, consumer, journal_from
 	), new AS (
 	    INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state)
 	    SELECT group_id, consumer, $5, $9, $10 FROM old
@@ -78,6 +78,7 @@ const swapRow = `
 // never walks older ones that another client's snapshot keeps.
 const swapWithJournal = `
 	WITH old AS (` + deleteVersion + `
+	RETURNING group_id, consumer, journal_from
 	), new AS (
 	    INSERT INTO halfpast.group_states (group_id, consumer, version, seen_until_ms, state, journal_from)
 	    SELECT group_id, consumer, $5, $9, $10, CASE WHEN $13 THEN journal_from WHEN $12::bytea IS NOT NULL THEN $5::bigint END FROM old
@@ -91,14 +92,18 @@ const swapWithJournal = `
 
 // swap queues replacing one state. The statement ends with a SELECT from old, which has a row if that succeeded.
 func (t *tx) swap(j *saveJob, selectFromOld string) statement {
-	args := []any{
-		t.space.class(stateLockClass), j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
-		j.key().lock(), j.seenUntil(), j.Row, groupLock(j.Group.ID),
-	}
+	args := t.swapArguments(j)
 	if j.touchesJournal() {
 		return t.queue(swapWithJournal+selectFromOld, append(args, j.Entry, j.Appends)...)
 	}
 	return t.queue(swapRow+selectFromOld, args...)
+}
+
+func (t *tx) swapArguments(j *saveJob) []any {
+	return []any{
+		t.space.class(stateLockClass), j.Group.ID, j.Consumer, j.Version, j.next, j.Group.Version, time.UnixMicro(j.Bounds.Era),
+		j.key().lock(), j.seenUntil(), j.Row, groupLock(j.Group.ID),
+	}
 }
 
 // swapRows is swapRow for many states in one statement. It returns the key of each that it replaced.

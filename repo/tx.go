@@ -17,7 +17,8 @@ type tx struct {
 	begin string // starts its transaction; with none, each flush is a transaction of its own
 	batch *pgx.Batch
 	sent  bool
-	after []func() // run once committed
+	after []func()      // run once committed
+	ended []func(error) // run after those, with the outcome, whatever it is
 	notes auditNotes
 
 	// Where it runs. These change if it finds that its namespace has moved.

@@ -34,6 +34,7 @@ type actor struct {
 	taken    []dispatch.Event // the inbox's spare
 	waiting  bool             // as the tail was last told
 	linger   *time.Timer
+	foreseen *foresight // nil unless it is making a step that is to ride in an append
 }
 
 func newActor(b *Broker, t *tail, g *mq.Group, consumer string) *actor {
@@ -55,7 +56,7 @@ func (a *actor) post(event dispatch.Event) {
 	a.inbox = append(a.inbox, event)
 	if !a.running {
 		a.running = true
-		go a.run()
+		go a.run(nil)
 	}
 }
 
@@ -77,9 +78,8 @@ func (a *actor) withdraw(r *dispatch.Request, gone bool) {
 	<-r.Done
 }
 
-// run is the goroutine.
-func (a *actor) run() {
-	var result dispatch.Event
+// run is the goroutine. It starts with the result of a call, if one was made without it.
+func (a *actor) run(result dispatch.Event) {
 	for {
 		result = a.turn(result)
 		if result == nil && a.rest() {
@@ -92,16 +92,24 @@ func (a *actor) run() {
 // A panic fails the step and its waiters, and the actor goes on with nothing cached.
 func (a *actor) turn(result dispatch.Event) (next dispatch.Event) {
 	defer func() {
-		if p := recover(); p != nil {
-			err := trouble.Panic(p)
-			a.report(err)
-			next = dispatch.Failed{Err: err}
+		if failure := a.takePanic(recover()); failure != nil {
+			next = failure
 		}
 	}()
 	if call := a.nextCall(result); call != nil {
 		return a.perform(call)
 	}
 	return nil
+}
+
+// takePanic reports what was recovered, if anything was, and returns it for the core.
+func (a *actor) takePanic(recovered any) dispatch.Event {
+	if recovered == nil {
+		return nil
+	}
+	err := trouble.Panic(recovered)
+	a.report(err)
+	return dispatch.Failed{Err: err}
 }
 
 // rest ends the goroutine's run, unless more events have come.

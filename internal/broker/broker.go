@@ -71,6 +71,7 @@ func New(r *repo.Repo, hub *wake.Hub, webhooks *webhook.Client, opts Options) *B
 		Options: opts, repo: r, hub: hub, webhooks: webhooks, stopping: make(chan struct{}), pollNow: make(chan struct{}, 1),
 		tails: map[int64]*tail{}, groups: map[groupName]*liveGroup{}, groupsByID: map[int64]*liveGroup{},
 	}
+	r.Events().Appending.Subscribe(b.appending)
 	r.Events().Appended.Subscribe(b.Appended)
 	hub.On(wake.Topic, b.onTopicHint)
 	hub.On(wake.Group, b.onGroupHint)

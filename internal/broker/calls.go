@@ -13,10 +13,20 @@ import (
 )
 
 // Tail implements dispatch.Node.
-func (a *actor) Tail() dispatch.Tail { return a.tail.known() }
+func (a *actor) Tail() dispatch.Tail {
+	if a.foreseen != nil {
+		return a.foreseen.tail
+	}
+	return a.tail.known()
+}
 
 // Cached implements dispatch.Node.
 func (a *actor) Cached(era int64, queue int, offset int64) []*mq.Message {
+	if a.foreseen != nil {
+		if run := a.foreseen.cached(era, queue, offset); run != nil {
+			return run
+		}
+	}
 	return a.broker.Cache.Peek(logcache.Place{Topic: a.tail.topic.ID, Era: era, Queue: queue, Offset: offset})
 }
 

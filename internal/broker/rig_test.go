@@ -27,8 +27,9 @@ func TestMain(m *testing.M) { pgtest.Main(m) }
 // rig is a broker on a real database. It gets no hints or alarms and does not poll, unless its test does that for it.
 type rig struct {
 	*Broker
-	t   *testing.T
-	url string
+	t     *testing.T
+	url   string
+	relay *wake.Relay
 
 	reportedMu sync.Mutex
 	reported   map[string]int // failures, by source
@@ -44,12 +45,12 @@ func newRig(t *testing.T) *rig {
 }
 
 func openRig(t *testing.T, url string) *rig {
-	r := &rig{t: t, url: url, reported: map[string]int{}}
+	r := &rig{t: t, url: url, reported: map[string]int{}, relay: wake.NewRelay(silence{}, nil)}
 	db, err := repo.Open(t.Context(), url, 4)
 	r.ok(err)
 	t.Cleanup(db.Close)
 	log := slog.New(slog.DiscardHandler)
-	r.Broker = New(db, wake.NewHub(wake.NewRelay(nil, nil), "default"), nil, Options{
+	r.Broker = New(db, wake.NewHub(r.relay, "default"), nil, Options{
 		Limits: mq.DefaultLimits(), AutoCreate: true, Waiters: NewWaiters(100), Waiting: func(float64) {}, Cache: logcache.New(32 << 20), Log: log,
 		Alarm: func(time.Time, wake.Key) {}, Quotas: quota.New(db, db.Namespaces, nil),
 		Trouble: trouble.New(log, func(source string) {
@@ -59,6 +60,23 @@ func openRig(t *testing.T, url string) *rig {
 		}),
 	})
 	return r
+}
+
+// silence is a transport on which no other node is ever heard.
+type silence struct{ wake.Transport }
+
+func (silence) Listen(ctx context.Context, up func(), _ func(string, []string)) error {
+	up()
+	<-ctx.Done()
+	return nil
+}
+
+// beAlone has the node believe that there is no other.
+func (r *rig) beAlone() {
+	go r.relay.Listen(r.t.Context())
+	for !r.hub.Alone() {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // peer returns another node on the same database.

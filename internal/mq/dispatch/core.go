@@ -110,6 +110,11 @@ func (c *Core) Next(now time.Time) Output {
 // ready to before it calls [Core.Next], so that no append falls between the step's look and the hint.
 func (c *Core) Waiting() bool { return c.receives > 0 }
 
+// Poised reports whether consumers wait and the cache is trusted, so that new messages would most likely cost one [Save].
+func (c *Core) Poised(now time.Time) bool {
+	return c.step == nil && c.state != nil && !c.stale && c.waiters.Len() > 0 && !within(contention, c.lostAt, now)
+}
+
 func (c *Core) arrive(r *Request) {
 	c.arrivals = append(c.arrivals, r)
 	if r.Receive != nil {

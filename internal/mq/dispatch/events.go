@@ -88,7 +88,8 @@ type Offsets []int64
 // Conflict is the result of a store that wrote nothing, as the state, the settings or the era had changed.
 type Conflict struct{}
 
-// LogMoved is the result of a [ReadLog] whose offset retention or a failover has taken. It ends a [Lock].
+// LogMoved is the result of a [ReadLog] whose offset retention or a failover has taken, and of any call of a step
+// that counted on an append which was not made. It ends a [Lock].
 type LogMoved struct{}
 
 // Failed is the result of any call that failed otherwise. It ends a [Lock]. It may also come with no call, to give up
