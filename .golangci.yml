@@ -48,6 +48,7 @@ linters:
             - "${base-path}/web/**"
             - "${base-path}/internal/api/**"
             - "${base-path}/internal/budget/**"
+            - "${base-path}/internal/cadence/**"
             - "${base-path}/internal/citus/**"
             - "${base-path}/internal/cronspec/**"
             - "${base-path}/internal/filter/**"
@@ -101,6 +102,7 @@ linters:
             - "${base-path}/repo/**"
             - "!$test"
           allow:
+            - github.com/halfpast/halfpast/internal/cadence
             - github.com/halfpast/halfpast/internal/citus
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/pgschema
@@ -129,6 +131,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
+            - github.com/halfpast/halfpast/internal/cadence
             - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/internal/filter
             - github.com/halfpast/halfpast/internal/logcache
@@ -147,6 +150,7 @@ linters:
             - "!$test"
           allow:
             - github.com/halfpast/halfpast/internal/api$
+            - github.com/halfpast/halfpast/internal/cadence
             - github.com/halfpast/halfpast/internal/webhook
             - github.com/halfpast/halfpast/internal/mq
             - github.com/halfpast/halfpast/internal/trouble

@@ -10,7 +10,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -77,7 +76,7 @@ func (r *database) publishSmall(ctx context.Context, job *publishJob, bytes int)
 // flushShared stores the publishes of several namespaces in one transaction, or hands them all back.
 func flushShared(ctx context.Context, jobs []*sharedJob) error {
 	err := writeShared(ctx, jobs)
-	if err == nil || mq.CodeOf(err) == api.ProblemCodeOutcomeUnknown || errors.Is(err, context.DeadlineExceeded) {
+	if err == nil || mq.IsOutcomeUnknown(err) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	for _, job := range jobs {

@@ -69,6 +69,9 @@ func OutcomeUnknown(cause error, format string, args ...any) *Error {
 	return &Error{Code: api.ProblemCodeOutcomeUnknown, Cause: cause, Detail: fmt.Sprintf(format, args...)}
 }
 
+// IsOutcomeUnknown reports whether a write may or may not have happened.
+func IsOutcomeUnknown(err error) bool { return CodeOf(err) == api.ProblemCodeOutcomeUnknown }
+
 // NoTopic says that a topic is missing.
 func NoTopic(topic string) *Error {
 	return NotFound("topic %q does not exist; create it with PUT /v1/topics/%[1]s", topic)
