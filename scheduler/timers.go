@@ -10,10 +10,10 @@ import (
 )
 
 // After a firing of fewer than smallFiring timers, a topic rests for firingRest, so that timers which are close
-// together share a commit. A thousand commits a second would make each of them later than the rest does.
+// together share a commit. With no rest, they take half as much again of PostgreSQL, and the slowest are no earlier.
 const (
 	smallFiring = 100
-	firingRest  = 2 * time.Millisecond
+	firingRest  = time.Millisecond
 )
 
 // heldRest is how soon a topic whose timers are held looks again.
