@@ -57,16 +57,22 @@ func Report(err error) int {
 	return code
 }
 
-var (
-	putGroupHint     = regexp.MustCompile(`PUT /v1/topics/([\w.:-]+)/groups/([\w.:-]+)`)
-	putNamespaceHint = regexp.MustCompile(`PUT /v1/namespaces/([\w-]+)`)
-)
+// putHints find the routes that the server names as a way out, the longer before the shorter, and give their commands.
+var putHints = []struct {
+	route   *regexp.Regexp
+	command string
+}{
+	{regexp.MustCompile(`PUT /v1/topics/([\w.:-]+)/(groups|schedules)/([\w.:-]+)`), "'halfpast $2 put $1 $3'"},
+	{regexp.MustCompile(`PUT /v1/(topics|producers|namespaces)/([\w.:-]+)`), "'halfpast $1 put $2'"},
+}
 
 // inCommands rewords the commonest ways out that the server gives as HTTP.
 func inCommands(text string) string {
 	text = strings.ReplaceAll(text, "?force=true", "--force")
-	text = putNamespaceHint.ReplaceAllString(text, "'halfpast namespaces put $1'")
-	return putGroupHint.ReplaceAllString(text, "'halfpast groups put $1 $2'")
+	for _, hint := range putHints {
+		text = hint.route.ReplaceAllString(text, hint.command)
+	}
+	return text
 }
 
 func exitCode(err error) int {

@@ -43,6 +43,7 @@ func TestTopicsAndGroups(t *testing.T) {
 	sh.do(0, "groups put orders spare")
 	sh.do(0, "groups delete orders spare")
 	sh.do(3, "groups get orders spare").says("halfpast groups put orders spare")
+	sh.do(3, "topics get spare").says("halfpast topics put spare")
 	sh.do(0, "topics delete orders --force").says("Deleted topic orders.")
 	n.Get("/v1/topics/orders").Want(404)
 }
