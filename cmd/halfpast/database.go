@@ -10,6 +10,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/halfpast/halfpast/internal/cadence"
 	"github.com/halfpast/halfpast/internal/localpg"
 	"github.com/halfpast/halfpast/migrations"
 	"github.com/halfpast/halfpast/repo"
@@ -77,7 +78,7 @@ func (c *serveCommand) connect(ctx context.Context, db database) (*repo.Repo, er
 		if err != nil {
 			return nil, err
 		}
-		go guard.Run(ctx)
+		go guard.Run(ctx, cadence.Node().Wait)
 		opts.Room = guard.Room
 	}
 	return repo.OpenWith(ctx, db.url, opts)

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/halfpast/halfpast/internal/cadence"
 )
 
 const (
@@ -90,13 +88,13 @@ func load(p *atomic.Pointer[error]) error {
 	return nil
 }
 
-// Run watches the disk until ctx ends.
-func (g *Guard) Run(ctx context.Context) {
+// Run watches the disk until ctx ends. wait sleeps for at most a period, and reports whether to go on.
+func (g *Guard) Run(ctx context.Context, wait func(context.Context, time.Duration) bool) {
 	var all sync.WaitGroup
 	defer all.Wait()
 	all.Go(func() { g.tidy(ctx, g.checkpoint, &g.checkpointErr) })
 	all.Go(func() { g.tidy(ctx, new(reclaimer{Guard: g}).step, &g.reclaimErr) })
-	for cadence.Node().Wait(ctx, measureEvery) {
+	for wait(ctx, measureEvery) {
 		g.measure()
 	}
 }
