@@ -36,6 +36,9 @@ func (c *Core) prefetches(now time.Time) (reads []ReadLog) {
 			continue
 		}
 		bytes := min(maxPrefetch, prefetchRoom/len(c.state.Queues))
+		if c.hasFavourite() {
+			bytes = maxReadBytes // all of the node's deliveries come from this one queue
+		}
 		want := amount{min(bytes/streak.typicalBytes(), maxDemand), bytes}
 		if want.messages < leastPrefetch {
 			continue
@@ -82,8 +85,8 @@ func (f *favourite) follow(queue int, now time.Time) {
 }
 
 // readAhead returns a read of messages that a locked try is likely to need, so that the other nodes do not wait for
-// it. It goes by the cached state, which they have moved on, and so it wants twice the waiters' demand in memory: in
-// the favourite queue or, with none, in each of the next few.
+// it. It wants the waiters' demand in memory in the favourite queue. With none it wants twice that in each of the next
+// few queues, as it goes by the cached state, which the others have moved on.
 func (c *Core) readAhead(now time.Time) Call {
 	s := c.step
 	if !s.locked || c.state == nil || c.state.Absent || c.group.Paused || c.waiters.Len() == 0 {
@@ -95,7 +98,6 @@ func (c *Core) readAhead(now time.Time) Call {
 	}
 	s.log.era = c.era
 	want := c.demand()
-	want.messages *= 2
 	want.bytes = min(want.bytes, maxReadBytes)
 	queues := len(c.state.Queues)
 	first := c.state.Turn
@@ -103,6 +105,8 @@ func (c *Core) readAhead(now time.Time) Call {
 	if c.hasFavourite() {
 		first = c.favourite.queue
 		most = 1
+	} else {
+		want.messages *= 2
 	}
 	for s.ahead.queues < queues && s.ahead.withBacklog < most {
 		queue := (first + s.ahead.queues) % queues

@@ -92,3 +92,19 @@ func TestABacklogInOneQueueHoldsUpNoOtherWhileNodesContend(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatComesDuringTheWaitForTheLockSharesItsStep(t *testing.T) {
+	s := newScript(t, mq.ModeShared, 1)
+	s.alone = false
+	s.warm()
+	s.publish(0, 4)
+	s.fail("save", dispatch.Conflict{})
+	s.during("lock", func() { s.receive("b", 1) })
+	s.receive("a", 1)
+	s.expect("save, lock, commit, a gets 1, b gets 1")
+
+	// The heads that came with the lock may lack what was published just before this one asked.
+	s.during("lock", func() { s.receive("d", 5) })
+	s.receive("c", 1)
+	s.expect("lock, commit, c gets 1, lock, commit, d gets 1")
+}

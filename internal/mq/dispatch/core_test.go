@@ -117,7 +117,7 @@ func TestALockedStepReadsTheLogBeforeItLocks(t *testing.T) {
 	s.store(1, 100, 10)
 	s.tail.Learn(new(s.bounds()))
 	s.receive("b", 10)
-	s.expect("read 20 from 0/1, lock, commit, b gets 10")
+	s.expect("read 10 from 0/1, lock, commit, b gets 10")
 }
 
 func TestAStepThatKeepsLosingGivesUp(t *testing.T) {
@@ -383,7 +383,7 @@ func TestWhatWasReadAheadOfAFailoverIsNotDelivered(t *testing.T) {
 		s.store(0, 1, 10)
 	})
 	b := s.receive("b", 1)
-	s.expect("read 2 from 0/1, lock, read 1 from 0/1, commit, b gets 1")
+	s.expect("read 1 from 0/1, lock, read 1 from 0/1, commit, b gets 1")
 	if b.Deliveries[0].Message != s.log[0][1] {
 		t.Error("the message is from the lost history")
 	}

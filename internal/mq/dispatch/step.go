@@ -31,6 +31,7 @@ type try struct {
 	call   Call // the one whose result is awaited
 	locked bool // it takes the state's lock, as another node is busy with it too
 	fresh  bool // it loads the state
+	late   bool // some of its requests came after it had asked for that
 
 	ahead   struct{ queues, withBacklog int } // how many readAhead has looked at
 	bounds  mq.Bounds                         // of the cached state's era
@@ -57,12 +58,19 @@ const (
 
 // begin starts a step with all that has come since the last.
 func (c *Core) begin(now time.Time) {
-	c.step = &step{arrivals: c.arrivals}
-	c.arrivals = nil
+	c.step = &step{}
 	c.due = false
 	c.news = false
 	c.lingering = false
-	for _, r := range c.step.arrivals {
+	c.admit()
+	tail := c.node.Tail()
+	c.beginTry(c.stale || c.mustLoad(tail), now)
+	c.step.bounds = tail.Bounds
+}
+
+// admit takes the arrivals into the step.
+func (c *Core) admit() {
+	for _, r := range c.arrivals {
 		if r.Receive == nil {
 			continue
 		}
@@ -71,9 +79,18 @@ func (c *Core) begin(now time.Time) {
 			c.brief = append(c.brief, r)
 		}
 	}
-	tail := c.node.Tail()
-	c.beginTry(c.stale || c.mustLoad(tail), now)
-	c.step.bounds = tail.Bounds
+	c.step.arrivals = append(c.step.arrivals, c.arrivals...)
+	c.arrivals = nil
+}
+
+// admitLate takes in what has come while the try waited for the state's lock, so that each turn at it does more. The
+// heads may be older than those requests, so there must be enough for them without a newer look.
+func (c *Core) admitLate() {
+	s := c.step
+	if len(c.arrivals) > 0 && !c.comesUpShort(slices.Concat(s.arrivals, c.arrivals), s.bounds) {
+		c.admit()
+		s.late = true
+	}
 }
 
 func (c *Core) beginTry(load bool, now time.Time) {
@@ -91,14 +108,18 @@ func (c *Core) mustLoad(tail Tail) bool {
 	if tail.Behind && c.waiters.Len() > 0 {
 		return true
 	}
+	return c.comesUpShort(c.step.arrivals, tail.Bounds)
+}
+
+func (c *Core) comesUpShort(requests []*Request, bounds mq.Bounds) bool {
 	var short int64
-	for _, r := range c.step.arrivals {
+	for _, r := range requests {
 		if c.needsHeads(r) {
 			short += int64(r.Receive.Max)
 		}
 	}
 	for queue := range c.state.Queues {
-		short -= max(tail.Heads[queue]-c.state.Queues[queue].Next, 0)
+		short -= max(bounds.Heads[queue]-c.state.Queues[queue].Next, 0)
 	}
 	return short > 0
 }
@@ -153,6 +174,9 @@ func (c *Core) takeResult(result Event, now time.Time) {
 		c.state = result.State
 		c.era = result.Bounds.Era
 		s.bounds = result.Bounds
+		if s.locked {
+			c.admitLate()
+		}
 	case Offsets:
 		s.machine.Join(result)
 	case Retries:
@@ -280,7 +304,7 @@ func (c *Core) conclude(now time.Time) {
 		r.settled = r.Settle != nil
 		if r.Receive == nil {
 			c.answer(r, nil, now)
-		} else if len(r.Deliveries) == 0 && !s.fresh && c.needsHeads(r) {
+		} else if len(r.Deliveries) == 0 && (!s.fresh || s.late) && c.needsHeads(r) {
 			unproved = true
 		}
 	}
