@@ -172,6 +172,7 @@ linters:
             - github.com/halfpast/halfpast/internal/api$
             - github.com/halfpast/halfpast/internal/broker
             - github.com/halfpast/halfpast/internal/budget
+            - github.com/halfpast/halfpast/internal/jsonscan
             - github.com/halfpast/halfpast/internal/metrics
             - github.com/halfpast/halfpast/internal/namespace
             - github.com/halfpast/halfpast/internal/mq
