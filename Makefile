@@ -7,7 +7,7 @@ REDOCLY  := REDOCLY_TELEMETRY=off REDOCLY_SUPPRESS_UPDATE_NOTICE=true npx --yes 
 NPM_DIRS := $(patsubst %/package.json,%,$(wildcard web/package.json sdk/*/package.json examples/*/package.json))
 NPM_DEPS := $(NPM_DIRS:%=%/node_modules)
 
-.PHONY: help run test lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz simulate soak compatibility fixture dist
+.PHONY: help run test test-citus lint lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose generate npm-deps bench fuzz simulate soak compatibility fixture dist
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' Makefile
@@ -17,6 +17,13 @@ run: ## Serve on a private PostgreSQL (flags in ARGS)
 
 test: ## Run every test
 	go test ./...
+
+test-citus: export HALFPAST_TEST_CITUS_BIN = $(abspath $(CITUS))
+test-citus: ## Test and measure on Citus (CITUS is the bin directory of a PostgreSQL that has it; flags in ARGS)
+	@test -x '$(CITUS)/postgres' || { echo 'set CITUS to the bin directory of a PostgreSQL that has Citus' >&2; exit 2; }
+	go test -count 1 -p 1 -timeout 30m ./e2e ./e2e/citus $(ARGS)
+	go test -count 1 -p 1 -timeout 0 -v -run OnCitus ./migrations ./e2e/faults $(ARGS)
+	go test -run '^$$' -bench . -benchtime 1x ./e2e/citus $(ARGS)
 
 lint: lint-go lint-bench lint-openapi lint-npm lint-python lint-shell lint-compose ## Lint the code, the contract, the scripts and the Compose file
 
@@ -42,6 +49,7 @@ lint-shell:
 
 lint-compose:
 	HALFPAST_ADMIN_TOKEN=only-for-lint docker-compose config --quiet
+	HALFPAST_ADMIN_TOKEN=only-for-lint docker-compose -f deploy/citus/docker-compose.yml config --quiet
 
 generate: $(NPM_DEPS) ## Regenerate code from openapi.yaml and rebuild the console
 	go generate ./...

@@ -17,7 +17,7 @@ func TestOfConcurrentPutsThatOnlyCreateOneWinsAndNoneOverwrites(t *testing.T) {
 		r.topic + "/groups/g":         {`{"lease": "1h"}`, `{"lease": "2h"}`, "lease", "1h"},
 		r.topic + "/schedules/s":      {`{"cron": "@yearly", "message": {"body": 1}}`, `{"cron": "@daily"}`, "cron", "@yearly"},
 		"/v1/producers/" + r.name:     {`{"check_after": "1h"}`, `{"check_after": "2h"}`, "check_after", "1h"},
-		"/v1/namespaces/created-once": {`{}`, `{"quotas": {"topics": 1}}`, "name", "created-once"},
+		"/v1/namespaces/created_once": {`{}`, `{"quotas": {"topics": 1}}`, "name", "created_once"},
 	} {
 		var replies []func() *apitest.Reply
 		for range 3 {
@@ -35,5 +35,5 @@ func TestOfConcurrentPutsThatOnlyCreateOneWinsAndNoneOverwrites(t *testing.T) {
 		r.Put(path, c.second, apitest.Header("If-None-Match", `"*"`)).Problem(400, "invalid", "If-None-Match")
 		r.Get(path).Has(c.field, c.kept).Has("quotas.topics", nil)
 	}
-	r.Delete("/v1/namespaces/created-once").Want(204)
+	r.Delete("/v1/namespaces/created_once").Want(204)
 }

@@ -186,7 +186,7 @@ func TestAPushGroupThatCannotReadTheLogIsNotHealthy(t *testing.T) {
 	n := apitest.Start(t)
 	n.ExpectInternalErrors()
 	n.Post("/v1/topics/t/messages", `{"body": 1}`).Want(201)
-	sqlExec(t, sqlConn(t, n.DatabaseURL), `UPDATE halfpast.log SET messages = 'torn', stored_at = stored_at - interval '1 minute'`)
+	sqlExec(t, tablesConn(t, n.DatabaseURL), `UPDATE halfpast.log SET messages = 'torn', stored_at = stored_at - interval '1 minute'`)
 	n.Put("/v1/topics/t/groups/g", apitest.JSON{"mode": "shared", "start": "earliest", "push": apitest.JSON{"url": newHook(t).URL}}).Want(201)
 	awaitLogged(t, n, "corrupt")
 	n.Get("/v1/topics/t/groups/g").Want(200).Has("health.status", "warning").Has("health.reasons.*.code", []string{"not_pushed"})

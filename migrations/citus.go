@@ -19,6 +19,14 @@ func Distribute(ctx context.Context, conn *pgx.Conn, namespace string) error {
 		return err
 	}
 	d := &driver{ctx: ctx, conn: conn, schema: pgschema.Of(namespace)}
+	var hasRoom bool // a Citus that knows no server yet takes the coordinator
+	err = d.queryRow(`SELECT count(*) = 0 OR bool_or(shouldhaveshards AND isactive) FROM pg_catalog.pg_dist_node`).Scan(&hasRoom)
+	if err != nil {
+		return err
+	}
+	if !hasRoom {
+		return fmt.Errorf("%w: no worker takes shards; add one with citus_add_node", citus.ErrUnsupported)
+	}
 	if _, err := d.exec(`SELECT pg_catalog.citus_schema_distribute(quote_ident($1)::regnamespace)`, d.schema); err != nil {
 		return fmt.Errorf("put the schema on a worker: %w", err)
 	}

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/halfpast/halfpast/internal/apitest"
@@ -62,6 +64,40 @@ func TestSQLPublishKeepsBackslashesHoweverTheServersQuote(t *testing.T) {
 	}
 	apitest.Eventually(t, "the messages", func() bool { return shop.Get(messages).Len("messages") == len(want) })
 	shop.Get(messages).Has("messages.*.body", want).Has("messages.*.tag", want)
+}
+
+func TestWithNoWorkerANamespaceNeedsACoordinatorThatTakesShards(t *testing.T) {
+	r := newRig(t, 0, nil)
+	r.node.Put("/v1/namespaces/shop", nil).Problem(503, "unavailable", "citus_add_node")
+	execute(t, connect(t, r.Coordinator), `SELECT citus_set_node_property(nodename, nodeport, 'shouldhaveshards', true) FROM pg_dist_node`)
+	shop := r.namespace("shop")
+	insist(t, shop, 1)
+	execute(t, connect(t, r.Coordinator), `SELECT halfpast_shop.publish('t', 2)`)
+	awaitBodies(t, shop, 1, 2)
+	r.node.Delete("/v1/namespaces/shop?force=true").Want(204)
+}
+
+func TestAStandbyServesOnlyTheNamespacesOfTheServerThatItFollows(t *testing.T) {
+	const backlog = 200 // enough to count as catching up
+	r := newRig(t, 2, nil)
+	for _, name := range []string{"followed", "other"} {
+		r.namespace(name).Post("/v1/publish", apitest.JSON{"messages": slices.Repeat([]apitest.JSON{{"topic": "t", "body": 1}}, backlog)}).Want(201)
+	}
+	worker, _ := r.workerOf("followed")
+	n := r.addNode("--standby-url=" + worker.Standby(t))
+	hasMetric := func(pattern string) bool {
+		return regexp.MustCompile(`(?m)^halfpast_standby_` + pattern).Match(n.Get("/metrics").Body)
+	}
+	apitest.Eventually(t, "the standby to be in use", func() bool { return hasMetric(`up 1`) })
+
+	in(n, "other").Get(messages+"?max=1000").Has("messages.199.offset", backlog-1)
+	if hasMetric(`reads_total\S+ [1-9]`) {
+		t.Error("a read of another worker's namespace was offered to the standby")
+	}
+	in(n, "followed").Get(messages+"?max=1000").Has("messages.199.offset", backlog-1)
+	if !hasMetric(`reads_total\{outcome="served"\} [1-9]`) {
+		t.Error("the standby served nothing")
+	}
 }
 
 func TestAWorkerIsNoPlaceForANode(t *testing.T) {

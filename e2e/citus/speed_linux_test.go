@@ -15,14 +15,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/halfpast/halfpast/internal/apitest"
 	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // These benchmarks measure once, whatever b.N is, and report medians of rounds that take turns.
 const (
-	rounds    = 5
-	warmUp    = 300 * time.Millisecond
+	rounds    = 11
+	warmUp    = 200 * time.Millisecond
 	batchSize = 100
 	loadTopic = "/v1/topics/load"
 )
@@ -65,6 +67,8 @@ var single = workload{"single", 32, func(base string) func() (int, error) {
 	body := []byte(`{` + randomBody() + `}`)
 	return func() (int, error) { return 1, post(base+loadTopic+"/messages", body, nil) }
 }}
+
+var serial = workload{"serial", 1, single.newStep}
 
 var batch = workload{"batch", 4, func(base string) func() (int, error) {
 	var all []string
@@ -129,6 +133,22 @@ func (w workload) measure(b *testing.B, length time.Duration, namespaces []*apit
 	return rate, shares
 }
 
+// sqlRate returns how many transactions a second call publish from a few connections.
+func sqlRate(b *testing.B, databaseURL string) float64 {
+	pool, err := pgxpool.New(b.Context(), databaseURL)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer pool.Close()
+	publish := func() (int, error) {
+		_, err := pool.Exec(b.Context(), `SELECT halfpast_shop.publish('t', 1)`)
+		return 1, err
+	}
+	w := workload{"sql", 4, func(string) func() (int, error) { return publish }}
+	rate, _ := w.measure(b, time.Second/2, []*apitest.Client{{}})
+	return rate
+}
+
 // samples are figures by their unit.
 type samples map[string][]float64
 
@@ -159,9 +179,9 @@ func BenchmarkOneNamespace(b *testing.B) {
 		_, shares := workload{}.measure(b, 2*time.Second, nil, coordinator)
 		samples{"coordinator-%cpu": {100 * shares[0]}}.report(b)
 	})
-	for _, w := range []workload{single, batch, drain} {
+	for _, w := range []workload{serial, single, batch, drain} {
 		b.Run(w.name, func(b *testing.B) {
-			length := time.Second
+			length := time.Second / 2
 			if w.name == drain.name { // so that the backlog lasts
 				length /= 2
 			}
@@ -178,12 +198,29 @@ func BenchmarkOneNamespace(b *testing.B) {
 			figures.report(b)
 		})
 	}
+
+	b.Run("sql", func(b *testing.B) {
+		figures := samples{}
+		for range rounds {
+			without, with := sqlRate(b, plainNode.DatabaseURL), sqlRate(b, r.Coordinator.URL())
+			figures.add("plain-msg/s", without)
+			figures.add("citus-msg/s", with)
+			figures.add("ratio", with/without)
+		}
+		figures.report(b)
+	})
+
+	// Hints between nodes go through the coordinator.
+	b.Run("two-nodes", func(b *testing.B) {
+		_, shares := single.measure(b, 2*time.Second, append(onCitus, in(r.addNode(), "shop")), coordinator)
+		samples{"coordinator-%cpu": {100 * shares[0]}}.report(b)
+	})
 }
 
 // BenchmarkSimulatedScaling stands in for more machines by making each worker a small one: it is held to a share of a
 // processor. Each worker in use has one namespace, with the same load.
 func BenchmarkSimulatedScaling(b *testing.B) {
-	const workers, share, length = 3, 0.05, 2 * time.Second
+	const workers, share, length, rounds = 3, 0.08, 1500 * time.Millisecond, 9
 	r := newRig(b, workers, roomy)
 	var namespaces []*apitest.Client
 	meters := []*meter{newMeter(r.Coordinator.PID(b))}
@@ -207,13 +244,14 @@ func BenchmarkSimulatedScaling(b *testing.B) {
 	for _, w := range []workload{single, batch} {
 		b.Run(w.name, func(b *testing.B) {
 			figures := samples{}
-			for range rounds {
-				one, alone := w.measure(b, length, namespaces[:1], meters...)
+			for round := range rounds {
+				lone := round % workers // in turn, so that none has more upkeep to do than the others
+				one, alone := w.measure(b, length, namespaces[lone:lone+1], meters...)
 				three, shares := w.measure(b, length, namespaces, meters...)
 				figures.add("one-msg/s", one)
 				figures.add("three-msg/s", three)
 				figures.add("ratio", three/one)
-				figures.add("one-worker-%cpu", 100*alone[1])
+				figures.add("one-worker-%cpu", 100*alone[1+lone])
 				figures.add("three-workers-%cpu", 100*(shares[1]+shares[2]+shares[3]))
 				figures.add("coordinator-%cpu", 100*shares[0])
 			}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -188,6 +189,26 @@ func (s *Server) PID(t testing.TB) int {
 		t.Fatalf("pgtest: %v", err)
 	}
 	return pid
+}
+
+// Standby starts a hot standby of the server, and returns its URL.
+func (s *Server) Standby(t testing.TB) string {
+	t.Helper()
+	opts := s.options
+	opts.Dir = Dir(t)
+	password, _ := s.parsedURL().User.Password()
+	backup := exec.CommandContext(t.Context(), filepath.Join(opts.BinDir, "pg_basebackup"), "--dbname", s.url,
+		"--pgdata", filepath.Join(opts.Dir, "postgres", "data"), "--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+	out, err := backup.CombinedOutput()
+	if err := cmp.Or(err, os.WriteFile(filepath.Join(opts.Dir, "password"), []byte(password), 0o600)); err != nil {
+		t.Fatalf("pgtest: %v\n%s", err, out)
+	}
+	standby, err := startOnFreePort(opts)
+	if err != nil {
+		t.Fatalf("pgtest: %v", err)
+	}
+	t.Cleanup(func() { _ = standby.Stop() }) // its primary may have gone
+	return standby.URL()
 }
 
 // StartElsewhere is [Server.Start] on another port, as if a standby had taken the server's place.
