@@ -167,7 +167,7 @@ var roomy = map[string]string{"shared_buffers": "256MB"}
 func BenchmarkOneNamespace(b *testing.B) {
 	r := newRig(b, 1, roomy)
 	b.Setenv("HALFPAST_TEST_PG_BIN", pgtest.CitusBinaries())
-	plainNode := apitest.StartOn(b, pgtest.Own(b, pgtest.Dir(b), roomy), apitest.InDefault)
+	plainNode := apitest.StartOn(b, pgtest.Own(b, pgtest.DirOnDisk(b), roomy), apitest.InDefault) // where the cluster is
 	plain := []*apitest.Client{(&rig{t: b, node: plainNode}).namespace("shop")}
 	onCitus := []*apitest.Client{r.namespace("shop")}
 	coordinator, worker := newMeter(r.Coordinator.PID(b)), newMeter(r.Workers[0].PID(b))
