@@ -18,6 +18,9 @@ const (
 	maxLanes     = 4
 	laneBytes    = 192 << 10
 	lanePatience = 8 * time.Millisecond
+	// A batcher that gathers waits up to maxGather after a flush of at least leastGather jobs, so a lone caller never waits.
+	maxGather   = 3 * time.Millisecond
+	leastGather = 8
 	// maxRaces is how often a transaction is run if it keeps losing to others.
 	maxRaces = 4
 )
@@ -27,12 +30,17 @@ const (
 type batcher[T any] struct {
 	flush   func(context.Context, []T) error
 	maxJobs int // of one flush
+	// gathers is for flushes that cost about the same however many jobs they have. After a large one, the next waits for
+	// those callers to come again, or they would split into two halves that take turns.
+	gathers bool
 
 	mu        sync.Mutex
 	queue     []*waiter[T]
 	bytes     int // of the queue
 	lanes     int // goroutines that are flushing
 	lastFlush time.Time
+	wanted    int           // the length of the queue at which a lane stops gathering
+	gathered  chan struct{} // closes then; nil unless a lane is gathering
 }
 
 // waiter is a job whose caller waits for its flush.
@@ -63,6 +71,10 @@ func (b *batcher[T]) enqueue(w *waiter[T]) (leads bool) {
 	defer b.mu.Unlock()
 	b.queue = append(b.queue, w)
 	b.bytes += w.bytes
+	if b.gathered != nil && len(b.queue) >= b.wanted {
+		close(b.gathered)
+		b.gathered = nil
+	}
 	leads = b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt)
 	if leads {
 		b.lanes++
@@ -88,9 +100,32 @@ func (b *batcher[T]) lead() {
 	}
 }
 
+// gather waits for most of the callers of the flush that has just ended to queue up again.
+func (b *batcher[T]) gather(flushed int) {
+	if !b.gathers || flushed < leastGather {
+		return
+	}
+	b.mu.Lock()
+	if b.gathered == nil {
+		b.gathered = make(chan struct{})
+	}
+	b.wanted = min(len(b.queue)+flushed*7/8, b.maxJobs)
+	gathered := b.gathered
+	full := len(b.queue) >= b.wanted
+	b.mu.Unlock()
+	if full {
+		return
+	}
+	select {
+	case <-gathered:
+	case <-time.After(maxGather):
+	}
+}
+
 func (b *batcher[T]) runLane(waiters []*waiter[T]) {
 	for len(waiters) > 0 {
 		b.run(waiters)
+		b.gather(len(waiters))
 		waiters = b.take(false)
 	}
 }

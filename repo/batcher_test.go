@@ -56,3 +56,40 @@ func TestOneJobCannotFailTheOthersOfItsFlush(t *testing.T) {
 		}
 	})
 }
+
+func TestGatheringKeepsSteadyCallersInOneFlushAndALoneOneWaitsForNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const callers, rounds = 16, 20
+		flushes := 0
+		b := newBatcher(func(context.Context, []int) error {
+			flushes++
+			time.Sleep(time.Millisecond)
+			return nil
+		})
+		b.gathers = true
+		call := func(i int) {
+			for range rounds {
+				if err := b.do(t.Context(), i, 0); err != nil {
+					t.Error(err)
+				}
+				time.Sleep(100 * time.Microsecond)
+			}
+		}
+		began := time.Now()
+		call(0)
+		if took := time.Since(began); took != rounds*1100*time.Microsecond {
+			t.Errorf("a lone caller took %s", took)
+		}
+
+		flushes = 0
+		var running sync.WaitGroup
+		for i := range callers {
+			running.Go(func() { call(i) })
+		}
+		running.Wait()
+		time.Sleep(2 * maxGather)
+		if flushes > rounds*3/2 || b.lanes != 0 {
+			t.Errorf("%d rounds took %d flushes, and left %d lanes open", rounds, flushes, b.lanes)
+		}
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/cespare/xxhash/v2"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -30,7 +31,12 @@ const (
 // sharedPublishes is a server's side of it.
 type sharedPublishes struct {
 	underWay atomic.Int64 // small publishes, of all namespaces but the default one
-	batcher  *batcher[*sharedJob]
+	// Each namespace keeps to one of these, so that the node takes in one's requests while the other commits.
+	batchers [2]*batcher[*sharedJob]
+}
+
+func (s *sharedPublishes) batcherOf(namespace string) *batcher[*sharedJob] {
+	return s.batchers[xxhash.Sum64String(namespace)%uint64(len(s.batchers))]
 }
 
 // ownPublishes is a namespace's side of it.
@@ -61,7 +67,7 @@ func (r *database) publishSmall(ctx context.Context, job *publishJob, bytes int)
 
 	if others >= leastOthers && own <= mostOwn && !r.own.apart.Load() && job.OnlyAppends() {
 		sharing := &sharedJob{publishJob: job, db: r, place: place}
-		if err := shared.batcher.do(ctx, sharing, bytes); !sharing.handedBack {
+		if err := shared.batcherOf(r.namespace).do(ctx, sharing, bytes); !sharing.handedBack {
 			return err
 		}
 		r.own.apart.Store(true)

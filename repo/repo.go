@@ -96,7 +96,11 @@ type server struct {
 }
 
 func newServer(address string) *server {
-	return &server{address: address, shared: sharedPublishes{batcher: &batcher[*sharedJob]{flush: flushShared, maxJobs: maxSharedJobs}}}
+	s := &server{address: address}
+	for i := range s.shared.batchers {
+		s.shared.batchers[i] = &batcher[*sharedJob]{flush: flushShared, maxJobs: maxSharedJobs, gathers: true}
+	}
+	return s
 }
 
 func (s *server) isWorker() bool { return s.address != "" }

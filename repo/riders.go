@@ -3,7 +3,6 @@ package repo
 import (
 	"time"
 
-	"github.com/halfpast/halfpast/internal/api"
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
@@ -55,7 +54,7 @@ func (a Appending) Carry(s *Snapshot, offset int64, done func(Ride)) bool {
 	t.queue(swapRider, append(t.swapArguments(job), a.TopicID, first.Queue, offset, first.ID[:])...).count(&swapped)
 	t.ended = append(t.ended, func(err error) {
 		switch {
-		case mq.CodeOf(err) == api.ProblemCodeOutcomeUnknown:
+		case mq.IsOutcomeUnknown(err):
 			done(Ride{Err: err})
 		case err != nil || first.Offset != offset:
 			done(Ride{})

@@ -3,12 +3,16 @@ package suite
 import (
 	"github.com/halfpast/halfpast/bench/internal/load"
 	"github.com/halfpast/halfpast/bench/internal/report"
+	"github.com/halfpast/halfpast/bench/internal/stats"
 	"github.com/halfpast/halfpast/bench/internal/system"
 	"github.com/halfpast/halfpast/client"
 )
 
 // clientGain is how many times the rate of single requests the Go client's batching must reach.
 const clientGain = 3
+
+// clientTurns is how often each side is measured, so that one slow second does not decide.
+const clientTurns = 3
 
 // goClient has 64 callers publish one message at a time through the Go client, with its batching off and on. The
 // bench's own single requests, which have no idempotency key and a leaner HTTP client, are there for scale.
@@ -27,8 +31,13 @@ func goClient(c trial) {
 		return rate
 	}
 	c.record("Single publishes, without the client", c.publishRate(load.Singles), report.Rate)
-	single := measure(client.BatchingOff)
-	batched := measure(client.BatchingAuto)
+	var singles, batches []float64
+	for range clientTurns {
+		singles = append(singles, measure(client.BatchingOff))
+		batches = append(batches, measure(client.BatchingAuto))
+	}
+	single := stats.Median(singles)
+	batched := stats.Median(batches)
 	c.share("Go client, a request for each message", single, "Go client, batching", batched)
 	if batched < clientGain*single {
 		c.Failf("batching gave %.1f times the rate of single requests, and must give %d", batched/single, clientGain)

@@ -78,7 +78,7 @@ func manyNamespaces(c trial) {
 				spread.Topics = append(spread.Topics, c.namespaceTopic(node, numberedNamespace(i), ""))
 			}
 			run := load.New(c.Turn, spread, c.bodies)
-			run.PublishRate(load.Singles, time.Second) // every connection prepares each namespace's statements
+			run.PublishRate(load.Singles, 4*time.Second) // every connection prepares each namespace's statements
 			singles = run.PublishRate(load.Singles, c.Duration)
 			batches = run.PublishRate(load.Shape{Clients: many, Batch: load.Batches.Batch}, c.Duration)
 			if stored := spread.Appended(c.Turn); stored != run.Ledger.Issued() {
