@@ -88,6 +88,8 @@ func TestGatheringKeepsSteadyCallersInOneFlushAndALoneOneWaitsForNobody(t *testi
 		}
 		running.Wait()
 		time.Sleep(2 * maxGather)
+		b.mu.Lock()
+		defer b.mu.Unlock()
 		if flushes > rounds*3/2 || b.lanes != 0 {
 			t.Errorf("%d rounds took %d flushes, and left %d lanes open", rounds, flushes, b.lanes)
 		}

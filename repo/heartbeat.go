@@ -100,6 +100,7 @@ func (r Nodes) watchSessions(t *tx, beat *Heartbeat) error {
 	}
 	// A role without pg_read_all_stats sees that a standby is connected, but not whether it is the synchronous one.
 	var strangers, standbyDoubt bool
+	listener := r.listenerPID.Load()
 	t.queue(`
 		SELECT count(*) FILTER (WHERE application_name = $2 AND pid <> $3) > 0,
 		       count(*) FILTER (WHERE application_name = $1 AND usename <> session_user) > 0,
@@ -107,10 +108,11 @@ func (r Nodes) watchSessions(t *tx, beat *Heartbeat) error {
 		           count(*) FILTER (WHERE wait_event = 'SyncRep' AND state_change < now() - interval '2 s') > 0
 		           OR NOT EXISTS (SELECT FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum')))
 		FROM pg_stat_activity WHERE datname = current_database()`,
-		applicationName, listenerName, int32(r.listenerPID.Load())).scan(&beat.Peers, &strangers, &standbyDoubt)
+		applicationName, listenerName, int32(listener)).scan(&beat.Peers, &strangers, &standbyDoubt)
 	if err := t.flush(); err != nil {
 		return err
 	}
+	beat.Peers = beat.Peers && listener == r.listenerPID.Load() // a listener that is new may be this node's own
 	t.place.server.standbyDoubt.Store(standbyDoubt)
 	if strangers && beat.Powerless == "" {
 		beat.Powerless = "another node signs in as another role; give every node the same"

@@ -45,9 +45,7 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 	if r.home.starved() {
 		return errStarved
 	}
-	config := r.home.pool.Config().ConnConfig
-	config.RuntimeParams["application_name"] = listenerName
-	conn, err := pgx.ConnectConfig(ctx, config)
+	conn, err := pgx.ConnectConfig(ctx, r.home.pool.Config().ConnConfig)
 	if err != nil {
 		return err
 	}
@@ -59,7 +57,7 @@ func (r Nodes) Listen(ctx context.Context, up func(), hear func(sender string, h
 		_, err := conn.Exec(ctx, sql)
 		return err
 	}
-	// The name is set again because a proxy may have changed it, and other nodes know by it that they are not alone.
+	// Other nodes know by this name that they are not alone. It comes after the pid is noted, or this one would too.
 	if err := call(`SET application_name = '` + listenerName + `'; LISTEN ` + hintChannel); err != nil {
 		return err
 	}
