@@ -50,6 +50,15 @@ ALTER TABLE halfpast.idempotency_keys
     ADD caller    text,     -- the id of the API key; empty for the admin token
     ADD topic_ids bigint[]; -- the use lapses once all of them have been deleted
 
+-- A batch's reply is written while its queues are locked, so it should cost little: it stays in its row if it fits.
+ALTER TABLE halfpast.idempotency_keys SET (toast_tuple_target = 8160);
+DO $$
+BEGIN
+    ALTER TABLE halfpast.idempotency_keys ALTER reply SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL; -- the first migration has warned of it
+END $$;
+
 -- ==================== Background work, by topic ====================
 
 CREATE INDEX ON halfpast.outbox (topic, seq);

@@ -21,6 +21,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
 )
 
 // maxErrorBytes bounds how much of an error reply is read; a proxy may send anything.
@@ -96,6 +98,8 @@ func (c *Client) do(ctx context.Context, r *request, reply any) error {
 	data, err := io.ReadAll(resp.Body)
 	if raw, ok := reply.(*rawReply); ok && err == nil {
 		*raw = data
+	} else if batch, ok := reply.(*BatchResult); ok && err == nil {
+		err = jsonv2.Unmarshal(data, batch) // a batch's callers all wait for this, and encoding/json takes twice as long
 	} else if err == nil && reply != nil {
 		err = json.Unmarshal(data, reply)
 	}

@@ -2,7 +2,7 @@ package mq
 
 import (
 	"encoding/json"
-	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
@@ -73,14 +73,20 @@ func storedTimerRefs(cancels []api.TimerRef) (refs []storedTimerRef) {
 	return refs
 }
 
+// fingerprint hashes the bodies, and then one JSON list of the rest and of the messages without their bodies.
 func fingerprint(messages []api.NewMessage, rest ...any) (int64, error) {
 	hash := xxhash.New()
-	for _, m := range messages {
-		_, _ = fmt.Fprint(hash, len(m.Body), len(m.BodyBase64), ";")
+	bare := make([]storedMessage, len(messages))
+	var sizes []byte
+	for i, m := range messages {
+		sizes = append(strconv.AppendInt(sizes[:0], int64(len(m.Body)), 10), ' ')
+		sizes = append(strconv.AppendInt(sizes, int64(len(m.BodyBase64)), 10), ';')
+		_, _ = hash.Write(sizes)
 		_, _ = hash.Write(m.Body)
 		_, _ = hash.Write(m.BodyBase64)
 		m.Body, m.BodyBase64 = nil, nil // hashing them is much cheaper than encoding them
-		rest = append(rest, storedMessage(m))
+		bare[i] = storedMessage(m)
+		rest = append(rest, &bare[i])
 	}
 	encoded, err := Marshal(rest)
 	_, _ = hash.Write(encoded)
