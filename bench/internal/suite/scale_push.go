@@ -29,6 +29,7 @@ func pushRate(c trial) {
 		n := c.count(50_000)
 		run := c.startPushed()
 		run.Fill(load.Bulk, n, time.Time{})
+		c.Checkpoint() // so that the pushes' commits do not wait for the backlog to be written out
 		pushed = run.WarmDrainRate(n / 10)
 		cost = run.Cost
 	})
