@@ -20,7 +20,7 @@ const (
 	lanePatience = 8 * time.Millisecond
 	// A batcher that gathers waits up to maxGather after a flush of at least leastGather jobs, so a lone caller never waits.
 	maxGather   = 3 * time.Millisecond
-	leastGather = 4
+	leastGather = 8
 	// maxRaces is how often a transaction is run if it keeps losing to others.
 	maxRaces = 4
 )

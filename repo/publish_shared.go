@@ -31,8 +31,8 @@ const (
 // sharedPublishes is a server's side of it.
 type sharedPublishes struct {
 	underWay atomic.Int64 // small publishes, of all namespaces but the default one
-	// Each namespace keeps to one of these, so that the node takes in the requests of some while the others commit.
-	batchers [4]*batcher[*sharedJob]
+	// Each namespace keeps to one of these, so that the node takes in one's requests while the other commits.
+	batchers [2]*batcher[*sharedJob]
 }
 
 func (s *sharedPublishes) batcherOf(namespace string) *batcher[*sharedJob] {
