@@ -116,6 +116,9 @@ var transactionSettings = writeSettings(true)
 // setUpSession pins every prepared plan to index probes, so that one made on empty tables is still good on full ones.
 // A pooler gets unnamed statements instead, which are planned afresh.
 //
+// A session sends the pages that it evicts on to the disk as it goes. Left to the kernel, those of one topic's flood go
+// out all at once, and every commit waits behind them.
+//
 // The repeat is for glibc, which hands freed memory back to the kernel until it has once freed a large block.
 // Without it a backend takes page faults for every batch. It triples the cost of a connection, and lets a backend keep
 // 12 MB, so a server with less than the default shared_buffers is spared it. OFFSET keeps the planner from running it.
@@ -128,7 +131,7 @@ func (c *connections) setUpSession(ctx context.Context, conn *pgx.Conn) error {
 		SET plan_cache_mode = force_generic_plan; SET jit = off; SET max_parallel_workers_per_gather = 0;
 		SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_hashjoin = off; SET enable_mergejoin = off;
 		SET enable_material = off; SET enable_memoize = off; SET enable_sort = off;
-		SET default_transaction_isolation = 'read committed';
+		SET default_transaction_isolation = 'read committed'; SET backend_flush_after = '256kB';
 		SELECT octet_length(repeat(block, 1536)) FROM (SELECT repeat('x', 4096) AS block OFFSET 0) one
 		WHERE pg_size_bytes(current_setting('shared_buffers')) >= pg_size_bytes('128MB');`+writeSettings(false))
 	return err
