@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -98,9 +99,13 @@ func TestANodeWorksWithTheConnectionsThatItIsGiven(t *testing.T) {
 			// A role's limit is refused with the same code as max_connections, and leaves the other tests theirs.
 			sqlExec(t, db, fmt.Sprintf(`ALTER ROLE %s CONNECTION LIMIT %d`, role, limit))
 			sqlExec(t, db, `SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE usename = $1 AND application_name = 'halfpast'`, role)
-			apitest.Eventually(t, "the node to connect again", func() bool { return s.Get(s.path).Status == http.StatusOK })
-
+			// One read that works does not show that the pool is rid of every dead connection, so many must at once.
 			const clients = 16
+			apitest.Eventually(t, "the node to connect again", func() bool {
+				reads := atOnce(t, clients, func(int) (*apitest.Reply, error) { return n.Try(t.Context(), http.MethodGet, s.path, nil) })
+				return !slices.ContainsFunc(reads, func(reply *apitest.Reply) bool { return reply.Status != http.StatusOK })
+			})
+
 			for range 3 {
 				for _, reply := range atOnce(t, clients, func(i int) (*apitest.Reply, error) {
 					if i%2 == 0 {
