@@ -142,7 +142,7 @@ func (m Message) encode() (api.NewMessage, error) {
 var asWritten = []jsontext.Options{jsontext.PreserveRawStrings(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
 func encodeBody(body any) ([]byte, error) {
-	if raw, ok := body.(json.RawMessage); ok && raw != nil { // encoding/json takes three times as long over these
+	if raw, ok := body.(json.RawMessage); ok && raw != nil { // encoding/json takes about twice as long over these
 		return jsontext.AppendFormat(make([]byte, 0, len(raw)), raw, asWritten...)
 	}
 	var encoded bytes.Buffer

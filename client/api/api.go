@@ -99,7 +99,7 @@ func (c *Client) do(ctx context.Context, r *request, reply any) error {
 	if raw, ok := reply.(*rawReply); ok && err == nil {
 		*raw = data
 	} else if batch, ok := reply.(*BatchResult); ok && err == nil {
-		err = jsonv2.Unmarshal(data, batch) // a batch's callers all wait for this, and encoding/json takes twice as long
+		err = jsonv2.Unmarshal(data, batch) // a batch's callers all wait for this, and encoding/json is slower
 	} else if err == nil && reply != nil {
 		err = json.Unmarshal(data, reply)
 	}

@@ -1,5 +1,5 @@
 // Package jsonscan finds where a JSON value ends, and checks it on the way. Every message's body passes through here,
-// and it takes less than half of jsontext's time.
+// and it takes about two thirds of jsontext's time.
 //
 // It accepts just what jsontext does when names may repeat, which a fuzz test holds it to. It cannot say what is wrong
 // with the rest: ask jsontext for that.

@@ -25,7 +25,7 @@ var errBadSecret = errors.New("the signing secret is unusable; rotate it")
 // signer adds the headers of Standard Webhooks. The stock library would copy the body twice for each signature, which
 // is a sixth of what a push costs, so it serves only to verify these in the tests.
 type signer struct {
-	macs sync.Pool // of *keyedMAC: to key one costs more than to sign with it
+	macs sync.Pool // of *keyedMAC, so that each push need not key one anew
 }
 
 type keyedMAC struct {
