@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -47,7 +48,7 @@ func (b *bus) Listen(ctx context.Context, up func(), hear func(string, []string)
 type node struct {
 	*Hub
 	woken   []Key
-	resyncs int
+	resyncs atomic.Int64
 }
 
 func (b *bus) join(t *testing.T) *node {
@@ -57,7 +58,7 @@ func (b *bus) join(t *testing.T) *node {
 	other.On(State, func(Key) { t.Error("a hint crossed into another namespace") })
 	other.Attach()
 	n.On(State, func(key Key) { n.woken = append(n.woken, key) })
-	n.On(Resync, func(Key) { n.resyncs++ })
+	n.On(Resync, func(Key) { n.resyncs.Add(1) })
 	n.Attach()
 	go relay.Send(t.Context())
 	go relay.Listen(t.Context())
@@ -108,13 +109,13 @@ func TestALostListenerComesBackWithAResync(t *testing.T) {
 		if n.Listening() || n.Alone() {
 			t.Error("a node that cannot hear its peers trusts their silence")
 		}
-		if n.resyncs != 2 {
-			t.Errorf("after %d resyncs, its namespaces have not heard that they must poll quickly", n.resyncs)
+		if n.resyncs.Load() != 2 {
+			t.Errorf("after %d resyncs, its namespaces have not heard that they must poll quickly", n.resyncs.Load())
 		}
 		time.Sleep(relistenIn)
 		settle()
-		if !n.Listening() || n.resyncs != 3 {
-			t.Errorf("listening: %t, after %d resyncs", n.Listening(), n.resyncs)
+		if !n.Listening() || n.resyncs.Load() != 3 {
+			t.Errorf("listening: %t, after %d resyncs", n.Listening(), n.resyncs.Load())
 		}
 	})
 }
