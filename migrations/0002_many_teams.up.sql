@@ -59,6 +59,18 @@ EXCEPTION WHEN feature_not_supported THEN
     NULL; -- the first migration has warned of it
 END $$;
 
+-- No plan depends on these columns. Sampling them is most of what ANALYZE costs, and copies messages and secrets into
+-- pg_statistic.
+ALTER TABLE halfpast.idempotency_keys ALTER reply SET STATISTICS 0;
+ALTER TABLE halfpast.groups ALTER settings SET STATISTICS 0;
+ALTER TABLE halfpast.group_states ALTER state SET STATISTICS 0;
+ALTER TABLE halfpast.dead_letters ALTER meta SET STATISTICS 0, ALTER body SET STATISTICS 0;
+ALTER TABLE halfpast.timers ALTER meta SET STATISTICS 0, ALTER body SET STATISTICS 0;
+ALTER TABLE halfpast.schedules ALTER message SET STATISTICS 0;
+ALTER TABLE halfpast.producers ALTER check_settings SET STATISTICS 0;
+ALTER TABLE halfpast.transactions ALTER checks SET STATISTICS 0, ALTER messages SET STATISTICS 0;
+ALTER TABLE halfpast.outbox ALTER fields SET STATISTICS 0, ALTER body SET STATISTICS 0;
+
 -- ==================== Background work, by topic ====================
 
 CREATE INDEX ON halfpast.outbox (topic, seq);
@@ -86,6 +98,7 @@ CREATE TABLE halfpast.set_aside (
     content      jsonb NOT NULL -- the whole row
 );
 CREATE INDEX ON halfpast.set_aside (topic);
+ALTER TABLE halfpast.set_aside ALTER content SET STATISTICS 0;
 
 -- The topics and hashes of the transactions that were undecided, of those prepared in a stretch of time.
 CREATE TABLE halfpast.half_runs (
@@ -96,6 +109,7 @@ CREATE TABLE halfpast.half_runs (
     hashes      int[] NOT NULL,
     PRIMARY KEY (producer_id, last_at)
 ) WITH (toast_tuple_target = 8160);
+ALTER TABLE halfpast.half_runs ALTER hashes SET STATISTICS 0;
 
 -- ==================== The log ====================
 
@@ -240,6 +254,7 @@ CREATE TABLE halfpast.audit_events (
     producer text NOT NULL,
     detail   jsonb NOT NULL
 );
+ALTER TABLE halfpast.audit_events ALTER detail SET STATISTICS 0;
 CREATE INDEX ON halfpast.audit_events (at, id);
 CREATE INDEX ON halfpast.audit_events (topic, at, id);
 

@@ -10,7 +10,8 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-const loadEvery = 250 * time.Millisecond
+// loadEvery is a multiple of outboxIdle, so that an idle node wakes once for both.
+const loadEvery = 2 * outboxIdle
 
 // loader feeds the wheel from the database. It finds the timers, schedules and checks that other nodes accepted or
 // left, and this node's own as they come within the horizon.

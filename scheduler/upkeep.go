@@ -17,6 +17,8 @@ const (
 	surveyEvery = time.Second
 	// surveyTopics is how many unchanged topics a survey looks at, in turn, for what another node left when it died.
 	surveyTopics = 100
+	// roundEvery is how often those turns start again, if there are more topics than one survey takes.
+	roundEvery = time.Minute
 	// retainHorizon is how near a message's expiry must be for retention to plan for it.
 	retainHorizon = 10 * time.Minute
 	// heldBackRetry is how long retention leaves a topic that a group holds back, unless the group moves.
@@ -33,7 +35,10 @@ type upkeep struct {
 	changed map[int64]struct{} // topics, since the last survey
 
 	surveyedAll atomic.Bool // every topic has been looked at once, and its jobs planned
-	surveyed    int64       // the last of the unchanged topics that was looked at; only run uses it
+
+	// Only run uses these.
+	surveyed  int64     // the last of the unchanged topics that was looked at, or 0 between rounds
+	nextRound time.Time // the earliest start of the next round
 }
 
 func newUpkeep(r repo.Upkeep, jobs *runner) *upkeep {
@@ -126,17 +131,24 @@ func (u *upkeep) surveyChanged(ctx context.Context) error {
 }
 
 func (u *upkeep) surveyUnchanged(ctx context.Context) error {
+	first := u.surveyed == 0
+	if first && time.Now().Before(u.nextRound) {
+		return nil
+	}
 	needs, err := u.repo.NeedsAfter(ctx, u.surveyed, surveyTopics)
 	if err != nil {
 		return err
 	}
 	u.plan(needs, u.jobs.ensure)
-	if len(needs) == surveyTopics {
-		u.surveyed = needs[len(needs)-1].ID
-	} else {
+	if len(needs) < surveyTopics {
 		u.surveyed = 0
 		u.surveyedAll.Store(true)
+		return nil
 	}
+	if first {
+		u.nextRound = time.Now().Add(roundEvery)
+	}
+	u.surveyed = needs[len(needs)-1].ID
 	return nil
 }
 
