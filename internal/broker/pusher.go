@@ -291,14 +291,16 @@ func (p *pusher) report(g *mq.Group, err error) {
 
 // sendEach is a sender's goroutine. It stays for more, as a new one would spend a tenth of its push growing its stack.
 func (p *pusher) sendEach(ctx context.Context, job pushJob) {
+	sender := p.broker.webhooks.NewSender(ctx)
+	defer sender.Close()
 	for job.Delivery != nil { // until jobs is closed
-		p.results <- pushResult{p.send(ctx, job), job.Size()}
+		p.results <- pushResult{p.send(ctx, sender, job), job.Size()}
 		job = <-p.jobs
 	}
 }
 
 // send makes one push, under the settings of the step that leased it.
-func (p *pusher) send(ctx context.Context, job pushJob) (pushed group.Pushed) {
+func (p *pusher) send(ctx context.Context, sender *webhook.Sender, job pushJob) (pushed group.Pushed) {
 	b := p.broker
 	g := job.request.Group
 	pushed = group.NewPushed(g, job.Delivery)
@@ -316,7 +318,7 @@ func (p *pusher) send(ctx context.Context, job pushJob) (pushed group.Pushed) {
 	}
 	began := time.Now()
 	delivery := webhook.Delivery{Message: job.Message, Attempt: job.Attempt, Redriven: job.Redriven}
-	pushed.PushOutcome = b.webhooks.Push(ctx, g, delivery, now)
+	pushed.PushOutcome = sender.Push(g, delivery, now)
 	pushed.Abandoned = pushed.Status == 0 && ctx.Err() != nil
 	if !pushed.Abandoned {
 		b.Pushed(&pushed.PushOutcome, time.Since(began))

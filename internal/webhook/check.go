@@ -58,7 +58,9 @@ func (c *Client) Check(ctx context.Context, req Request) Result {
 		return Result{Outcome: Unknown, Error: err.Error()}
 	}
 	began := time.Now()
-	got := c.post(ctx, req, "msg_"+rand.Text(), http.Header{"Content-Type": jsonType, "Accept": jsonType})
+	sender := c.NewSender(ctx)
+	defer sender.Close()
+	got := sender.post(req, "msg_"+rand.Text(), http.Header{"Content-Type": jsonType, "Accept": jsonType})
 	outcome := Unknown
 	reason := got.failure
 	if reason == "" {

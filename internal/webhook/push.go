@@ -33,8 +33,8 @@ type Delivery struct {
 
 // Push sends a message to a push group's endpoint. Anyone who may read the group can see the outcome's error, so it
 // holds nothing that only an admin may see.
-func (c *Client) Push(ctx context.Context, g *mq.Group, d Delivery, now time.Time) mq.PushOutcome {
-	got := c.push(ctx, g, d, now)
+func (s *Sender) Push(g *mq.Group, d Delivery, now time.Time) mq.PushOutcome {
+	got := s.push(g, d, now)
 	outcome := mq.PushOutcome{Status: got.status, Connected: got.connected}
 	if outcome.Succeeded() {
 		return outcome // the status decides, even if the rest of the reply is too long or too slow
@@ -52,7 +52,9 @@ func (c *Client) Push(ctx context.Context, g *mq.Group, d Delivery, now time.Tim
 func (c *Client) TestPush(ctx context.Context, g *mq.Group, now time.Time) api.PushTest {
 	message := mq.Specimen(uuid.New(), testTag, []byte(`{"test":true}`), now)
 	began := time.Now()
-	got := c.push(ctx, g, Delivery{Message: message, Attempt: 1, test: true}, now)
+	sender := c.NewSender(ctx)
+	defer sender.Close()
+	got := sender.push(g, Delivery{Message: message, Attempt: 1, test: true}, now)
 	result := api.PushTest{
 		Ok: got.status/100 == 2, Status: mq.NonZero(got.status), Took: mq.FormatDuration(time.Since(began)),
 		Reply: mq.NonZero(excerpt(string(got.body))),
@@ -63,16 +65,16 @@ func (c *Client) TestPush(ctx context.Context, g *mq.Group, now time.Time) api.P
 	return result
 }
 
-func (c *Client) push(ctx context.Context, g *mq.Group, d Delivery, now time.Time) reply {
-	s := g.Push.Settings
+func (s *Sender) push(g *mq.Group, d Delivery, now time.Time) reply {
+	to := g.Push.Settings
 	header, payload, err := encodePush(g, d)
 	if err != nil {
 		// It counts as connected, so that it costs an attempt: the message is to blame, not the endpoint.
 		return reply{connected: true, failure: "the stored message cannot be read: " + err.Error()}
 	}
-	span := c.tracer.Push(g, d.Message, d.Attempt)
-	req := Request{URL: s.URL, Secret: s.Secret, OldSecret: s.OldSecret.At(now), Timeout: g.Push.Timeout, Payload: payload, Span: span}
-	got := c.post(ctx, req, d.ID.String(), header)
+	span := s.client.tracer.Push(g, d.Message, d.Attempt)
+	req := Request{URL: to.URL, Secret: to.Secret, OldSecret: to.OldSecret.At(now), Timeout: g.Push.Timeout, Payload: payload, Span: span}
+	got := s.post(req, d.ID.String(), header)
 	failure := ""
 	if got.status/100 != 2 {
 		failure = got.blame()

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -10,16 +11,21 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/halfpast/halfpast/internal/mq"
 )
 
 func push(t *testing.T, c *Client, url string) mq.PushOutcome {
 	t.Helper()
-	g := &mq.Group{Policy: mq.Policy{Push: &mq.Push{
-		Settings: &mq.PushSettings{URL: url, Secret: mq.NewSecret()}, Timeout: time.Minute, Format: mq.PushMessage,
-	}}}
-	return c.Push(t.Context(), g, Delivery{Message: mq.Specimen(uuid.New(), "", []byte("1"), time.Now()), Attempt: 1}, time.Now())
+	sender := c.NewSender(t.Context())
+	defer sender.Close()
+	return pushWith(sender, mq.PushSettings{URL: url, Secret: mq.NewSecret()}, time.Minute)
+}
+
+func pushWith(sender *Sender, to mq.PushSettings, timeout time.Duration) mq.PushOutcome {
+	g := &mq.Group{Policy: mq.Policy{Push: &mq.Push{Settings: &to, Timeout: timeout, Format: mq.PushMessage}}}
+	return sender.Push(g, Delivery{Message: mq.Specimen(uuid.New(), "", []byte("1"), time.Now()), Attempt: 1}, time.Now())
 }
 
 func TestRetryAfterIsReadWithinItsBounds(t *testing.T) {
@@ -45,6 +51,37 @@ func TestTheStatusDecidesAPushAndItsErrorIsShort(t *testing.T) {
 	got := push(t, c, producer(t, answer(http.StatusBadGateway, "token="+hidden+long)).URL)
 	if !strings.HasPrefix(got.Error, "502 Bad Gateway: [hidden]é") || mq.CheckText("", got.Error, maxExcerptBytes) != nil || !got.Connected {
 		t.Errorf("a long 502 gave %+v", got)
+	}
+}
+
+func TestASenderKeepsNothingOfAnEarlierPush(t *testing.T) {
+	t.Parallel()
+	sender := newClient(t, Guard{Loopback: true}).NewSender(t.Context())
+	defer sender.Close()
+	hangs := producer(t, func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice the client leave
+		<-r.Context().Done()
+	})
+	for range 2 {
+		got := pushWith(sender, mq.PushSettings{URL: hangs.URL, Secret: hangs.Secret}, 20*time.Millisecond)
+		if !strings.HasPrefix(got.Error, "timed out") {
+			t.Errorf("an endpoint that hangs gave %+v", got)
+		}
+
+		secret := mq.NewSecret()
+		verifier, _ := standardwebhooks.NewWebhook(secret)
+		verifies := producer(t, func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			if err := verifier.Verify(body, r.Header); err != nil {
+				http.Error(w, err.Error(), http.StatusUnauthorized)
+			}
+		})
+		if got := pushWith(sender, mq.PushSettings{URL: verifies.URL, Secret: secret}, time.Minute); !got.Succeeded() {
+			t.Errorf("the next push, with another URL and secret, gave %+v", got)
+		}
+		if got := pushWith(sender, mq.PushSettings{URL: verifies.URL, Secret: "whsec_"}, time.Minute); got.Connected {
+			t.Errorf("a push that could not be signed gave %+v", got)
+		}
 	}
 }
 

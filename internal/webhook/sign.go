@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -25,41 +24,42 @@ var errBadSecret = errors.New("the signing secret is unusable; rotate it")
 // signer adds the headers of Standard Webhooks. The stock library would copy the body twice for each signature, which
 // is a sixth of what a push costs, so it serves only to verify these in the tests.
 type signer struct {
-	macs sync.Pool // of *keyedMAC, so that each push need not key one anew
+	current, old keyedMAC
+	prefix       []byte // what is signed before the payload
+	signatures   []byte
 }
 
+// keyedMAC is the hash of the secret that it last signed with.
 type keyedMAC struct {
-	hash.Hash
+	hash   hash.Hash
 	secret string
+	sum    [sha256.Size]byte
 }
 
-func (s *signer) sign(header http.Header, req Request, id string) error {
+func (s *signer) sign(header http.Header, req Request, id string) (err error) {
 	timestamp := strconv.FormatInt(time.Now().Unix(), 10)
-	prefix := []byte(id + "." + timestamp + ".")
-	signatures, err := s.signature(req.Secret, prefix, req.Payload)
+	s.prefix = append(s.prefix[:0], id+"."+timestamp+"."...)
+	s.signatures, err = s.current.appendSignature(s.signatures[:0], req.Secret, s.prefix, req.Payload)
 	if err == nil && req.OldSecret != "" {
-		var old string
-		old, err = s.signature(req.OldSecret, prefix, req.Payload)
-		signatures += " " + old
+		s.signatures, err = s.old.appendSignature(append(s.signatures, ' '), req.OldSecret, s.prefix, req.Payload)
 	}
 	header[idHeader] = []string{id}
 	header[timestampHeader] = []string{timestamp}
-	header[signatureHeader] = []string{signatures}
+	header[signatureHeader] = []string{string(s.signatures)}
 	return err
 }
 
-func (s *signer) signature(secret string, prefix, payload []byte) (string, error) {
-	mac, _ := s.macs.Get().(*keyedMAC)
-	if mac == nil || mac.secret != secret {
+func (m *keyedMAC) appendSignature(dst []byte, secret string, prefix, payload []byte) ([]byte, error) {
+	if m.hash == nil || m.secret != secret {
 		key, err := base64.StdEncoding.DecodeString(strings.TrimPrefix(secret, "whsec_"))
 		if err != nil || len(key) == 0 {
-			return "", errBadSecret
+			return nil, errBadSecret
 		}
-		mac = &keyedMAC{hmac.New(sha256.New, key), secret}
+		m.hash = hmac.New(sha256.New, key)
+		m.secret = secret
 	}
-	defer s.macs.Put(mac)
-	mac.Reset()
-	mac.Write(prefix)
-	mac.Write(payload)
-	return "v1," + base64.StdEncoding.EncodeToString(mac.Sum(nil)), nil
+	m.hash.Reset()
+	m.hash.Write(prefix)
+	m.hash.Write(payload)
+	return base64.StdEncoding.AppendEncode(append(dst, "v1,"...), m.hash.Sum(m.sum[:0])), nil
 }

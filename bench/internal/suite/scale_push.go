@@ -22,11 +22,11 @@ func pushRate(c trial) {
 		c.Sleep(load.WarmUp)
 		start := time.Now()
 		before := arrived.Load()
-		c.Sleep(c.Duration)
+		c.Sleep(3 * c.Duration) // about as long as the pushes take
 		bare = float64(arrived.Load()-before) / time.Since(start).Seconds()
 	})
 	c.apart(func(c trial) {
-		n := c.count(50_000)
+		n := c.count(150_000)
 		run := c.startPushed()
 		run.Fill(load.Bulk, n, time.Time{})
 		c.Checkpoint() // so that the pushes' commits do not wait for the backlog to be written out
