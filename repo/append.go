@@ -148,9 +148,7 @@ func (a *logRows) addRow(key queueKey, skip int, messages []*mq.Message, bytes i
 // send queues the append, which gives each message its offset.
 func (a *logRows) send(t *tx) {
 	next := 0
-	t.queue(`SELECT * FROM halfpast.append_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		t.space.class(queueLockClass), distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages,
-	).each(func(row pgx.Row) error {
+	a.queue(t).each(func(row pgx.Row) error {
 		var first int64
 		var storedAt, era time.Time
 		if err := row.Scan(&first, &storedAt, &era); err != nil {
@@ -165,4 +163,24 @@ func (a *logRows) send(t *tx) {
 		}
 		return nil
 	})
+}
+
+// oneSmallRow reports whether that is all there is, as in most commits that are not of a batch.
+func (a *logRows) oneSmallRow() bool { return len(a.batches) == 1 && a.byteCuts[1] < mq.BulkBytes }
+
+// appendRow is halfpast.append_rows for one row whose queue is locked. It costs a third less, if its plan is kept.
+const appendRow = `
+	INSERT INTO halfpast.log (topic_id, queue, first_offset, stored_at, count, bytes, hashes, messages)
+	SELECT $1, $2, b.head, greatest(date_trunc('milliseconds', clock_timestamp(), 'UTC'), b.last_stored_at), $3, $4, $5, $6
+	FROM (SELECT) one LEFT JOIN halfpast.bounds b ON b.topic_id = $1::bigint AND b.queue = $2::int
+	WHERE b.head IS NOT NULL OR halfpast.expect(false, 'HP404') IS NULL
+	RETURNING first_offset, stored_at, written_in`
+
+func (a *logRows) queue(t *tx) statement {
+	if a.oneSmallRow() && !t.place.server.pooled {
+		t.lock(queueLockClass, a.locks...)
+		return t.queue(appendRow, a.topics[0], a.queues[0], a.counts[0], a.byteCuts[1], a.hashes, a.messages)
+	}
+	return t.queue(`SELECT * FROM halfpast.append_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		t.space.class(queueLockClass), distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages)
 }

@@ -26,7 +26,7 @@ type Ride struct {
 
 // offerRide tells the node of an append that is queued, if that is of one small row.
 func (r *database) offerRide(t *tx, rows *logRows) {
-	if len(rows.batches) == 1 && rows.byteCuts[1] < mq.BulkBytes {
+	if rows.oneSmallRow() {
 		r.events.Appending.emit(Appending{rows.batches[0], t})
 	}
 }

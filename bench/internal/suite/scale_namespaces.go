@@ -79,7 +79,7 @@ func manyNamespaces(c trial) {
 			}
 			run := load.New(c.Turn, spread, c.bodies)
 			run.PublishRate(load.Singles, 4*time.Second) // every connection prepares each namespace's statements
-			singles = run.PublishRate(load.Singles, c.Duration)
+			singles = run.PublishRate(load.Singles, 3*c.Duration)
 			batches = run.PublishRate(load.Shape{Clients: many, Batch: load.Batches.Batch}, c.Duration)
 			if stored := spread.Appended(c.Turn); stored != run.Ledger.Issued() {
 				c.Failf("%d messages were published and %d stored", run.Ledger.Issued(), stored)
