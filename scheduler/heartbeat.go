@@ -41,20 +41,24 @@ func NewHeartbeat(r *repo.Repo, relay *wake.Relay, log *slog.Logger, troubles *t
 	return &Heartbeat{repo: r, relay: relay, log: log, trouble: troubles, workers: map[string]*watched{}}
 }
 
+func awaitBeat(ctx context.Context) bool {
+	return cadence.Node().In(cadence.Heartbeat).Wait(ctx, heartbeatEvery)
+}
+
 // Run beats until ctx ends.
 func (h *Heartbeat) Run(ctx context.Context) {
 	// A probe may wait seconds for a standby, and the beats must go on meanwhile.
 	var probes sync.WaitGroup
 	defer probes.Wait()
 	probes.Go(func() {
-		for cadence.Node().Wait(ctx, heartbeatEvery) {
+		for awaitBeat(ctx) {
 			h.repo.Health.Probe(ctx)
 		}
 	})
 	probes.Go(func() { h.watchWorkers(ctx) })
 
 	h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
-	for cadence.Node().Wait(ctx, heartbeatEvery) {
+	for awaitBeat(ctx) {
 		h.beat(ctx, &h.home, h.repo.Nodes.Heartbeat)
 	}
 }
@@ -63,7 +67,7 @@ func (h *Heartbeat) Run(ctx context.Context) {
 func (h *Heartbeat) watchWorkers(ctx context.Context) {
 	var beats sync.WaitGroup
 	defer beats.Wait()
-	for cadence.Node().Wait(ctx, heartbeatEvery) {
+	for awaitBeat(ctx) {
 		for _, worker := range h.repo.Nodes.Workers() {
 			w := h.workers[worker.Address]
 			if w == nil {

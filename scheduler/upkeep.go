@@ -100,7 +100,7 @@ func (u *upkeep) behind() bool {
 }
 
 func (u *upkeep) run(ctx context.Context) {
-	polls := cadence.Of(u.repo.Namespace())
+	polls := cadence.Of(u.repo.Namespace()).In(cadence.Survey)
 	sweeps := pace{every: sweepEvery}
 	for polls.Wait(ctx, surveyEvery) {
 		surveys := []func(context.Context) error{u.surveyChanged, u.surveyChores, u.surveyUnchanged}

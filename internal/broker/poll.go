@@ -28,7 +28,7 @@ func (b *Broker) onResync(wake.Key) {
 
 // Run polls for what hints may have missed, and drops what is idle, until ctx ends.
 func (b *Broker) Run(ctx context.Context) {
-	polls := cadence.Of(b.repo.Namespace())
+	polls := cadence.Of(b.repo.Namespace()).In(cadence.Waiters)
 	swept := time.Now()
 	for {
 		period := quickPoll

@@ -101,7 +101,7 @@ func (p *pushes) run(ctx context.Context) {
 			if err == nil && p.round == 0 {
 				sweep = time.After(0) // until it has seen them all once, it does not know whom an append is for
 			} else {
-				sweep = cadence.Of(p.broker.repo.Namespace()).Next(pushSweepEvery)
+				sweep = cadence.Of(p.broker.repo.Namespace()).In(cadence.Pushes).Next(pushSweepEvery)
 			}
 		case <-p.wake:
 			err = p.look(ctx) // if it fails, the sweep makes up for it

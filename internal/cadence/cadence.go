@@ -23,6 +23,22 @@ func Of(namespace string) Cadence {
 	return Cadence{phase: time.Duration(crc32.ChecksumIEEE([]byte(namespace))) % time.Second}
 }
 
+// Slot is the part of each second that a slow loop takes. If all took the same, their queries would hold up a request
+// by milliseconds. Each is an instant at which the outbox is polled, so none adds a wake-up, and the wheel is not loaded.
+type Slot time.Duration
+
+// The slots.
+const (
+	Heartbeat  = Slot(100 * time.Millisecond)
+	Survey     = Slot(300 * time.Millisecond)
+	Waiters    = Slot(500 * time.Millisecond)
+	Namespaces = Slot(700 * time.Millisecond)
+	Pushes     = Slot(900 * time.Millisecond)
+)
+
+// In returns the cadence of a loop that takes a slot.
+func (c Cadence) In(slot Slot) Cadence { return Cadence{phase: c.phase + time.Duration(slot)} }
+
 // Next returns a channel that receives at the next multiple of a period, which is never more than the period away.
 func (c Cadence) Next(period time.Duration) <-chan time.Time {
 	return time.After(c.Until(period))

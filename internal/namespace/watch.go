@@ -49,7 +49,7 @@ func repeat(ctx context.Context, hints <-chan struct{}, fn func()) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-cadence.Node().Next(renewEvery):
+		case <-cadence.Node().In(cadence.Namespaces).Next(renewEvery):
 		case <-hints:
 		}
 		fn()
@@ -74,7 +74,7 @@ func (r *Registry) watchWakeups(ctx context.Context) {
 		if poll.Others {
 			pause = pollEvery
 		}
-		if !cadence.Node().Wait(ctx, pause) {
+		if !cadence.Node().In(cadence.Namespaces).Wait(ctx, pause) {
 			return
 		}
 	}
