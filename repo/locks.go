@@ -63,17 +63,20 @@ func upkeepLock(id int64) int32 { return int32(id) }
 func (s *space) class(class int32) int32 { return class + s.lockShift }
 
 // lock queues taking exclusive locks.
-func (t *tx) lock(class int32, keys ...int32) {
-	if len(keys) == 1 {
-		t.queue(`SELECT pg_advisory_xact_lock($1::int, $2::int)`, t.space.class(class), keys[0])
-		return
-	}
-	t.queue(`SELECT count(pg_advisory_xact_lock($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), distinct(keys))
-}
+func (t *tx) lock(class int32, keys ...int32) { t.lockWith(`pg_advisory_xact_lock`, class, keys) }
 
 // lockShared queues taking shared locks.
 func (t *tx) lockShared(class int32, keys ...int32) {
-	t.queue(`SELECT count(pg_advisory_xact_lock_shared($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), distinct(keys))
+	t.lockWith(`pg_advisory_xact_lock_shared`, class, keys)
+}
+
+func (t *tx) lockWith(function string, class int32, keys []int32) {
+	keys = distinct(keys)
+	if len(keys) == 1 {
+		t.queue(`SELECT `+function+`($1::int, $2::int)`, t.space.class(class), keys[0])
+		return
+	}
+	t.queue(`SELECT count(`+function+`($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), keys)
 }
 
 // lockTopicShared keeps the topics of these names from being deleted until the commit.

@@ -9,11 +9,11 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// After a firing of fewer than smallFiring timers, a topic rests for firingRest, so that timers which are close
-// together share a commit. With no rest, they take half as much again of PostgreSQL, and the slowest are no earlier.
+// A firing of fewer than smallFiring timers is the topic's last for firingEvery, so that timers which are close together
+// share a commit. With no rest, they take half as much again of PostgreSQL, and the slowest are later.
 const (
 	smallFiring = 100
-	firingRest  = time.Millisecond
+	firingEvery = 2 * time.Millisecond
 )
 
 // heldRest is how soon a topic whose timers are held looks again.
@@ -66,6 +66,9 @@ func (t *timers) takeMark(topicID int64) repo.TimerMark {
 }
 
 func (t *timers) fire(ctx context.Context, job mq.Job) (time.Time, error) {
+	began := t.repo.Now()
+	// It ends on a whole millisecond, as timers fall due, but by this process's clock, which cannot be set back.
+	restEnds := time.Now().Add(firingEvery - began.Sub(began.Truncate(time.Millisecond)))
 	from := t.takeMark(job.ID)
 	firing, err := t.repo.Fire(ctx, job.ID, from)
 	if err != nil {
@@ -84,7 +87,7 @@ func (t *timers) fire(ctx context.Context, job mq.Job) (time.Time, error) {
 		return now.Add(heldRest), nil
 	}
 	if len(firing.Dues) < smallFiring {
-		sleep(ctx, firingRest)
+		sleep(ctx, time.Until(restEnds))
 	}
 	return next, nil
 }
