@@ -62,7 +62,8 @@ type claims struct {
 	settles    []settle
 	leases     []claimedLease
 	began      instant
-	deliveries int // the leases, and the repeats
+	deliveries int           // the leases, and the repeats
+	appended   []*mq.Message // by the same commit, so no ttl of theirs has ended, whatever the node's clock says
 }
 
 type claimedLease struct {
@@ -122,7 +123,8 @@ func (w *world) checkCommit(write write, c claims, before *group.State) {
 	w.enterDeadLetters(state, write.effects.DeadLetters)
 	w.enterPastTTL(state, c, before, after)
 	for _, l := range c.leases {
-		w.must(l.Redriven || !l.PastTTL(c.began.clock.UnixMilli()), "%s is delivered past its ttl", place{l.Message})
+		inTime := !l.PastTTL(c.began.clock.UnixMilli()) || slices.Contains(c.appended, l.Message)
+		w.must(l.Redriven || inTime, "%s is delivered past its ttl", place{l.Message})
 		w.enterLease(state, l)
 	}
 	w.checkRate(state, c)
@@ -150,6 +152,9 @@ func (w *world) enterSettle(state string, s settle) {
 	for _, p := range s.passed {
 		for _, m := range w.db.log[p.queue][p.from:p.to] {
 			if w.entry(state, m).fate == unfinished && m.Matches(w.db.group.Filter) {
+				if !s.client.seen[m] && m.Offset < w.db.floors[m.Queue] && m.PastTTL(w.latest.UnixMilli()) {
+					continue // enterPastTTL cannot tell whether its ttl or retention took it
+				}
 				w.must(s.client.seen[m], "%s committed past %s, which it never got", s.client.name, place{m})
 				w.ledger.update(state, []*mq.Message{m}, func(e *entry) { *e = entry{fate: settled} })
 			}

@@ -76,7 +76,7 @@ func TestSimulation(t *testing.T) {
 	for _, name := range []string{
 		"conflicts", "locks", "lingers", "reads of a log that had moved", "streams replaced", "dead letters",
 		"redriven deliveries", "seeks", "messages expired", "messages past their ttl", "commits at max_in_flight", "commits at the rate",
-		"probes", "429s", "fault: failover that loses commits",
+		"probes", "429s", "rides", "rides at the wrong offset", "fault: failover that loses commits",
 	} {
 		if total[name] == 0 && !t.Failed() {
 			t.Errorf("there were no %s", name)
