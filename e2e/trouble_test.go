@@ -212,10 +212,12 @@ func TestAFrozenNodeLosesItsLocksWhateverItsSessionsAreCalled(t *testing.T) {
 			db, blocker := tablesConn(t, databaseURL), tablesConn(t, databaseURL)
 			s := newSiteOn(t, frozen.Client)
 
-			// A publish with a key makes another round trip after its append, so it is frozen with the queue locked.
+			// A publish with a key makes another round trip after its append, so it is frozen with the queue locked. A large
+			// one meets the table's lock inside append_rows; a small one might meet it sooner, as its statement is prepared.
+			large := apitest.JSON{"body": strings.Repeat("x", 64<<10)}
 			sqlExec(t, blocker, `BEGIN; LOCK halfpast.log IN SHARE MODE`)
 			go func() {
-				_, _ = s.Try(t.Context(), http.MethodPost, s.path+"/messages", `{"body": 1}`, idempotencyKey("k"))
+				_, _ = s.Try(t.Context(), http.MethodPost, s.path+"/messages", large, idempotencyKey("k"))
 			}()
 			apitest.Eventually(t, "the publish to wait", func() bool {
 				return sqlValue[bool](t, db, `SELECT count(*) > 0 FROM pg_stat_activity

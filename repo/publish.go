@@ -3,6 +3,7 @@ package repo
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/halfpast/halfpast/internal/mq"
 	"github.com/halfpast/halfpast/internal/mq/group"
@@ -17,6 +18,8 @@ type publishJob struct {
 	use     *keyUse // of its idempotency key, if it has one
 	refusal error   // fails this job, and not its flush
 }
+
+func (j *publishJob) keyed() bool { return j.Key.Sent() }
 
 // finish returns the job's outcome, given that of its transaction.
 func (j *publishJob) finish(err error) error {
@@ -105,7 +108,7 @@ func writesOf(jobs []*publishJob) []*mq.Write {
 
 // publish applies the jobs, and stores the replies of those that have idempotency keys.
 func (r *database) publish(t *tx, jobs []*publishJob) error {
-	if err := r.apply(t, writesOf(jobs)); err != nil || len(keysOf(jobs)) == 0 {
+	if err := r.apply(t, writesOf(jobs)); err != nil || !slices.ContainsFunc(jobs, (*publishJob).keyed) {
 		return err
 	}
 	// A reply has offsets in it, so the append must have returned.

@@ -129,25 +129,25 @@ func writeShared(ctx context.Context, jobs []*sharedJob) error {
 	server := parts[0].place.server
 	t := &tx{ctx: ctx, begin: beginWrite, batch: &pgx.Batch{}, pool: server.pool, fencesItself: true}
 	t.turnTo(parts[0])
-	keyed := slices.ContainsFunc(jobs, func(job *sharedJob) bool { return job.Key.Sent() })
 	answer := server.beginProof(ctx)
 	return t.run(func(t *tx) error {
 		t.queue(sharedLockTimeout)
-		// To prepare the statements about keys or the standby locks their tables, so the timeout must be set by then.
-		if keyed || answer != nil {
-			if err := t.flush(); err != nil {
-				return err
-			}
+		// To prepare a statement locks its tables, so the timeout must be set before any other is sent.
+		if err := t.flush(); err != nil {
+			return err
 		}
-		return t.publishParts(parts, keyed)
+		return t.publishParts(parts)
 	}, answer)
 }
 
-func (t *tx) publishParts(parts []*sharedPart, keyed bool) error {
+func (t *tx) publishParts(parts []*sharedPart) error {
+	keyed := false
 	for _, part := range parts {
 		t.turnTo(part)
 		t.fence(part.place, new(bool))
-		part.stored = t.queueKeyUses(keysOf(part.jobs))
+		keys := keysOf(part.jobs)
+		keyed = keyed || len(keys) > 0
+		part.stored = t.queueKeyUses(keys)
 		part.jobs = claimKeys(part.jobs, keyUses{})
 		if err := part.db.apply(t, writesOf(part.jobs)); err != nil {
 			return err

@@ -199,7 +199,7 @@ func (t *tx) fail(err error, committing bool) error {
 		return ErrConflict
 	case code == "40P01" || code == "40001" || code == "23505":
 		return unavailable(errors.Join(errRace, err))
-	case committing && (lost || code == "") && !pgconn.SafeToRetry(err):
+	case committing && (lost || code == "") && !neverRan(err):
 		return s.unanswered(err)
 	case errors.Is(err, citus.ErrNoSchema) || !t.space.isDefault() && (code == "42P01" || code == "3F000"):
 		return namespaceGone(err) // this node will soon hear of it
@@ -216,6 +216,12 @@ func (t *tx) fail(err error, committing bool) error {
 		return unavailable(err)
 	}
 	return err
+}
+
+// neverRan reports whether a round trip failed before it was sent, or while its statements were being prepared.
+func neverRan(err error) bool {
+	_, preparing := errors.AsType[pgx.ErrPreprocessingBatch](err)
+	return preparing || pgconn.SafeToRetry(err)
 }
 
 // unanswered is the error for a commit that was sent, and whose reply did not come.
