@@ -2,6 +2,7 @@ package suite
 
 import (
 	"fmt"
+	"log"
 	"net/http"
 	"slices"
 	"sync/atomic"
@@ -80,6 +81,7 @@ func manyNamespaces(c trial) {
 			run := load.New(c.Turn, spread, c.bodies)
 			run.PublishRate(load.Singles, 4*time.Second) // every connection prepares each namespace's statements
 			singles = run.PublishRate(load.Singles, 3*c.Duration)
+			log.Printf("ns-spread: microseconds of processor time for a single publish, over %d: %s", n, run.Cost)
 			batches = run.PublishRate(load.Shape{Clients: many, Batch: load.Batches.Batch}, c.Duration)
 			if stored := spread.Appended(c.Turn); stored != run.Ledger.Issued() {
 				c.Failf("%d messages were published and %d stored", run.Ledger.Issued(), stored)
