@@ -46,7 +46,7 @@ func rewriteFor(conn *pgx.Conn, namespace string, shards citus.Shards) *pgx.Conn
 // sessions, or needs SQL that Citus refuses.
 func tablesConn(t *testing.T, databaseURL string) *pgx.Conn {
 	t.Helper()
-	conn := connectSQL(t, databaseURL)
+	conn := pgtest.Connect(t, databaseURL)
 	if !inTestsNamespace(t, conn) {
 		return conn
 	}
@@ -57,7 +57,7 @@ func tablesConn(t *testing.T, databaseURL string) *pgx.Conn {
 // tablesConnIn is tablesConn for a namespace that the test has made.
 func tablesConnIn(t *testing.T, databaseURL, namespace string) *pgx.Conn {
 	t.Helper()
-	conn := connectSQL(t, databaseURL)
+	conn := pgtest.Connect(t, databaseURL)
 	if !pgtest.OnCitus() {
 		return rewriteFor(conn, namespace, nil)
 	}
@@ -71,7 +71,7 @@ func tablesConnIn(t *testing.T, databaseURL, namespace string) *pgx.Conn {
 		t.Fatal(err)
 	}
 	worker.Host = net.JoinHostPort(place.Worker.Host, strconv.Itoa(place.Worker.Port))
-	conn = connectSQL(t, worker.String())
+	conn = pgtest.Connect(t, worker.String())
 	sqlExec(t, conn, `SET citus.enable_ddl_propagation = off; SET citus.show_shards_for_app_name_prefixes = '*'`)
 	return rewriteFor(conn, namespace, place.Shards)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // site is a topic of one queue that belongs to one test, so that its log has one order.
@@ -116,20 +117,10 @@ func allPages(c *apitest.Client, list, path string) (all []string) {
 
 func sqlConn(t *testing.T, databaseURL string) *pgx.Conn {
 	t.Helper()
-	conn := connectSQL(t, databaseURL)
+	conn := pgtest.Connect(t, databaseURL)
 	if inTestsNamespace(t, conn) {
 		return rewriteFor(conn, apitest.Namespace, nil)
 	}
-	return conn
-}
-
-func connectSQL(t *testing.T, databaseURL string) *pgx.Conn {
-	t.Helper()
-	conn, err := pgx.Connect(t.Context(), databaseURL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close(t.Context()) })
 	return conn
 }
 

@@ -124,6 +124,21 @@ func TestUpgradeThenCurrentThenBackThenTooOld(t *testing.T) {
 	wantError(t, err, "upgrade Halfpast")
 }
 
+func TestAnalyzeSamplesNoMessagesAndNoWebhookSettings(t *testing.T) {
+	t.Parallel()
+	db := pgtest.URL(t)
+	if _, err := Up(t.Context(), db); err != nil {
+		t.Fatal(err)
+	}
+	sampled := query(t, db, `
+		SELECT string_agg(relname || '.' || attname, ' ') FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+		WHERE relnamespace = 'halfpast'::regnamespace AND relkind = 'r' AND relname NOT IN ('settings', 'api_keys')
+		  AND atttypid IN ('bytea'::regtype, 'jsonb'::regtype) AND attstattarget IS DISTINCT FROM 0`)
+	if sampled != "" {
+		t.Errorf("ANALYZE samples %s", sampled)
+	}
+}
+
 func TestFailureLeavesNothing(t *testing.T) {
 	t.Parallel()
 	db := pgtest.URL(t)

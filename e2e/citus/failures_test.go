@@ -61,7 +61,7 @@ func TestADeadWorkerStopsOnlyItsOwnNamespaces(t *testing.T) {
 		late := r.addNode()
 		in(late, "stopped").Get(topic).Want(503)
 		in(late, "spared").Post(messages, apitest.JSON{"body": n}).Want(201)
-		execute(t, connect(t, r.Coordinator), fmt.Sprintf(`SELECT halfpast_spared.publish('t', %d, delay => '100 ms')`, n+1))
+		pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), fmt.Sprintf(`SELECT halfpast_spared.publish('t', %d, delay => '100 ms')`, n+1))
 		awaitBodies(t, spared, want...)
 		late.Kill()
 
@@ -81,7 +81,7 @@ func TestAWorkerIsFollowedToItsNewAddress(t *testing.T) {
 	worker := r.Workers[0]
 	worker.Crash(t)
 	worker.StartElsewhere(t)
-	execute(t, connect(t, r.Coordinator),
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()),
 		fmt.Sprintf(`SELECT citus_update_node(nodeid, '127.0.0.1', %d) FROM pg_dist_node WHERE groupid <> 0`, worker.Port()))
 	insist(t, shop, 2)
 	awaitBodies(t, shop, 1, 2)
@@ -101,17 +101,17 @@ func TestAnOpenNamespaceGoesOnWithoutTheCoordinator(t *testing.T) {
 func TestAPublishFromSQLFailsWithItsTransactionAtTheLastMoment(t *testing.T) {
 	r := newRig(t, 1, nil)
 	shop := r.namespace("shop")
-	winner, loser := connect(t, r.Coordinator), connect(t, r.Coordinator)
-	execute(t, winner, `CREATE TABLE seats (n int)`)
+	winner, loser := pgtest.Connect(t, r.Coordinator.URL()), pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, winner, `CREATE TABLE seats (n int)`)
 	for i, db := range []*pgx.Conn{winner, loser} {
-		execute(t, db, `BEGIN ISOLATION LEVEL SERIALIZABLE`, `INSERT INTO seats SELECT count(*) FROM seats`,
+		pgtest.Exec(t, db, `BEGIN ISOLATION LEVEL SERIALIZABLE`, `INSERT INTO seats SELECT count(*) FROM seats`,
 			fmt.Sprintf(`SELECT halfpast_shop.publish('t', %d)`, i))
 	}
-	execute(t, winner, `COMMIT`)
+	pgtest.Exec(t, winner, `COMMIT`)
 	if _, err := loser.Exec(t.Context(), `COMMIT`); err == nil {
 		t.Fatal("both transactions committed")
 	}
-	execute(t, winner, `SELECT halfpast_shop.publish('t', 2)`)
+	pgtest.Exec(t, winner, `SELECT halfpast_shop.publish('t', 2)`)
 	awaitBodies(t, shop, 0, 2)
 }
 
@@ -119,8 +119,8 @@ func TestAPublishFromSQLThatIsLeftPreparedIsNotOvertaken(t *testing.T) {
 	r := newRig(t, 1, map[string]string{"citus.recover_2pc_interval": "-1"})
 	shop := r.namespace("shop")
 	worker := r.Workers[0]
-	db := connect(t, r.Coordinator)
-	execute(t, db, `BEGIN`, `SELECT halfpast_shop.publish('t', 1)`, `SELECT halfpast_shop.publish('t', 0, delay => '1 h', timer => 'unpaid')`)
+	db := pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, db, `BEGIN`, `SELECT halfpast_shop.publish('t', 1)`, `SELECT halfpast_shop.publish('t', 0, delay => '1 h', timer => 'unpaid')`)
 	resume := r.commitHalfway(db)
 	worker.Crash(t)
 	if err := resume(); err != nil {
@@ -128,11 +128,11 @@ func TestAPublishFromSQLThatIsLeftPreparedIsNotOvertaken(t *testing.T) {
 	}
 	worker.Start(t)
 
-	db = connect(t, r.Coordinator)
-	execute(t, db, `SELECT halfpast_shop.publish('t', 2)`)
+	db = pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, db, `SELECT halfpast_shop.publish('t', 2)`)
 	apitest.Eventually(t, "the log to say why the outbox waits", func() bool { return strings.Contains(r.node.Logs(), "is prepared on the worker") })
 	shop.Delete(topic + "/timers/unpaid").Want(503)
-	execute(t, db, `SELECT recover_prepared_transactions()`)
+	pgtest.Exec(t, db, `SELECT recover_prepared_transactions()`)
 	shop.Delete(topic + "/timers/unpaid").Want(204)
 	awaitBodies(t, shop, 1, 2)
 }
@@ -141,15 +141,15 @@ func TestADeleteWaitsForAWriteThatIsUnderWay(t *testing.T) {
 	r := newRig(t, 1, nil)
 	r.node.Put("/v1/namespaces/shop", nil).Want(201)
 	worker := r.Workers[0]
-	holder := connect(t, worker)
+	holder := pgtest.Connect(t, worker.URL())
 	floors := value[string](t, worker, `SELECT shard_name(logicalrelid, shardid) FROM pg_dist_shard WHERE logicalrelid = 'halfpast_shop.floors'::regclass`)
-	execute(t, holder, `SET citus.enable_ddl_propagation = off`, `BEGIN`, `LOCK `+floors+` IN SHARE MODE`)
+	pgtest.Exec(t, holder, `SET citus.enable_ddl_propagation = off`, `BEGIN`, `LOCK `+floors+` IN SHARE MODE`)
 
 	created := later(t, in(r.node, "shop"), http.MethodPut, topic, nil)
 	awaitLockWait(t, worker, "floors")
 	deleted := later(t, r.node.Client, http.MethodDelete, "/v1/namespaces/shop", nil)
 	awaitLockWait(t, worker, "lock_shard_metadata(7")
-	execute(t, holder, `COMMIT`)
+	pgtest.Exec(t, holder, `COMMIT`)
 	created().Want(201)
 	deleted().Problem(409, "in_use")
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // traffic publishes numbers in order on one namespace, through each node, while a reader and a group follow them.
@@ -176,11 +177,11 @@ func TestMovesUnderLoadLoseNothing(t *testing.T) {
 
 func TestTheRebalancerFillsANewWorkerUnderLoad(t *testing.T) {
 	r := newRig(t, 2, nil)
-	db := connect(t, r.Coordinator)
-	execute(t, db, fmt.Sprintf(`SELECT citus_remove_node('127.0.0.1', %d)`, r.Workers[1].Port()))
+	db := pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, db, fmt.Sprintf(`SELECT citus_remove_node('127.0.0.1', %d)`, r.Workers[1].Port()))
 	all := []*traffic{startTraffic(t, r.namespace("a")), startTraffic(t, r.namespace("b"))}
 
-	execute(t, db, fmt.Sprintf(`SELECT citus_add_node('127.0.0.1', %d)`, r.Workers[1].Port()),
+	pgtest.Exec(t, db, fmt.Sprintf(`SELECT citus_add_node('127.0.0.1', %d)`, r.Workers[1].Port()),
 		`SELECT citus_rebalance_start(rebalance_strategy => 'by_shard_count')`, `SELECT citus_rebalance_wait()`)
 	for _, tr := range all {
 		tr.finish()
@@ -198,13 +199,13 @@ func TestAReadThatWaitsForAMoveSeesWhatCameAfterIt(t *testing.T) {
 	shop := in(r.addNode("--pool-size=40"), "shop") // so that the namespace's own polls leave the read a connection
 	shop.Get(topic).Want(200)
 	from, to := r.workerOf("shop")
-	db := connect(t, r.Coordinator)
-	execute(t, db, `BEGIN`, moveSQL("shop", to, "block_writes"), `UPDATE halfpast_shop.topics SET retention = '99h'`)
+	db := pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, db, `BEGIN`, moveSQL("shop", to, "block_writes"), `UPDATE halfpast_shop.topics SET retention = '99h'`)
 
 	status := later(t, shop, http.MethodGet, topic, nil)
 	await(t, from, "the read to wait", `EXISTS (SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query_start > xact_start)`)
 	time.Sleep(500 * time.Millisecond) // it may not be the first
-	execute(t, db, `COMMIT`)
+	pgtest.Exec(t, db, `COMMIT`)
 	status().Want(200).Has("retention", "99h")
 }
 
@@ -213,8 +214,8 @@ func TestAMoveThatTheCoordinatorLeftHalfCommittedLosesNothing(t *testing.T) {
 	shop := r.namespace("shop")
 	insist(t, shop, 1)
 	from, to := r.workerOf("shop")
-	db := connect(t, r.Coordinator)
-	execute(t, db, `BEGIN`, moveSQL("shop", to, "block_writes"))
+	db := pgtest.Connect(t, r.Coordinator.URL())
+	pgtest.Exec(t, db, `BEGIN`, moveSQL("shop", to, "block_writes"))
 	resume := r.commitHalfway(db)
 	r.Coordinator.Crash(t)
 	r.Coordinator.Start(t)
@@ -229,7 +230,7 @@ func TestAMoveThatTheCoordinatorLeftHalfCommittedLosesNothing(t *testing.T) {
 	}
 	awaitLockWait(t, to, "lock_shard_metadata") // the node has asked the coordinator meanwhile
 	published := later(t, shop, http.MethodPost, messages, `{"body": 2}`)
-	execute(t, connect(t, r.Coordinator), `SELECT recover_prepared_transactions()`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT recover_prepared_transactions()`)
 	published().Want(201)
 	if own, _ := r.workerOf("shop"); own != to {
 		t.Error("the move was undone")

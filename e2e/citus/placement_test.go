@@ -16,9 +16,9 @@ import (
 
 func TestNamespacesSpreadOverTheWorkersWithNoSuperuser(t *testing.T) {
 	cluster := pgtest.NewCluster(t, 3, map[string]string{"citus.enable_schema_based_sharding": "on"})
-	execute(t, connect(t, cluster.Coordinator), `CREATE ROLE app LOGIN PASSWORD 'secret'`, `GRANT CREATE ON DATABASE postgres TO app`)
+	pgtest.Exec(t, pgtest.Connect(t, cluster.Coordinator.URL()), `CREATE ROLE app LOGIN PASSWORD 'secret'`, `GRANT CREATE ON DATABASE postgres TO app`)
 	for _, s := range cluster.Servers() {
-		execute(t, connect(t, s), `INSERT INTO pg_dist_authinfo VALUES (0, 'app', 'password=secret')`)
+		pgtest.Exec(t, pgtest.Connect(t, s.URL()), `INSERT INTO pg_dist_authinfo VALUES (0, 'app', 'password=secret')`)
 	}
 	u, _ := url.Parse(cluster.Coordinator.URL()) // pgtest made it
 	u.User = url.UserPassword("app", "secret")
@@ -28,7 +28,7 @@ func TestNamespacesSpreadOverTheWorkersWithNoSuperuser(t *testing.T) {
 	for _, name := range []string{"a", "b", "c"} {
 		c := r.namespace(name)
 		insist(t, c, 1)
-		execute(t, connect(t, r.Coordinator), `SELECT halfpast_`+name+`.publish('t', 2)`)
+		pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT halfpast_`+name+`.publish('t', 2)`)
 		awaitBodies(t, c, 1, 2)
 		own, _ := r.workerOf(name)
 		used[own] = true
@@ -54,10 +54,10 @@ func TestSQLPublishKeepsBackslashesHoweverTheServersQuote(t *testing.T) {
 	shop := r.namespace("shop")
 	var want []string
 	for _, onWorker := range []string{"on", "off"} {
-		execute(t, connect(t, r.Coordinator), `ALTER DATABASE postgres SET standard_conforming_strings = `+onWorker)
+		pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `ALTER DATABASE postgres SET standard_conforming_strings = `+onWorker)
 		for _, inSession := range []string{"on", "off"} {
-			db := connect(t, r.Coordinator)
-			execute(t, db, `SET standard_conforming_strings = `+inSession, `SET DateStyle = German`,
+			db := pgtest.Connect(t, r.Coordinator.URL())
+			pgtest.Exec(t, db, `SET standard_conforming_strings = `+inSession, `SET DateStyle = German`,
 				`SELECT halfpast_shop.publish('t', to_json(E'a\\b'::text), tag => E'a\\b')`)
 			want = append(want, `a\b`)
 		}
@@ -69,10 +69,10 @@ func TestSQLPublishKeepsBackslashesHoweverTheServersQuote(t *testing.T) {
 func TestWithNoWorkerANamespaceNeedsACoordinatorThatTakesShards(t *testing.T) {
 	r := newRig(t, 0, nil)
 	r.node.Put("/v1/namespaces/shop", nil).Problem(503, "unavailable", "citus_add_node")
-	execute(t, connect(t, r.Coordinator), `SELECT citus_set_node_property(nodename, nodeport, 'shouldhaveshards', true) FROM pg_dist_node`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT citus_set_node_property(nodename, nodeport, 'shouldhaveshards', true) FROM pg_dist_node`)
 	shop := r.namespace("shop")
 	insist(t, shop, 1)
-	execute(t, connect(t, r.Coordinator), `SELECT halfpast_shop.publish('t', 2)`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT halfpast_shop.publish('t', 2)`)
 	awaitBodies(t, shop, 1, 2)
 	r.node.Delete("/v1/namespaces/shop?force=true").Want(204)
 }
@@ -104,7 +104,7 @@ func TestAWorkerIsNoPlaceForANode(t *testing.T) {
 	r := newRig(t, 1, nil)
 	r.namespace("shop")
 	worker := r.Workers[0]
-	if _, err := connect(t, worker).Exec(t.Context(), `SELECT halfpast_shop.publish('t', 1)`); err == nil {
+	if _, err := pgtest.Connect(t, worker.URL()).Exec(t.Context(), `SELECT halfpast_shop.publish('t', 1)`); err == nil {
 		t.Error("a worker took a publish, whose place in the outbox it would draw from a range of its own")
 	}
 	apitest.StartOn(t, worker.URL(), apitest.InDefault).Put("/v1/namespaces/other", nil).Problem(503, "unavailable", "leads to a worker")
@@ -113,7 +113,7 @@ func TestAWorkerIsNoPlaceForANode(t *testing.T) {
 func TestAnUntestedVersionHoldsNoNamespace(t *testing.T) {
 	r := newRig(t, 1, map[string]string{"citus.enable_version_checks": "off"})
 	r.namespace("shop")
-	execute(t, connect(t, r.Coordinator), `UPDATE pg_extension SET extversion = '99.1-1' WHERE extname = 'citus'`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `UPDATE pg_extension SET extversion = '99.1-1' WHERE extname = 'citus'`)
 	r.node.Restart()
 	for _, reply := range []*apitest.Reply{r.node.Put("/v1/namespaces/other", nil), in(r.node, "shop").Get(topic)} {
 		reply.Problem(503, "unavailable", "version 99.1")
@@ -145,10 +145,10 @@ func TestADumpRestoresToPlainPostgreSQLAndOntoWorkers(t *testing.T) {
 	r.node = r.addNode()
 	insist(t, in(r.node, "shop"), 2)
 	r.node.Stop()
-	execute(t, connect(t, r.Coordinator), `SELECT citus_schema_distribute('halfpast_shop')`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT citus_schema_distribute('halfpast_shop')`)
 	r.workerOf("shop")
 	r.node.Restart()
 	insist(t, in(r.node, "shop"), 3)
-	execute(t, connect(t, r.Coordinator), `SELECT halfpast_shop.publish('t', 4)`)
+	pgtest.Exec(t, pgtest.Connect(t, r.Coordinator.URL()), `SELECT halfpast_shop.publish('t', 4)`)
 	awaitBodies(t, in(r.node, "shop"), 1, 2, 3, 4)
 }

@@ -3,7 +3,6 @@
 package citus
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"testing"
@@ -83,7 +82,7 @@ func moveSQL(namespace string, to *pgtest.Server, mode string) string {
 func (r *rig) move(namespace, mode string) {
 	r.t.Helper()
 	_, to := r.workerOf(namespace)
-	conn := connect(r.t, r.Coordinator)
+	conn := pgtest.Connect(r.t, r.Coordinator.URL())
 	apitest.Eventually(r.t, "a move to succeed", func() bool {
 		_, err := conn.Exec(r.t.Context(), moveSQL(namespace, to, mode))
 		if err != nil {
@@ -93,29 +92,10 @@ func (r *rig) move(namespace, mode string) {
 	})
 }
 
-func connect(t testing.TB, s *pgtest.Server) *pgx.Conn {
-	t.Helper()
-	conn, err := pgx.Connect(t.Context(), s.URL())
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { conn.Close(context.Background()) })
-	return conn
-}
-
-func execute(t testing.TB, conn *pgx.Conn, statements ...string) {
-	t.Helper()
-	for _, sql := range statements {
-		if _, err := conn.Exec(t.Context(), sql); err != nil {
-			t.Fatalf("%s: %v", sql, err)
-		}
-	}
-}
-
 // value runs a query in a session of its own, as the server may have crashed since the last.
 func value[T any](t testing.TB, s *pgtest.Server, sql string, args ...any) (v T) {
 	t.Helper()
-	conn := connect(t, s)
+	conn := pgtest.Connect(t, s.URL())
 	defer conn.Close(t.Context())
 	if err := conn.QueryRow(t.Context(), sql, args...).Scan(&v); err != nil {
 		t.Fatalf("%s: %v", sql, err)
@@ -176,7 +156,7 @@ func awaitBodies(t testing.TB, c *apitest.Client, want ...int) {
 // waits for a synchronous standby that does not exist. resume lets it go on, if it is still there, and waits for it.
 func (r *rig) commitHalfway(conn *pgx.Conn) (resume func() error) {
 	r.t.Helper()
-	execute(r.t, connect(r.t, r.Coordinator), `ALTER SYSTEM SET synchronous_standby_names = 'nobody'`, `SELECT pg_reload_conf()`)
+	pgtest.Exec(r.t, pgtest.Connect(r.t, r.Coordinator.URL()), `ALTER SYSTEM SET synchronous_standby_names = 'nobody'`, `SELECT pg_reload_conf()`)
 	await(r.t, r.Coordinator, "the setting", `current_setting('synchronous_standby_names') <> ''`)
 	time.Sleep(200 * time.Millisecond) // commits go by the checkpointer's copy of it, which nothing shows
 	done := make(chan error, 1)
@@ -186,7 +166,7 @@ func (r *rig) commitHalfway(conn *pgx.Conn) (resume func() error) {
 	}()
 	await(r.t, r.Coordinator, "the commit to wait", `EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query = 'COMMIT')`)
 	return func() error {
-		execute(r.t, connect(r.t, r.Coordinator), `ALTER SYSTEM RESET synchronous_standby_names`, `SELECT pg_reload_conf()`)
+		pgtest.Exec(r.t, pgtest.Connect(r.t, r.Coordinator.URL()), `ALTER SYSTEM RESET synchronous_standby_names`, `SELECT pg_reload_conf()`)
 		return <-done
 	}
 }

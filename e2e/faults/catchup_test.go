@@ -103,10 +103,12 @@ func (p *pair) pauseReplay() (resume func()) {
 	t, standby := p.standby.t, p.standby
 	t.Helper()
 	standby.session(func(conn *pgx.Conn) {
-		execute(t, conn, `SELECT pg_wal_replay_pause()`)
+		pgtest.Exec(t, conn, `SELECT pg_wal_replay_pause()`)
 		apitest.Eventually(t, "replay to pause", func() bool { return query[string](t, conn, `SELECT pg_get_wal_replay_pause_state()`) == "paused" })
 	})
-	return func() { standby.session(func(conn *pgx.Conn) { execute(t, conn, `SELECT pg_wal_replay_resume()`) }) }
+	return func() {
+		standby.session(func(conn *pgx.Conn) { pgtest.Exec(t, conn, `SELECT pg_wal_replay_resume()`) })
+	}
 }
 
 func TestCatchUpReadsGoToAStandbyThatHasThem(t *testing.T) {
@@ -146,7 +148,7 @@ func TestCatchUpReadsGoToAStandbyThatHasThem(t *testing.T) {
 	n.Delete(topics + "remade?force=true").Want(204)
 	wantReplay(t, n, "behind", topics+"remade", fill(t, n, topics+"remade", "anew"))
 	kept := fill(t, n, topics+"trimmed", "kept")
-	execute(t, connect(t, db.primary.url()), fmt.Sprintf(`
+	pgtest.Exec(t, pgtest.Connect(t, db.primary.url()), fmt.Sprintf(`
 		UPDATE halfpast.log SET stored_at = stored_at - CASE WHEN first_offset < %d THEN interval '2 hours' ELSE interval '2 minutes' END
 		WHERE topic_id = (SELECT id FROM halfpast.topics WHERE name = 'trimmed')`, backlog))
 	n.Put(topics+"trimmed", object{"retention": "1h"}).Want(200)
@@ -193,7 +195,7 @@ func TestADivergedStandbyServesNothingWrong(t *testing.T) {
 
 	// The URL names a copy of the database, whose topics have the same ids and whose rows are of the same era.
 	inCopy := func(url string) string { return strings.Replace(url, "/postgres?", "/copy?", 1) }
-	db.primary.session(func(conn *pgx.Conn) { execute(t, conn, `CREATE DATABASE copy TEMPLATE postgres`) })
+	db.primary.session(func(conn *pgx.Conn) { pgtest.Exec(t, conn, `CREATE DATABASE copy TEMPLATE postgres`) })
 	n.Restart()
 	fill(t, n, copied, "original")
 	reader := apitest.StartOn(t, inCopy(db.primary.url()), standbyFlag(db.standby.url()))

@@ -158,7 +158,7 @@ func (c *citusCluster) crashInAMove(victim func(from, to *pgtest.Server) *pgtest
 	ended := make(chan error, 1)
 	go func() { ended <- c.tryMove(to, "force_logical") }()
 
-	source := connect(c.t, from.URL())
+	source := pgtest.Connect(c.t, from.URL())
 	defer source.Close(c.t.Context())
 	for len(ended) == 0 && !query[bool](c.t, source, stage) {
 		time.Sleep(5 * time.Millisecond)

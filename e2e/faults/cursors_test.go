@@ -9,13 +9,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // clockAhead makes it look as if what is in the log was stored by a server whose clock is an hour ahead of every
 // later one's. stored_at never goes back, so all later messages get the same one, and times tell them apart no more.
 func clockAhead(p *postgres) {
 	p.session(func(conn *pgx.Conn) {
-		execute(p.t, conn, `UPDATE halfpast.log SET stored_at = stored_at + interval '1 hour'`)
+		pgtest.Exec(p.t, conn, `UPDATE halfpast.log SET stored_at = stored_at + interval '1 hour'`)
 	})
 }
 
@@ -90,7 +91,7 @@ func TestCursorsAcrossAPromotionOfAStandbyWhoseClockIsBehind(t *testing.T) {
 	// Retention takes just as many as the cursor had passed, so that no message is left to show what happened.
 	caughtUp := readOn(t, n, expired, safe[expired]).Text("cursor")
 	db.standby.session(func(conn *pgx.Conn) {
-		execute(t, conn, `UPDATE halfpast.log SET stored_at = stored_at - interval '2 hours'
+		pgtest.Exec(t, conn, `UPDATE halfpast.log SET stored_at = stored_at - interval '2 hours'
 			WHERE topic_id = (SELECT id FROM halfpast.topics WHERE name = 'expired')`)
 	})
 	n.Put(expired, object{"retention": "1ms"}).Want(200)

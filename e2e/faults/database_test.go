@@ -31,7 +31,7 @@ func TestOldestAndNewestPostgreSQL(t *testing.T) {
 				pgtest.Missing(t, "PostgreSQL "+major+" (set "+variable+")")
 			}
 			db := startPostgres(t, os.Getenv(variable), nil)
-			if got := query[int](t, connect(t, db.url()), `SELECT current_setting('server_version_num')::int / 10000`); strconv.Itoa(got) != major {
+			if got := query[int](t, pgtest.Connect(t, db.url()), `SELECT current_setting('server_version_num')::int / 10000`); strconv.Itoa(got) != major {
 				t.Fatalf("%s has PostgreSQL %d", variable, got)
 			}
 			a, b := twoNodes(t, db.url())
@@ -46,9 +46,9 @@ func TestAsAPlainRoleBesideAnApplication(t *testing.T) {
 		WHERE relnamespace::regnamespace::text NOT IN ('halfpast', 'pg_toast', 'pg_catalog', 'information_schema')`
 	u, err := url.Parse(pgtest.URL(t))
 	must(t, err)
-	app, database := connect(t, u.String()), u.Path[1:]
+	app, database := pgtest.Connect(t, u.String()), u.Path[1:]
 	role := "plain_" + database
-	execute(t, app,
+	pgtest.Exec(t, app,
 		`CREATE ROLE `+role+` LOGIN PASSWORD 'plain'`,
 		`GRANT CREATE ON DATABASE `+database+` TO `+role,
 		// The application has names that we might use, and they come first on the search path.
@@ -121,7 +121,7 @@ func TestNewerSchemaIsRefused(t *testing.T) {
 	t.Parallel()
 	n := apitest.Start(t)
 	n.Stop()
-	execute(t, connect(t, n.DatabaseURL), `UPDATE halfpast.schema_migrations SET version = version + 1;
+	pgtest.Exec(t, pgtest.Connect(t, n.DatabaseURL), `UPDATE halfpast.schema_migrations SET version = version + 1;
 		UPDATE halfpast.settings SET oldest_binary = (SELECT version FROM halfpast.schema_migrations)`)
 	var output strings.Builder
 	serve := apitest.Command(t, "serve", "--listen=127.0.0.1:0", "--database-url", n.DatabaseURL)

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/halfpast/halfpast/internal/apitest"
+	"github.com/halfpast/halfpast/internal/pgtest"
 )
 
 // rideOut checks that all kinds of state outlast an outage, and that the same nodes serve on.
@@ -116,7 +117,7 @@ func TestLaxDatabaseDefaultsWeakenNothing(t *testing.T) {
 	t.Parallel()
 	// The longer the log's writer sleeps, the surer a commit that did not wait for it is lost.
 	db := startPostgres(t, installedBinaries(t), map[string]string{"wal_writer_delay": "10s"})
-	execute(t, connect(t, db.url()),
+	pgtest.Exec(t, pgtest.Connect(t, db.url()),
 		`ALTER DATABASE postgres SET default_transaction_isolation = 'serializable'`,
 		`ALTER DATABASE postgres SET synchronous_commit = off`)
 	a, b := twoNodes(t, db.url())

@@ -60,7 +60,7 @@ func TestListenerComesBackUnaided(t *testing.T) {
 			t.Parallel()
 			const listeners = `SELECT coalesce(array_agg(pid), '{}') FROM pg_stat_activity WHERE datname = current_database() AND application_name = $1`
 			url := pgtest.URL(t)
-			db, way := connect(t, url), newLink(t, url)
+			db, way := pgtest.Connect(t, url), newLink(t, url)
 			consumer := apitest.StartOn(t, way.url)
 			var old []int
 			apitest.Eventually(t, "the listener", func() bool {
@@ -71,7 +71,7 @@ func TestListenerComesBackUnaided(t *testing.T) {
 			awaitPromptWakes(t, publisher, consumer, "before")
 
 			if how == "closed" {
-				execute(t, db, fmt.Sprintf(`SELECT pg_terminate_backend(%d)`, old[0]))
+				pgtest.Exec(t, db, fmt.Sprintf(`SELECT pg_terminate_backend(%d)`, old[0]))
 			} else {
 				way.set(trouble{deafBefore: time.Now()})
 			}

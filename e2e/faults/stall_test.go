@@ -37,7 +37,7 @@ func newJam(t *testing.T) *jam {
 // begin sends a request with stuckBody in it, and waits until its half-finished transaction holds a lock.
 func (j *jam) begin(t *testing.T, path string, body object, options ...apitest.Option) (reply func() *apitest.Reply) {
 	t.Helper()
-	db := connect(t, j.other.DatabaseURL)
+	db := pgtest.Connect(t, j.other.DatabaseURL)
 	j.way.set(trouble{stallAt: []byte(stuckBody)})
 	reply = inBackground(t, j.stuck, path, body, options...)
 	apitest.Eventually(t, "the write to stall with a lock held", func() bool {
@@ -100,11 +100,11 @@ func TestAnotherClientsOpenTransactionBlocksNothing(t *testing.T) {
 	url := pgtest.URL(t)
 	a, b := twoNodes(t, url)
 	// Like a report or a backup, it has an id, a snapshot, and a reader's lock on each of our tables.
-	report := connect(t, url)
+	report := pgtest.Connect(t, url)
 	tables := query[string](t, report, `SELECT string_agg(format('halfpast.%I', tablename), ', ') FROM pg_tables WHERE schemaname = 'halfpast'`)
-	execute(t, report, `BEGIN ISOLATION LEVEL REPEATABLE READ`, `LOCK `+tables+` IN ACCESS SHARE MODE`,
+	pgtest.Exec(t, report, `BEGIN ISOLATION LEVEL REPEATABLE READ`, `LOCK `+tables+` IN ACCESS SHARE MODE`,
 		`CREATE TABLE report AS SELECT count(*) FROM halfpast.messages`)
 	mainFlow(t, a, b)
 	awaitPromptWakes(t, a, b, "wakes")
-	execute(t, report, `SELECT FROM report`, `COMMIT`) // nobody has ended it
+	pgtest.Exec(t, report, `SELECT FROM report`, `COMMIT`) // nobody has ended it
 }

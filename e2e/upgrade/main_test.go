@@ -3,7 +3,6 @@
 package upgrade
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -46,10 +45,7 @@ type database struct {
 
 func connect(t *testing.T, databaseURL string) database {
 	t.Helper()
-	conn, err := pgx.Connect(t.Context(), databaseURL)
-	check(t, err)
-	t.Cleanup(func() { conn.Close(context.Background()) })
-	db := database{conn, t}
+	db := database{pgtest.Connect(t, databaseURL), t}
 	db.exec(`SET TimeZone = 'UTC'`)
 	return db
 }
