@@ -61,13 +61,14 @@ END $$;
 
 -- No plan depends on these columns. Sampling them is most of what ANALYZE costs, and copies messages and secrets into
 -- pg_statistic.
+ALTER TABLE halfpast.settings ALTER ticket_secret SET STATISTICS 0;
 ALTER TABLE halfpast.idempotency_keys ALTER reply SET STATISTICS 0;
 ALTER TABLE halfpast.groups ALTER settings SET STATISTICS 0;
 ALTER TABLE halfpast.group_states ALTER state SET STATISTICS 0;
 ALTER TABLE halfpast.dead_letters ALTER meta SET STATISTICS 0, ALTER body SET STATISTICS 0;
 ALTER TABLE halfpast.timers ALTER meta SET STATISTICS 0, ALTER body SET STATISTICS 0;
 ALTER TABLE halfpast.schedules ALTER message SET STATISTICS 0;
-ALTER TABLE halfpast.producers ALTER check_settings SET STATISTICS 0;
+ALTER TABLE halfpast.producers ALTER check_settings SET STATISTICS 0, ALTER secret SET STATISTICS 0;
 ALTER TABLE halfpast.transactions ALTER checks SET STATISTICS 0, ALTER messages SET STATISTICS 0;
 ALTER TABLE halfpast.outbox ALTER fields SET STATISTICS 0, ALTER body SET STATISTICS 0;
 
@@ -116,6 +117,7 @@ ALTER TABLE halfpast.half_runs ALTER hashes SET STATISTICS 0;
 -- append_rows adds rows to the log. It is a function so that the locks are taken only when all the data has arrived,
 -- and so that the heads are read by a statement of their own, whose snapshot is newer than the locks.
 -- Row i comes after skips[i] messages of this call in its queue. Its hashes and bytes run from cut i to cut i + 1.
+-- A lone small row arrives all at once, and takes a short cut that must do the same: appendRow in repo/append.go.
 CREATE FUNCTION halfpast.append_rows(
     lock_class int, locks int[], topic_ids bigint[], queues int[], skips int[], counts int[],
     hash_cuts int[], byte_cuts int[], all_hashes int[], all_messages bytea
@@ -195,6 +197,7 @@ CREATE INDEX groups_push_idx ON halfpast.groups (id) WHERE settings ? 'push';
 ALTER TABLE halfpast.producers
     ADD old_secret text NOT NULL DEFAULT '',
     ADD old_secret_until_ms bigint NOT NULL DEFAULT 0;
+ALTER TABLE halfpast.producers ALTER old_secret SET STATISTICS 0;
 
 ALTER TABLE halfpast.schedules ADD paused boolean NOT NULL DEFAULT false; -- while it is, next_at is NULL
 

@@ -124,7 +124,7 @@ func TestUpgradeThenCurrentThenBackThenTooOld(t *testing.T) {
 	wantError(t, err, "upgrade Halfpast")
 }
 
-func TestAnalyzeSamplesNoMessagesAndNoWebhookSettings(t *testing.T) {
+func TestAnalyzeSamplesNoMessagesAndNoSecrets(t *testing.T) {
 	t.Parallel()
 	db := pgtest.URL(t)
 	if _, err := Up(t.Context(), db); err != nil {
@@ -132,8 +132,8 @@ func TestAnalyzeSamplesNoMessagesAndNoWebhookSettings(t *testing.T) {
 	}
 	sampled := query(t, db, `
 		SELECT string_agg(relname || '.' || attname, ' ') FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
-		WHERE relnamespace = 'halfpast'::regnamespace AND relkind = 'r' AND relname NOT IN ('settings', 'api_keys')
-		  AND atttypid IN ('bytea'::regtype, 'jsonb'::regtype) AND attstattarget IS DISTINCT FROM 0`)
+		WHERE relnamespace = 'halfpast'::regnamespace AND relkind = 'r' AND attstattarget IS DISTINCT FROM 0
+		  AND (attname LIKE '%secret' OR atttypid IN ('bytea'::regtype, 'jsonb'::regtype) AND relname NOT IN ('settings', 'api_keys'))`)
 	if sampled != "" {
 		t.Errorf("ANALYZE samples %s", sampled)
 	}

@@ -95,7 +95,7 @@ func (r Nodes) watchSessions(t *tx, beat *Heartbeat) error {
 			SELECT count(*) FROM pg_stat_activity WHERE CASE
 			    WHEN (datname = current_database() AND application_name = $1 AND usename = session_user AND wait_event_type = 'Client'
 			          AND xact_start < now() - interval '4 s' AND state_change < now() - interval '2 s') IS NOT TRUE THEN false
-			    WHEN backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory')
+			    WHEN backend_xid IS NOT NULL OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' OR mode = 'RowExclusiveLock')
 			    THEN pg_terminate_backend(pid) END`, applicationName).scan(&beat.Ended)
 	}
 	// A role without pg_read_all_stats sees that a standby is connected, but not whether it is the synchronous one.

@@ -5,7 +5,7 @@ import "time"
 // pollPatience is how long a poll waits for its turn. Past it, it runs beside the one that is slow.
 const pollPatience = 3 * time.Millisecond
 
-// pollTurn makes a namespace's periodic reads, which all wake at the same instants, run one after another. They then
+// pollTurn makes a namespace's periodic reads run one after another when they wake at the same instant. They then
 // share one connection, whose plans and caches are warm, and an idle node needs no more than that one.
 type pollTurn chan struct{}
 

@@ -17,7 +17,7 @@ const (
 	surveyEvery = time.Second
 	// surveyTopics is how many unchanged topics a survey looks at, in turn, for what another node left when it died.
 	surveyTopics = 100
-	// roundEvery is how often those turns start again, if there are more topics than one survey takes.
+	// roundEvery is how often those turns start again, if one survey does not reach the end.
 	roundEvery = time.Minute
 	// retainHorizon is how near a message's expiry must be for retention to plan for it.
 	retainHorizon = 10 * time.Minute

@@ -1,4 +1,4 @@
-// Package cadence makes a node's periodic work fall together. Waking a sleeping process costs more than most polls do,
+// Package cadence makes a node's periodic work share its wake-ups. Waking a sleeping process costs more than most polls do,
 // so an idle node's cost follows how often it wakes, and not how many loops it has.
 package cadence
 
@@ -24,7 +24,7 @@ func Of(namespace string) Cadence {
 }
 
 // Slot is the part of each second that a slow loop takes. If all took the same, their queries would hold up a request
-// by milliseconds. Each is an instant at which the outbox is polled, so none adds a wake-up, and the wheel is not loaded.
+// by milliseconds. Each falls on a poll of the outbox, so none adds a wake-up, and between two runs of the wheel's loader.
 type Slot time.Duration
 
 // The slots.
