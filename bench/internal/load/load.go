@@ -42,6 +42,8 @@ type Run struct {
 	Held int
 	// MaxBacklog, if set, makes publishers wait while consumers are this far behind.
 	MaxBacklog int
+	// LongerWarmUp is left out of a latency too.
+	LongerWarmUp time.Duration
 	// Cost is the processor time for one message during the last measurement.
 	Cost rig.Usage
 
@@ -142,7 +144,7 @@ func (r *Run) Lateness(perSecond int, delay, d time.Duration) []float64 {
 func (r *Run) Probe(perSecond int, delay time.Duration) (finish func() []float64) {
 	check := r.Consume(Listeners)
 	stop := r.Pace(perSecond, 1, delay)
-	r.t.Sleep(WarmUp)
+	r.t.Sleep(WarmUp + r.LongerWarmUp)
 	from := r.Ledger.Issued()
 	// The cost is taken once timers fire as fast as they are set, so that it covers the whole life of each.
 	r.t.Sleep(delay)

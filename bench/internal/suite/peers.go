@@ -21,6 +21,9 @@ const (
 	mainBodies = "order"
 	// backlog is how many messages a drain is timed over.
 	backlog = 200_000
+	// latencyWarmUp lets a server's slow loops open their connections and prepare their statements. A p99 would
+	// otherwise be that of its first seconds.
+	latencyWarmUp = 3 * time.Second
 	// turnLimit ends a turn that is stuck. It is lengthened for a larger size, a longer duration or a used database.
 	turnLimit = 3 * time.Minute
 )
@@ -96,6 +99,7 @@ func (c contender) takeTurn(ctx context.Context, r *rig.Rig, s setup, entered []
 			s.use(queue)
 		}
 		run := load.New(t, queue, s.bodies)
+		run.LongerWarmUp = latencyWarmUp
 		for _, w := range entered {
 			result := c.measure(s, run, w)
 			result.cost = c.charge(run.Cost)
