@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/halfpast/halfpast/internal/mq"
@@ -19,7 +20,7 @@ const (
 	laneBytes    = 192 << 10
 	lanePatience = 8 * time.Millisecond
 	// A batcher that gathers waits up to maxGather after a flush of at least leastGather jobs, so a lone caller never waits.
-	maxGather   = 3 * time.Millisecond
+	maxGather   = 5 * time.Millisecond
 	leastGather = 8
 	// maxRaces is how often a transaction is run if it keeps losing to others.
 	maxRaces = 4
@@ -32,7 +33,8 @@ type batcher[T any] struct {
 	maxJobs int // of one flush
 	// gathers is for flushes that cost about the same however many jobs they have. After a large one, the next waits for
 	// those callers to come again, or they would split into two halves that take turns.
-	gathers bool
+	gathers   bool
+	gathering atomic.Int32 // lanes that are waiting for that
 
 	mu        sync.Mutex
 	queue     []*waiter[T]
@@ -100,7 +102,7 @@ func (b *batcher[T]) lead() {
 	}
 }
 
-// gather waits for most of the callers of the flush that has just ended to queue up again.
+// gather waits for the callers of the flush that has just ended to queue up again.
 func (b *batcher[T]) gather(flushed int) {
 	if !b.gathers || flushed < leastGather {
 		return
@@ -109,13 +111,16 @@ func (b *batcher[T]) gather(flushed int) {
 	if b.gathered == nil {
 		b.gathered = make(chan struct{})
 	}
-	b.wanted = min(len(b.queue)+flushed*7/8, b.maxJobs)
+	b.lastFlush = time.Now() // or another lane would take this one for stuck, and split the callers
+	b.wanted = min(len(b.queue)+flushed, b.maxJobs)
 	gathered := b.gathered
 	full := len(b.queue) >= b.wanted
 	b.mu.Unlock()
 	if full {
 		return
 	}
+	b.gathering.Add(1)
+	defer b.gathering.Add(-1)
 	select {
 	case <-gathered:
 	case <-time.After(maxGather):

@@ -65,9 +65,11 @@ func (r *database) publishSmall(ctx context.Context, job *publishJob, bytes int)
 	others := shared.underWay.Add(1) - own
 	defer shared.underWay.Add(-1)
 
-	if others >= leastOthers && own <= mostOwn && !r.own.apart.Load() && job.OnlyAppends() {
+	batcher := shared.batcherOf(r.namespace)
+	hasCompany := others >= leastOthers || batcher.gathering.Load() > 0 // the others have their answers, and will be back
+	if hasCompany && own <= mostOwn && !r.own.apart.Load() && job.OnlyAppends() {
 		sharing := &sharedJob{publishJob: job, db: r, place: place}
-		if err := shared.batcherOf(r.namespace).do(ctx, sharing, bytes); !sharing.handedBack {
+		if err := batcher.do(ctx, sharing, bytes); !sharing.handedBack {
 			return err
 		}
 		r.own.apart.Store(true)

@@ -73,13 +73,18 @@ func manyNamespaces(c trial) {
 	const many = 20
 	measure := func(n int) (singles, batches float64) {
 		c.apart(func(c trial) {
-			node := c.Node(c.Database())
+			db := c.Database()
+			node := c.Node(db)
 			spread := system.Namespaced{Turns: new(atomic.Int64)}
 			for i := range n {
 				spread.Topics = append(spread.Topics, c.namespaceTopic(node, numberedNamespace(i), ""))
 			}
 			run := load.New(c.Turn, spread, c.bodies)
-			run.PublishRate(load.Singles, 4*time.Second) // every connection prepares each namespace's statements
+			// Neither the vacuum of the catalog that follows so many new tables, nor each connection's first use of each
+			// namespace's statements, is what is measured.
+			run.PublishRate(load.Singles, 2*time.Second)
+			db.Vacuum(c.Turn)
+			run.PublishRate(load.Singles, 4*time.Second)
 			singles = run.PublishRate(load.Singles, 3*c.Duration)
 			log.Printf("ns-spread: microseconds of processor time for a single publish, over %d: %s", n, run.Cost)
 			batches = run.PublishRate(load.Shape{Clients: many, Batch: load.Batches.Batch}, c.Duration)
