@@ -15,6 +15,9 @@ const (
 	outboxIdle = 100 * time.Millisecond
 	outboxBusy = 5 * time.Millisecond // for outboxWarm after a row was last moved
 	outboxWarm = 10 * time.Second
+	// outboxWatched takes the place of outboxIdle outside the default namespace. There each publish leaves a wakeup, and
+	// one poll of those stands for all the outboxes.
+	outboxWatched = sweepEvery
 )
 
 // outbox moves what SQL has published to its topics.
@@ -22,10 +25,11 @@ type outbox struct {
 	repo      repo.Outbox
 	jobs      *runner
 	lastMoved atomic.Int64 // Unix nanoseconds
+	lookNow   signal
 }
 
 func newOutbox(r repo.Outbox, jobs *runner) *outbox {
-	o := &outbox{repo: r, jobs: jobs}
+	o := &outbox{repo: r, jobs: jobs, lookNow: newSignal()}
 	jobs.add(mq.JobOutbox, kind{step: o.move, workers: sharedWorkers})
 	return o
 }
@@ -39,14 +43,25 @@ func (o *outbox) run(ctx context.Context) {
 		for _, topic := range topics {
 			o.jobs.ensure(mq.Job{Kind: mq.JobOutbox, Name: topic}, o.repo.Now())
 		}
-		pause := outboxIdle
-		if err == nil && time.Since(time.Unix(0, o.lastMoved.Load())) < outboxWarm {
-			pause = outboxBusy
-		}
-		if !polls.Wait(ctx, pause) {
+		select {
+		case <-ctx.Done():
 			return
+		case <-o.lookNow:
+		case <-polls.Next(o.pause(err != nil, len(topics) > 0)):
 		}
 	}
+}
+
+func (o *outbox) pause(failed, foundRows bool) time.Duration {
+	switch {
+	case failed:
+		return outboxIdle
+	case time.Since(time.Unix(0, o.lastMoved.Load())) < outboxWarm:
+		return outboxBusy
+	case foundRows || o.repo.Namespace() == mq.DefaultNamespace:
+		return outboxIdle
+	}
+	return outboxWatched
 }
 
 func (o *outbox) move(ctx context.Context, job mq.Job) (time.Time, error) {

@@ -45,6 +45,7 @@ type Options struct {
 type Scheduler struct {
 	alarms *alarms[wake.Key]
 	jobs   *runner
+	outbox *outbox
 	upkeep *upkeep
 	checks *checks
 	loops  []func(context.Context)
@@ -73,13 +74,16 @@ func New(r *repo.Repo, hub *wake.Hub, client *webhook.Client, opts Options) *Sch
 
 	ring := func(ctx context.Context) { alarms.run(ctx, hub.WakeLocal) }
 	loops := []func(context.Context){ring, jobs.run, loader.run, outbox.run, upkeep.run, checks.run}
-	return &Scheduler{alarms: alarms, jobs: jobs, upkeep: upkeep, checks: checks, loops: loops}
+	return &Scheduler{alarms: alarms, jobs: jobs, outbox: outbox, upkeep: upkeep, checks: checks, loops: loops}
 }
 
 // Busy reports whether it has work in hand or due within a time, or has yet to look for some.
 func (s *Scheduler) Busy(within time.Duration) bool {
 	return s.upkeep.behind() || s.jobs.busy(within) || s.checks.busy()
 }
+
+// LookAtOutbox says that SQL may have published.
+func (s *Scheduler) LookAtOutbox() { s.outbox.lookNow.raise() }
 
 // Alarm wakes a key on this node at a time.
 func (s *Scheduler) Alarm(at time.Time, key wake.Key) { s.alarms.set(at, key) }

@@ -87,6 +87,9 @@ func (r *Registry) wake(ctx context.Context, opening *errgroup.Group, name strin
 	if s != nil {
 		s.lastUsed = time.Now()
 	}
+	if s != nil && s.instance != nil {
+		s.instance.Scheduler.LookAtOutbox()
+	}
 	r.mu.Unlock()
 	if s != nil {
 		return
@@ -135,6 +138,7 @@ func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 		found := slices.IndexFunc(entries, func(e repo.Entry) bool { return e.ID == i.id })
 		if found >= 0 {
 			i.Quotas.Set(entries[found].Namespace, readAt)
+			i.Scheduler.LookAtOutbox() // the lease may have deleted a wakeup that no poll has seen
 			continue
 		}
 		r.detach(s, func() bool { return true })
