@@ -177,10 +177,17 @@ const appendRow = `
 	RETURNING first_offset, stored_at, written_in`
 
 func (a *logRows) queue(t *tx) statement {
+	class := t.space.class(queueLockClass)
+	locks := distinct(a.locks)
+	if t.queueLocks != nil {
+		t.queueLocks.add(class, locks)
+	}
 	if a.oneSmallRow() && !t.place.server.pooled {
-		t.lock(queueLockClass, a.locks...)
+		if t.queueLocks == nil {
+			t.lock(queueLockClass, locks...)
+		}
 		return t.queue(appendRow, a.topics[0], a.queues[0], a.counts[0], a.byteCuts[1], a.hashes, a.messages)
 	}
 	return t.queue(`SELECT * FROM halfpast.append_rows($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		t.space.class(queueLockClass), distinct(a.locks), a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages)
+		class, locks, a.topics, a.queues, a.skips, a.counts, a.hashCuts, a.byteCuts, a.hashes, a.messages)
 }

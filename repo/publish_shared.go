@@ -143,10 +143,14 @@ func writeShared(ctx context.Context, jobs []*sharedJob) error {
 }
 
 func (t *tx) publishParts(parts []*sharedPart) error {
-	keyed := false
 	for _, part := range parts {
 		t.turnTo(part)
 		t.fence(part.place, new(bool))
+	}
+	t.poolQueueLocks()
+	keyed := false
+	for _, part := range parts {
+		t.turnTo(part)
 		keys := keysOf(part.jobs)
 		keyed = keyed || len(keys) > 0
 		part.stored = t.queueKeyUses(keys)

@@ -26,6 +26,8 @@ type tx struct {
 	pool  *pgxpool.Pool
 	loan
 
+	queueLocks *pooledLocks // set by poolQueueLocks
+
 	awaitsStandby bool // set by awaitStandby
 	fencesItself  bool // it is of several namespaces, so it queues the fence of each, and follows none
 }
