@@ -79,21 +79,20 @@ func (t *tx) lockWith(function string, class int32, keys []int32) {
 	t.queue(`SELECT count(`+function+`($1::int, key)) FROM unnest($2::int[]) key`, t.space.class(class), keys)
 }
 
-// pooledLocks is the arguments of a statement that is queued, and so can still take more locks.
-type pooledLocks struct{ classes, keys []int32 }
+// jointLocks is the arguments of a statement that is queued, and so can still take more locks.
+type jointLocks struct{ classes, keys []int32 }
 
-// poolQueueLocks queues one statement that takes the locks of all the appends after it, in their order. They must all be
-// queued before the next flush.
-func (t *tx) poolQueueLocks() {
-	t.queueLocks = &pooledLocks{}
+// joinQueueLocks queues one statement that takes the locks of all the appends until the next flush, in their order.
+func (t *tx) joinQueueLocks() {
+	t.queueLocks = &jointLocks{}
 	t.queue(`SELECT count(pg_advisory_xact_lock(class, key)) FROM unnest($1::int[], $2::int[]) l (class, key)`,
 		&t.queueLocks.classes, &t.queueLocks.keys)
 }
 
-func (p *pooledLocks) add(class int32, keys []int32) {
+func (j *jointLocks) add(class int32, keys []int32) {
 	for _, key := range keys {
-		p.classes = append(p.classes, class)
-		p.keys = append(p.keys, key)
+		j.classes = append(j.classes, class)
+		j.keys = append(j.keys, key)
 	}
 }
 

@@ -147,7 +147,7 @@ func (t *tx) publishParts(parts []*sharedPart) error {
 		t.turnTo(part)
 		t.fence(part.place, new(bool))
 	}
-	t.poolQueueLocks()
+	t.joinQueueLocks()
 	keyed := false
 	for _, part := range parts {
 		t.turnTo(part)

@@ -26,7 +26,7 @@ type tx struct {
 	pool  *pgxpool.Pool
 	loan
 
-	queueLocks *pooledLocks // set by poolQueueLocks
+	queueLocks *jointLocks // set from joinQueueLocks until the next flush
 
 	awaitsStandby bool // set by awaitStandby
 	fencesItself  bool // it is of several namespaces, so it queues the fence of each, and follows none
@@ -83,6 +83,7 @@ func (t *tx) send(last bool) error {
 	}
 	queued := t.batch
 	t.batch = &pgx.Batch{}
+	t.queueLocks = nil
 	switch {
 	case queued.Len() == 0 && (open || last || t.begin == ""):
 		return nil
