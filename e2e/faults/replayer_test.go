@@ -10,8 +10,6 @@ import (
 	"github.com/halfpast/halfpast/e2e/faults/history"
 )
 
-const standbyServed event = "replay on a node whose standby has served reads"
-
 var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} [1-9]`)
 
 // standbyFaults strike a node's way to the standby that serves its catch-up reads.
@@ -29,7 +27,6 @@ var standbyFaults = []fault{
 // startReplayer reads the log from its start again and again, which is what a standby serves. Each replay must have no
 // hole, and all must agree with the audit. The topic must keep everything.
 func (r *run) startReplayer() {
-	c := r.newClient("replayer", false)
 	seen := map[history.Place]string{}
 	agree := func(m history.Message) {
 		if label, ok := seen[*m.Place]; ok && label != m.Label {
@@ -37,7 +34,7 @@ func (r *run) startReplayer() {
 		}
 		seen[*m.Place] = m.Label
 	}
-	r.producers.add(func(ctx context.Context) {
+	replay := func(c *client) {
 		next := map[int]int64{}
 		for _, m := range c.read(new(string), "0s").Messages {
 			if m.Place.Offset != next[m.Place.Queue] {
@@ -46,12 +43,18 @@ func (r *run) startReplayer() {
 			next[m.Place.Queue] = m.Place.Offset + 1
 			agree(m)
 		}
-		if _, metrics, _ := c.exchange(c.chooseNode(), get("/metrics")); servedByStandby.Match(metrics) {
-			r.saw(standbyServed, 1)
-		}
-		c.rest(ctx, 500*time.Millisecond, 2*time.Second)
+	}
+	replayer := r.newClient("replayer", false)
+	r.producers.add(func(ctx context.Context) {
+		replay(replayer)
+		replayer.rest(ctx, 500*time.Millisecond, 2*time.Second)
 	})
-	r.afterAudit = append(r.afterAudit, func(_ *client, log []history.Message) {
+	r.afterAudit = append(r.afterAudit, func(auditor *client, log []history.Message) {
+		// Only now is this asked for: beside the traffic, a busy machine makes both the standby and /metrics too slow.
+		auditor.await("the standby to serve a replay", func() bool {
+			replay(auditor)
+			return r.citus != nil || auditor.standbyHasServed() // Citus has no standby here.
+		})
 		for _, m := range log {
 			agree(m)
 		}
@@ -59,4 +62,10 @@ func (r *run) startReplayer() {
 			r.t.Errorf("%s: replays had %d messages that the log lacks", r.topic, len(seen)-len(log))
 		}
 	})
+}
+
+// standbyHasServed asks one of the nodes.
+func (c *client) standbyHasServed() bool {
+	_, metrics, _ := c.exchange(c.chooseNode(), get("/metrics"))
+	return servedByStandby.Match(metrics)
 }

@@ -164,9 +164,6 @@ func (r *run) owe(is func(history.Message) bool) {
 
 func (r *run) wants() []event {
 	wants := slices.Clone(r.workload.wants)
-	if r.citus != nil { // which has no standby
-		wants = slices.DeleteFunc(wants, func(e event) bool { return e == standbyServed })
-	}
 	if r.pooled {
 		wants = append(wants, viaPgBouncer)
 	}
