@@ -41,6 +41,7 @@ type batcher[T any] struct {
 	bytes     int // of the queue
 	lanes     int // goroutines that are flushing
 	lastFlush time.Time
+	watched   bool          // a call of watch is on its way
 	wanted    int           // the length of the queue at which a lane stops gathering
 	gathered  chan struct{} // closes then; nil unless a lane is gathering
 }
@@ -77,12 +78,37 @@ func (b *batcher[T]) enqueue(w *waiter[T]) (leads bool) {
 		close(b.gathered)
 		b.gathered = nil
 	}
-	leads = b.lanes == 0 || b.lanes < maxLanes && b.pressing(w.queuedAt)
-	if leads {
-		b.lanes++
-		b.lastFlush = w.queuedAt
+	leads = b.openLane(w.queuedAt)
+	if !leads && !b.watched {
+		b.watched = true
+		time.AfterFunc(lanePatience, b.watch)
 	}
 	return leads
+}
+
+// openLane counts a lane in, if the queue calls for another.
+func (b *batcher[T]) openLane(now time.Time) bool {
+	opens := b.lanes == 0 || b.lanes < maxLanes && b.pressing(now)
+	if opens {
+		b.lanes++
+		b.lastFlush = now
+	}
+	return opens
+}
+
+// watch opens a lane for jobs that wait behind a stuck flush, as no other caller may come to do so. It repeats until
+// the queue is empty.
+func (b *batcher[T]) watch() {
+	b.mu.Lock()
+	b.watched = len(b.queue) > 0
+	leads := b.watched && b.openLane(time.Now())
+	if b.watched {
+		time.AfterFunc(lanePatience, b.watch)
+	}
+	b.mu.Unlock()
+	if leads {
+		b.lead()
+	}
 }
 
 func (b *batcher[T]) pressing(now time.Time) bool {

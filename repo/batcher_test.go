@@ -95,3 +95,35 @@ func TestGatheringKeepsSteadyCallersInOneFlushAndALoneOneWaitsForNobody(t *testi
 		}
 	})
 }
+
+func TestAStuckFlushHoldsUpNobodyForLongThoughNoOtherCallerComes(t *testing.T) {
+	for _, callers := range []int{1, 2 * leastGather} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBatcher(func(_ context.Context, jobs []time.Duration) error {
+				time.Sleep(slices.Max(jobs))
+				return nil
+			})
+			b.gathers = true
+			call := func(takes time.Duration) time.Duration {
+				began := time.Now()
+				if err := b.do(t.Context(), takes, 0); err != nil {
+					t.Error(err)
+				}
+				return time.Since(began)
+			}
+			var running sync.WaitGroup
+			running.Go(func() { call(time.Second) })
+			synctest.Wait()
+			for range callers {
+				running.Go(func() {
+					for range 5 {
+						if took := call(time.Millisecond); took > 3*lanePatience {
+							t.Errorf("one of %d callers waited %s", callers, took)
+						}
+					}
+				})
+			}
+			running.Wait()
+		})
+	}
+}
