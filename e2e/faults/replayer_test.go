@@ -10,6 +10,8 @@ import (
 	"github.com/halfpast/halfpast/e2e/faults/history"
 )
 
+const standbyServed event = "replay on a node whose standby has served reads"
+
 var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} [1-9]`)
 
 // standbyFaults strike a node's way to the standby that serves its catch-up reads.
@@ -43,6 +45,9 @@ func (r *run) startReplayer() {
 			next[m.Place.Queue] = m.Place.Offset + 1
 			agree(m)
 		}
+		if _, metrics, _ := c.exchange(c.chooseNode(), get("/metrics")); servedByStandby.Match(metrics) {
+			r.saw(standbyServed, 1)
+		}
 	}
 	replayer := r.newClient("replayer", false)
 	r.producers.add(func(ctx context.Context) {
@@ -50,10 +55,9 @@ func (r *run) startReplayer() {
 		replayer.rest(ctx, 500*time.Millisecond, 2*time.Second)
 	})
 	r.afterAudit = append(r.afterAudit, func(auditor *client, log []history.Message) {
-		// Only now is this asked for: beside the traffic, a busy machine makes both the standby and /metrics too slow.
 		auditor.await("the standby to serve a replay", func() bool {
 			replay(auditor)
-			return r.citus != nil || auditor.standbyHasServed() // Citus has no standby here.
+			return r.citus != nil || len(r.missing([]event{standbyServed})) == 0 // Citus has no standby here.
 		})
 		for _, m := range log {
 			agree(m)
@@ -62,10 +66,4 @@ func (r *run) startReplayer() {
 			r.t.Errorf("%s: replays had %d messages that the log lacks", r.topic, len(seen)-len(log))
 		}
 	})
-}
-
-// standbyHasServed asks one of the nodes.
-func (c *client) standbyHasServed() bool {
-	_, metrics, _ := c.exchange(c.chooseNode(), get("/metrics"))
-	return servedByStandby.Match(metrics)
 }
