@@ -118,6 +118,7 @@ ALTER TABLE halfpast.half_runs ALTER hashes SET STATISTICS 0;
 -- and so that the heads are read by a statement of their own, whose snapshot is newer than the locks.
 -- Row i comes after skips[i] messages of this call in its queue. Its hashes and bytes run from cut i to cut i + 1.
 -- A lone small row arrives all at once, and takes a short cut that must do the same: appendRow in repo/append.go.
+-- A commit that namespaces share has only small publishes, and takes all its locks first: repo/publish_shared.go.
 CREATE FUNCTION halfpast.append_rows(
     lock_class int, locks int[], topic_ids bigint[], queues int[], skips int[], counts int[],
     hash_cuts int[], byte_cuts int[], all_hashes int[], all_messages bytea
@@ -474,7 +475,7 @@ BEGIN
         'tag', tag, 'keys', keys, 'properties', properties, 'order_key', order_key, 'timer', timer, 'priority', priority,
         'content_type', content_type, 'ttl', ttl_ms::bigint::text || 'ms',
         'deliver_at', to_char(due AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"')));
-    -- A namespace that no node has open does not watch its outbox. The row is this transaction's own, so nobody waits for it.
+    -- Nodes watch the wakeups in place of each namespace's outbox. The row is this transaction's own, so nobody waits for it.
     INSERT INTO "halfpast".wakeups (namespace, owner)
     SELECT s.namespace, pg_current_xact_id()::text FROM halfpast.settings s WHERE s.namespace IS NOT NULL ON CONFLICT DO NOTHING;
     RETURN new_id;

@@ -19,9 +19,10 @@ import (
 // goes back to its own namespace's batcher. A namespace stays there until it has stored something, so its trouble costs
 // the others one short wait.
 const (
-	// A publish shares if other namespaces have at least leastOthers publishes under way, and its own at most mostOwn.
+	// A publish shares if other namespaces have at least leastOthers publishes under way, or a commit is gathering them.
 	leastOthers = 4
-	mostOwn     = 8
+	// Its own namespace may have mostOwn. That is too few to gather for, so one that is left alone stops sharing.
+	mostOwn = leastGather - 1
 	// maxSharedJobs bounds what one commit takes of PostgreSQL's lock table: about a dozen entries for each namespace.
 	maxSharedJobs = 64
 

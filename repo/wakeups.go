@@ -43,14 +43,23 @@ func (r Wakeups) Due(ctx context.Context, node string, within time.Duration) (po
 	return poll, err
 }
 
-// Lease takes or renews this node's leases on namespaces, and returns the entries of those that still exist. It
-// deletes their other wakeups, but for leases that have more than margin left.
-func (r Wakeups) Lease(ctx context.Context, node string, names []string, lease, margin time.Duration) (entries []Entry, err error) {
+// Leases is what a node learns when it takes or renews some.
+type Leases struct {
+	Entries []Entry  // of the namespaces that still exist
+	Woken   []string // the namespaces whose wakeups it has deleted, and so must act on
+}
+
+// Lease takes or renews this node's leases on namespaces. It deletes their other wakeups, but for leases that have more
+// than margin left.
+func (r Wakeups) Lease(ctx context.Context, node string, names []string, lease, margin time.Duration) (leases Leases, err error) {
 	err = r.write(ctx, func(t *tx) error {
 		t.queue(`
-			DELETE FROM "halfpast".wakeups WHERE ctid = ANY(ARRAY(
-			    SELECT ctid FROM "halfpast".wakeups WHERE namespace = ANY($2) AND owner <> $1 AND (NOT leased OR at < now() + $3::interval)
-			    FOR UPDATE SKIP LOCKED))`, node, names, margin)
+			WITH deleted AS (
+			    DELETE FROM "halfpast".wakeups WHERE ctid = ANY(ARRAY(
+			        SELECT ctid FROM "halfpast".wakeups WHERE namespace = ANY($2) AND owner <> $1 AND (NOT leased OR at < now() + $3::interval)
+			        FOR UPDATE SKIP LOCKED))
+			    RETURNING namespace)
+			SELECT ARRAY(SELECT DISTINCT namespace FROM deleted)`, node, names, margin).scan(&leases.Woken)
 		t.queue(`
 			INSERT INTO "halfpast".wakeups (namespace, owner, leased, at)
 			SELECT name, $1, true, now() + $3::interval FROM "halfpast".namespaces WHERE name = ANY($2) ORDER BY name
@@ -58,10 +67,10 @@ func (r Wakeups) Lease(ctx context.Context, node string, names []string, lease, 
 		// Those of a namespace that has been deleted.
 		t.queue(`DELETE FROM "halfpast".wakeups w WHERE namespace = ANY($2) AND owner = $1
 			AND NOT EXISTS (SELECT FROM "halfpast".namespaces WHERE name = w.namespace OFFSET 0)`, node, names)
-		entries, err = t.entries(`name = ANY($1)`, names)
+		leases.Entries, err = t.entries(`name = ANY($1)`, names)
 		return err
 	})
-	return entries, err
+	return leases, err
 }
 
 // Release turns this node's lease on a namespace into a wakeup.

@@ -10,7 +10,7 @@ import (
 	"github.com/halfpast/halfpast/repo"
 )
 
-// loadEvery is a multiple of outboxIdle, so that an idle node wakes once for both.
+// loadEvery is a multiple of outboxIdle, so that an idle node wakes once for both in the default namespace.
 const loadEvery = 2 * outboxIdle
 
 // loader feeds the wheel from the database. It finds the timers, schedules and checks that other nodes accepted or

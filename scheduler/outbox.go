@@ -16,8 +16,9 @@ const (
 	outboxBusy = 5 * time.Millisecond // for outboxWarm after a row was last moved
 	outboxWarm = 10 * time.Second
 	// outboxWatched takes the place of outboxIdle outside the default namespace. There each publish leaves a wakeup, and
-	// one poll of those stands for all the outboxes.
-	outboxWatched = sweepEvery
+	// one poll of those stands for all the outboxes. This finds the rest: rows that are put back by hand, and on Citus
+	// one that commits after its wakeup.
+	outboxWatched = time.Second
 )
 
 // outbox moves what SQL has published to its topics.

@@ -24,7 +24,8 @@ func Of(namespace string) Cadence {
 }
 
 // Slot is the part of each second that a slow loop takes. If all took the same, their queries would hold up a request
-// by milliseconds. Each falls on a poll of the outbox, so none adds a wake-up, and between two runs of the wheel's loader.
+// by milliseconds. Each falls between two runs of the wheel's loader. In the default namespace that is on a poll of the
+// outbox, so none adds a wake-up.
 type Slot time.Duration
 
 // The slots.

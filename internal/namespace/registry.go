@@ -143,22 +143,23 @@ func (r *Registry) open(ctx context.Context, s *slot) (*Instance, error) {
 // openLocked takes the lease first, so that whatever is stored from then on is found by another node if this one dies.
 func (r *Registry) openLocked(ctx context.Context, s *slot) (*Instance, error) {
 	readAt := time.Now()
-	entries, err := r.db.Wakeups.Lease(ctx, r.node, []string{s.name}, lease, wakeAhead)
+	leases, err := r.db.Wakeups.Lease(ctx, r.node, []string{s.name}, lease, wakeAhead)
 	if err != nil {
 		return nil, mq.Unavailable(err, "the namespace could not be opened, and nothing was written; try again")
 	}
-	if len(entries) == 0 {
+	if len(leases.Entries) == 0 {
 		return nil, mq.NoNamespace(s.name)
 	}
-	if err := r.db.Namespaces.Migrate(ctx, entries[0]); err != nil {
+	entry := leases.Entries[0]
+	if err := r.db.Namespaces.Migrate(ctx, entry); err != nil {
 		return nil, err
 	}
 	parts, err := r.build(ctx, r.db.In(s.name))
 	if err != nil {
 		return nil, err
 	}
-	parts.Quotas.Set(entries[0].Namespace, readAt)
-	i := start(parts, entries[0].ID)
+	parts.Quotas.Set(entry.Namespace, readAt)
+	i := start(parts, entry.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s.instance = i

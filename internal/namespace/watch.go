@@ -37,7 +37,9 @@ const (
 // Run wakes the namespaces that have work, keeps the leases of the open ones, and closes the idle ones, until ctx ends.
 func (r *Registry) Run(ctx context.Context) {
 	var loops sync.WaitGroup
-	loops.Go(func() { r.watchWakeups(ctx) })
+	toOpen := make(chan []string)
+	loops.Go(func() { r.watchWakeups(ctx, toOpen) })
+	loops.Go(func() { r.openAll(ctx, toOpen) })
 	loops.Go(func() { repeat(ctx, r.changed, func() { r.renew(ctx, r.openSlots()) }) })
 	loops.Go(func() { repeat(ctx, nil, func() { r.closeIdle(ctx) }) })
 	loops.Wait()
@@ -56,10 +58,9 @@ func repeat(ctx context.Context, hints <-chan struct{}, fn func()) {
 	}
 }
 
-func (r *Registry) watchWakeups(ctx context.Context) {
-	var opening errgroup.Group
-	opening.SetLimit(maxChanges)
-	defer func() { _ = opening.Wait() }() // they report their own errors
+// watchWakeups never waits for a namespace to open, as it also stands for the polls of the open ones' outboxes.
+func (r *Registry) watchWakeups(ctx context.Context, toOpen chan<- []string) {
+	defer close(toOpen)
 	for {
 		readAt := time.Now()
 		poll, err := r.db.Wakeups.Due(ctx, r.node, wakeAhead)
@@ -67,8 +68,11 @@ func (r *Registry) watchWakeups(ctx context.Context) {
 		if err == nil {
 			r.main.Quotas.Set(poll.Default, readAt)
 		}
-		for _, name := range poll.Due {
-			r.wake(ctx, &opening, name)
+		if closed := r.wake(poll.Due); len(closed) > 0 {
+			select {
+			case toOpen <- closed:
+			default: // Their wakeups stay for the next poll.
+			}
 		}
 		pause := quietPollEvery
 		if poll.Others {
@@ -80,28 +84,42 @@ func (r *Registry) watchWakeups(ctx context.Context) {
 	}
 }
 
-// wake has a namespace open. If it is, or somebody is opening it, its next renewal deletes the wakeup.
-func (r *Registry) wake(ctx context.Context, opening *errgroup.Group, name string) {
+// wake has the namespaces that are open look at their outboxes, and returns those that nobody is opening. The next
+// renewal deletes the wakeups.
+func (r *Registry) wake(names []string) (closed []string) {
 	r.mu.Lock()
-	s := r.slots[name]
-	if s != nil {
-		s.lastUsed = time.Now()
-	}
-	if s != nil && s.instance != nil {
-		s.instance.Scheduler.LookAtOutbox()
-	}
-	r.mu.Unlock()
-	if s != nil {
-		return
-	}
-	s, _ = r.enter(name)
-	opening.Go(func() error {
-		defer r.leave(s)
-		if _, err := r.open(ctx, s); !mq.IsNotFound(err) {
-			r.trouble.Report("namespaces", err, "ns", name)
+	defer r.mu.Unlock()
+	for _, name := range names {
+		s := r.slots[name]
+		if s == nil {
+			closed = append(closed, name)
+			continue
 		}
-		return nil
-	})
+		s.lastUsed = time.Now()
+		if s.instance != nil {
+			s.instance.Scheduler.LookAtOutbox()
+		}
+	}
+	return closed
+}
+
+// openAll opens the namespaces that it is sent, until the channel closes.
+func (r *Registry) openAll(ctx context.Context, toOpen <-chan []string) {
+	var opening errgroup.Group
+	opening.SetLimit(maxChanges)
+	for names := range toOpen {
+		for _, name := range names {
+			s, _ := r.enter(name)
+			opening.Go(func() error {
+				defer r.leave(s)
+				if _, err := r.open(ctx, s); !mq.IsNotFound(err) {
+					r.trouble.Report("namespaces", err, "ns", name)
+				}
+				return nil
+			})
+		}
+	}
+	_ = opening.Wait() // they report their own errors
 }
 
 // renew renews the leases of open namespaces. One that is being opened or closed is left alone.
@@ -128,17 +146,19 @@ func (r *Registry) renewLocked(ctx context.Context, slots []*slot) {
 		return
 	}
 	readAt := time.Now()
-	entries, err := r.db.Wakeups.Lease(ctx, r.node, names, lease, wakeAhead)
+	leases, err := r.db.Wakeups.Lease(ctx, r.node, names, lease, wakeAhead)
 	if err != nil {
 		r.trouble.Report("namespaces", err)
 		return
 	}
 	for _, s := range held {
 		i := r.instanceOf(s)
-		found := slices.IndexFunc(entries, func(e repo.Entry) bool { return e.ID == i.id })
+		if slices.Contains(leases.Woken, s.name) { // perhaps before any poll saw it
+			i.Scheduler.LookAtOutbox()
+		}
+		found := slices.IndexFunc(leases.Entries, func(e repo.Entry) bool { return e.ID == i.id })
 		if found >= 0 {
-			i.Quotas.Set(entries[found].Namespace, readAt)
-			i.Scheduler.LookAtOutbox() // the lease may have deleted a wakeup that no poll has seen
+			i.Quotas.Set(leases.Entries[found].Namespace, readAt)
 			continue
 		}
 		r.detach(s, func() bool { return true })

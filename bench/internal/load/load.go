@@ -42,7 +42,7 @@ type Run struct {
 	Held int
 	// MaxBacklog, if set, makes publishers wait while consumers are this far behind.
 	MaxBacklog int
-	// LongerWarmUp is left out of a latency too.
+	// LongerWarmUp is added to [WarmUp] before a latency is measured.
 	LongerWarmUp time.Duration
 	// Cost is the processor time for one message during the last measurement.
 	Cost rig.Usage
