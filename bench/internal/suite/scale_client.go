@@ -1,6 +1,8 @@
 package suite
 
 import (
+	"log"
+
 	"github.com/halfpast/halfpast/bench/internal/load"
 	"github.com/halfpast/halfpast/bench/internal/report"
 	"github.com/halfpast/halfpast/bench/internal/stats"
@@ -26,6 +28,7 @@ func goClient(c trial) {
 			topic := system.NewTopic(c.Turn, "bench", "shared", c.bodies, node)
 			run := load.New(c.Turn, system.ThroughClient{Topic: topic, Client: shared}, c.bodies)
 			rate = run.PublishRate(load.Singles, c.Duration)
+			log.Printf("go-client: %.0f a second, and microseconds of processor time for each: %s", rate, run.Cost)
 			run.Drain()
 		})
 		return rate

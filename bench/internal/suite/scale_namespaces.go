@@ -32,9 +32,11 @@ func idleNamespaces(c trial) {
 	conn := c.Connect(db.URL)
 	measure := func(when string) {
 		meter := c.Meter()
-		span := c.span(10 * time.Second)
+		span := c.span(time.Minute) // in which autovacuum looks at every table once
 		c.Sleep(span)
-		c.record("Processor time, "+when, 100*meter().Service()/float64(span.Microseconds()), report.Percent)
+		used := meter()
+		c.record("Processor time, "+when, 100*used.Service()/float64(span.Microseconds()), report.Percent)
+		c.record("The node's part of that, "+when, 100*used.Servers/float64(span.Microseconds()), report.Percent)
 		memory, _ := node.Memory(c.Turn)
 		c.record("Memory, "+when, memory, report.MiB)
 		var connections float64
@@ -54,11 +56,6 @@ func idleNamespaces(c trial) {
 	for i := range min(timers, n) {
 		system.Call(c.Turn, node, http.MethodPost, "/ns/"+numberedNamespace(i)+"/v1/topics/bench/messages", fmt.Sprintf(`{"body": 1, "delay": %q}`, delay))
 	}
-	for open := 1; open > 0; c.Sleep(time.Second) {
-		c.Must(conn.QueryRow(c.Ctx, `SELECT count(*) FROM halfpast.wakeups WHERE leased`).Scan(&open))
-	}
-	measure(number(n) + " idle namespaces")
-
 	c.Sleep(time.Until(due) + 3*time.Second)
 	lateness := make([]float64, min(timers, n))
 	for i := range lateness {
@@ -66,6 +63,11 @@ func idleNamespaces(c trial) {
 			numberedNamespace(i)+`".messages`, delay).Scan(&lateness[i]))
 	}
 	c.record("Lateness of timers in "+number(len(lateness))+" closed namespaces, worst", slices.Max(lateness), report.Millis)
+
+	for open := 1; open > 0; c.Sleep(time.Second) {
+		c.Must(conn.QueryRow(c.Ctx, `SELECT count(*) FROM halfpast.wakeups WHERE leased`).Scan(&open))
+	}
+	measure(number(n) + " idle namespaces")
 }
 
 // manyNamespaces has the same clients publish to one namespace, and then shared between twenty.
