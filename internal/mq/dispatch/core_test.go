@@ -44,6 +44,18 @@ func TestAReceiveAsksTheDatabaseBeforeItComesUpShort(t *testing.T) {
 	s.expect("load, read 8 from 0/2, save, a gets 4")
 }
 
+func TestASlowStepLeasesNothingThatWasStoredAfterItBegan(t *testing.T) {
+	s := newScript(t, mq.ModeShared, 1)
+	s.warm()
+	s.store(0, 2, 10)
+	s.receive("a", 10)
+	s.during("readlog", func() {
+		s.now = s.now.Add(lease)
+		s.store(0, 2, 10)
+	})
+	s.expect("load, read 10 from 0/0, save, a gets 2")
+}
+
 func TestALongPollTrustsTheHeadsOnlyOnALoneNode(t *testing.T) {
 	s := newScript(t, mq.ModeShared, 1)
 	s.warm()

@@ -298,6 +298,8 @@ func (m *Machine) takeFresh(o *order, queue int) bool {
 		if len(run) == 0 {
 			return false
 		}
+		// What is past the head was stored after the step's instant, and its lease would have begun before it did.
+		run = run[:min(int64(len(run)), m.Bounds.Heads[queue]-q.Next)]
 		for _, message := range run {
 			if o.room == 0 || !m.pass(o, queue, message) {
 				return true
