@@ -63,9 +63,8 @@ func (a *actor) next() dispatch.Call {
 	if out.Changed {
 		a.tellPeers(func(peer *node) { peer.actor(a.snapshot.Consumer).post(dispatch.StateChanged) })
 	}
-	if !out.Alarm.IsZero() && !a.fault("lost alarm", a.config.CallFaults/2) {
-		a.alarms = append(a.alarms, out.Alarm)
-		a.after(max(out.Alarm.Sub(a.now()), 0), a.ring)
+	if !out.Alarm.IsZero() {
+		a.setAlarm(out.Alarm)
 	}
 	if out.Linger > 0 {
 		a.counts["lingers"]++
@@ -75,6 +74,16 @@ func (a *actor) next() dispatch.Call {
 		a.after(0, a.run)
 	}
 	return out.Call
+}
+
+func (a *actor) setAlarm(at time.Time) {
+	wait := max(at.Sub(a.now()), 0)
+	if a.fault("lost alarm", a.config.CallFaults/2) {
+		a.lostAlarm = max(a.lostAlarm, a.time+wait)
+		return
+	}
+	a.alarms = append(a.alarms, at)
+	a.after(wait, a.ring)
 }
 
 // ring rings the alarms that are due by the node's clock.

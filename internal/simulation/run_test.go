@@ -13,7 +13,7 @@ import (
 
 const (
 	stormLasts = 6 * time.Second
-	// stormFades is how long after the storm its late calls, hints and lost alarms may still be felt.
+	// stormFades is how long after the storm, or after a lost alarm was due, its faults may still be felt.
 	stormFades = 3 * time.Second
 	// drainWithin bounds how long consumers that settle all that they get may take to catch up.
 	drainWithin = 2 * time.Minute
@@ -228,7 +228,7 @@ func (w *world) heal() {
 	if g := w.db.group; g.Rate != 0 {
 		w.setFlow(g.MaxInFlight, calmRate)
 	}
-	w.pass(stormFades)
+	w.pass(max(w.lostAlarm-w.time, 0) + stormFades)
 	if w.lostTouch {
 		w.pass(time.Minute)
 	}
