@@ -18,7 +18,7 @@ func TestBehindNginxWithNothingButProxyPass(t *testing.T) {
 	t.Parallel()
 	files := newKeyPair(t)
 	trusting := files.renew(t)
-	sockets := apitest.StartNginx(t, shared(t).URL,
+	sockets := apitest.StartNginx(t, apitest.Start(t, apitest.InDefault).URL,
 		fmt.Sprintf("listen unix:tls ssl http2; ssl_certificate %s; ssl_certificate_key %s;", files.certFile, files.keyFile))
 	for label, base := range map[string]string{
 		"root":            "http://mq.example",
