@@ -79,7 +79,7 @@ func (a *actor) next() dispatch.Call {
 func (a *actor) setAlarm(at time.Time) {
 	wait := max(at.Sub(a.now()), 0)
 	if a.fault("lost alarm", a.config.CallFaults/2) {
-		a.lostAlarm = max(a.lostAlarm, a.time+wait)
+		a.lostAlarms = append(a.lostAlarms, a.time+wait)
 		return
 	}
 	a.alarms = append(a.alarms, at)

@@ -195,7 +195,7 @@ func (n *node) poll() {
 	if n.config.Pooled {
 		n.after(50*time.Millisecond, n.poll)
 	} else {
-		n.after(time.Second, n.poll)
+		n.after(slowPoll, n.poll)
 	}
 	waiting := n.waiting()
 	wanted := n.waited || len(waiting) > 0

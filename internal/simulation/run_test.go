@@ -13,8 +13,10 @@ import (
 
 const (
 	stormLasts = 6 * time.Second
-	// stormFades is how long after the storm, or after a lost alarm was due, its faults may still be felt.
+	// stormFades is how long after the storm its late calls and hints may still be felt.
 	stormFades = 3 * time.Second
+	// slowPoll is how often a node polls while it gets hints.
+	slowPoll = time.Second
 	// drainWithin bounds how long consumers that settle all that they get may take to catch up.
 	drainWithin = 2 * time.Minute
 	// A waiter for which there is something at this many looks in a row has been overlooked.
@@ -228,7 +230,7 @@ func (w *world) heal() {
 	if g := w.db.group; g.Rate != 0 {
 		w.setFlow(g.MaxInFlight, calmRate)
 	}
-	w.pass(max(w.lostAlarm-w.time, 0) + stormFades)
+	w.pass(stormFades)
 	if w.lostTouch {
 		w.pass(time.Minute)
 	}
@@ -258,6 +260,9 @@ func (w *world) drain() {
 }
 
 func (w *world) lookAtWaiters() {
+	if slices.ContainsFunc(w.lostAlarms, func(due time.Duration) bool { return due <= w.time && w.time < due+slowPoll }) {
+		return // the poll has yet to cover for it
+	}
 	for _, n := range w.nodes {
 		for _, a := range n.actors {
 			for _, r := range a.open {

@@ -36,12 +36,12 @@ type world struct {
 	nodes   []*node
 	clients []*client
 
-	stormy     bool          // faults are being injected
-	deaf       bool          // every hint is lost
-	upsets     int           // counts all but commits that can change what a receive should get
-	lostAlarm  time.Duration // when the last of the alarms that were lost was due
-	lostTouch  bool          // an operator's change was stored, and no node was told
-	latest     time.Time     // the furthest that any clock has come
+	stormy     bool            // faults are being injected
+	deaf       bool            // every hint is lost
+	upsets     int             // counts all but commits that can change what a receive should get
+	lostAlarms []time.Duration // when each was due
+	lostTouch  bool            // an operator's change was stored, and no node was told
+	latest     time.Time       // the furthest that any clock has come
 	published  int
 	leased     map[int64]bool // every token that was ever stored, in any history
 	lastCommit claims
