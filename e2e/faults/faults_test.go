@@ -81,6 +81,9 @@ func TestSoak(t *testing.T) {
 	if total.faultCount() < *soakFaults {
 		t.Errorf("injected %d faults, want at least %d", total.faultCount(), *soakFaults)
 	}
+	if total.events[standbyServed] == 0 {
+		t.Errorf("there was no %s", standbyServed)
+	}
 }
 
 func TestSavedHistory(t *testing.T) {

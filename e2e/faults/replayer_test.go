@@ -5,14 +5,17 @@ package faults
 import (
 	"context"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/halfpast/halfpast/e2e/faults/history"
 )
 
-const standbyServed event = "replay on a node whose standby has served reads"
+// standbyServed is wanted of a whole soak, and not of each round: beside the traffic, a busy machine can make both the
+// standby and /metrics too slow.
+const standbyServed event = "read that the standby served beside the traffic"
 
-var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} [1-9]`)
+var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} (\d+)$`)
 
 // standbyFaults strike a node's way to the standby that serves its catch-up reads.
 var standbyFaults = []fault{
@@ -45,19 +48,25 @@ func (r *run) startReplayer() {
 			next[m.Place.Queue] = m.Place.Offset + 1
 			agree(m)
 		}
-		if _, metrics, _ := c.exchange(c.chooseNode(), get("/metrics")); servedByStandby.Match(metrics) {
-			r.saw(standbyServed, 1)
-		}
 	}
 	replayer := r.newClient("replayer", false)
+	served := map[int]int{} // by node, as last seen in this round
 	r.producers.add(func(ctx context.Context) {
 		replay(replayer)
+		node := replayer.chooseNode()
+		if now, ok := replayer.readsServedByStandby(node); ok {
+			if before, seen := served[node]; seen && now > before {
+				r.saw(standbyServed, now-before)
+			}
+			served[node] = now
+		}
 		replayer.rest(ctx, 500*time.Millisecond, 2*time.Second)
 	})
 	r.afterAudit = append(r.afterAudit, func(auditor *client, log []history.Message) {
 		auditor.await("the standby to serve a replay", func() bool {
 			replay(auditor)
-			return r.citus != nil || len(r.missing([]event{standbyServed})) == 0 // Citus has no standby here.
+			reads, _ := auditor.readsServedByStandby(auditor.chooseNode())
+			return reads > 0 || r.citus != nil // which has no standby here
 		})
 		for _, m := range log {
 			agree(m)
@@ -66,4 +75,15 @@ func (r *run) startReplayer() {
 			r.t.Errorf("%s: replays had %d messages that the log lacks", r.topic, len(seen)-len(log))
 		}
 	})
+}
+
+// readsServedByStandby is not ok if the node does not say.
+func (c *client) readsServedByStandby(node int) (reads int, ok bool) {
+	_, metrics, _ := c.exchange(node, get("/metrics"))
+	found := servedByStandby.FindSubmatch(metrics)
+	if found == nil {
+		return 0, false
+	}
+	reads, err := strconv.Atoi(string(found[1]))
+	return reads, err == nil
 }

@@ -164,11 +164,6 @@ func (r *run) owe(is func(history.Message) bool) {
 
 func (r *run) wants() []event {
 	wants := slices.Clone(r.workload.wants)
-	// Citus has no standby. And beside other tests, the traffic can make both the standby and /metrics too slow, so
-	// outside the soak the replayer may see it serve only after the drain.
-	if r.citus != nil || *soakFaults == 0 {
-		wants = slices.DeleteFunc(wants, func(e event) bool { return e == standbyServed })
-	}
 	if r.pooled {
 		wants = append(wants, viaPgBouncer)
 	}

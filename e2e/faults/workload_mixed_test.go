@@ -39,7 +39,7 @@ var mixed = workload{
 		event(history.Publish), event(history.Cancel), event(history.Prepare), event(history.Commit), event(history.Rollback),
 		event(history.Read), event(history.Receive), event(history.Ack), event(history.Advance), event(history.Return),
 		event(history.PublishSQL), sqlRolledBack, sqlDelayed, sqlReplaced, event(history.Schedule), scheduleRan,
-		checkAnswered, streamResumed, streamedToGroup, standbyServed,
+		checkAnswered, streamResumed, streamedToGroup,
 	},
 }
 
