@@ -11,8 +11,8 @@ import (
 	"github.com/halfpast/halfpast/e2e/faults/history"
 )
 
-// standbyServed is wanted of a whole soak, and not of each round: beside the traffic, a busy machine can make both the
-// standby and /metrics too slow.
+// standbyServed is wanted of a whole soak, and not of each round: beside the traffic, a busy machine can make the
+// standby too slow to be used.
 const standbyServed event = "read that the standby served beside the traffic"
 
 var servedByStandby = regexp.MustCompile(`(?m)^halfpast_standby_reads_total\{outcome="served"\} (\d+)$`)
@@ -50,18 +50,11 @@ func (r *run) startReplayer() {
 		}
 	}
 	replayer := r.newClient("replayer", false)
-	served := map[int]int{} // by node, as last seen in this round
 	r.producers.add(func(ctx context.Context) {
 		replay(replayer)
-		node := replayer.chooseNode()
-		if now, ok := replayer.readsServedByStandby(node); ok {
-			if before, seen := served[node]; seen && now > before {
-				r.saw(standbyServed, now-before)
-			}
-			served[node] = now
-		}
 		replayer.rest(ctx, 500*time.Millisecond, 2*time.Second)
 	})
+	r.watchStandbyReads()
 	r.afterAudit = append(r.afterAudit, func(auditor *client, log []history.Message) {
 		auditor.await("the standby to serve a replay", func() bool {
 			replay(auditor)
@@ -74,6 +67,22 @@ func (r *run) startReplayer() {
 		if len(seen) > len(log) {
 			r.t.Errorf("%s: replays had %d messages that the log lacks", r.topic, len(seen)-len(log))
 		}
+	})
+}
+
+// watchStandbyReads counts what the standby serves while the traffic lasts.
+func (r *run) watchStandbyReads() {
+	c := r.newClient("standby watcher", true)
+	served := map[int]int{} // by node, as last seen
+	r.producers.add(func(ctx context.Context) {
+		node := c.chooseNode()
+		if now, ok := c.readsServedByStandby(node); ok {
+			if before, seen := served[node]; seen && now > before {
+				r.saw(standbyServed, now-before)
+			}
+			served[node] = now
+		}
+		c.rest(ctx, 500*time.Millisecond, 2*time.Second)
 	})
 }
 
