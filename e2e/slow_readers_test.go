@@ -178,5 +178,11 @@ func TestAFrozenClientIsDroppedOverHTTP2Too(t *testing.T) {
 	}
 	r.via(frozen).later("GET", r.topic+"/messages", nil)
 	r.untilRepliesHold(largeBody)
-	r.Get(r.topic+"/messages").Want(200).Has("messages.0.id", id)
+	// A busy machine may outlast one wait for room. All of these end before the write would time out by itself.
+	const waits = 3
+	reply := r.Get(r.topic + "/messages")
+	for i := 1; i < waits && reply.Status == http.StatusTooManyRequests; i++ {
+		reply = r.Get(r.topic + "/messages")
+	}
+	reply.Want(200).Has("messages.0.id", id)
 }

@@ -72,7 +72,7 @@ func Run(m *testing.M) int {
 }
 
 // URL creates an empty database, which is dropped after the test. The URL has the
-// form postgres://postgres:PASSWORD@127.0.0.1:PORT/NAME?sslmode=disable.
+// form postgres://postgres:PASSWORD@127.0.0.1:PORT/NAME?sslmode=disable&connect_timeout=10.
 func URL(t testing.TB) string {
 	t.Helper()
 	mustStart(t)
@@ -102,7 +102,8 @@ func copyOf(t testing.TB, template string) string {
 		// A drop waits for a checkpoint, which the next test need not. If it fails, the data goes with the directory.
 		drops.Go(func() { _ = execute(server.URL(), "DROP DATABASE "+name+" WITH (FORCE)") })
 	})
-	return withDatabase(t, server.URL(), name)
+	// On a machine that is busy with other tests, signing in can take longer than a node allows by default.
+	return withDatabase(t, server.URL(), name) + "&connect_timeout=10"
 }
 
 func withDatabase(t testing.TB, databaseURL, name string) string {
