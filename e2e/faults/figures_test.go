@@ -105,7 +105,7 @@ func (f *figures) countTraffic(r *run) {
 		}
 		f.ops[op.Kind][op.Outcome]++
 	}
-	for _, e := range r.wants() {
+	for _, e := range append(r.wants(), standbyServed) {
 		if f.ops[history.Kind(e)] == nil {
 			f.events[e] += r.events[e]
 		}
